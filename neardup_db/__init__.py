@@ -1,0 +1,1 @@
+"""An embedded, persistent index for near-duplicate detection."""
