@@ -1,6 +1,7 @@
 """Build the benchmark corpus from the HTML pages of six Debian documentation packages.
 
-Needs `apt-get` with Debian 12's package lists, `dpkg-deb` and the `bench` extra. It installs nothing.
+Needs `apt-get` with Debian 12's package lists, `dpkg-deb` and the `bench` extra.
+It installs nothing.
 """
 
 import json
