@@ -1,0 +1,285 @@
+"""HTML documents, and the rules that pick their text.
+
+The rules decide signatures, so they are frozen: a change needs a new `RULES_VERSION`.
+"""
+
+from __future__ import annotations
+
+import codecs
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import xxhash
+
+from neardup_db.errors import InputError, LimitError, SettingsError
+from neardup_db.extras import require
+
+RULES_VERSION = 1
+MODES = ("main", "visible", "links")
+MAX_DEPTH = 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class Html:
+    """A document whose text is taken from `markup` as the index's `html` setting says.
+
+    Bytes are decoded by their byte-order mark, else by `charset` (as an HTTP header gives it),
+    else by the page's own declaration, else as UTF-8 or Windows-1252.
+    """
+
+    markup: str | bytes
+    charset: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.markup, str | bytes):
+            raise InputError(f"Html takes str or bytes, not {type(self.markup).__name__}")
+
+
+def extract(document: Html, mode: str) -> str:
+    """The text of `document`, with a line for each block."""
+    if mode not in MODES:
+        raise SettingsError(f"html must be one of {', '.join(MODES)}, not {mode!r}")
+    lexbor = require("selectolax.lexbor", "html", "Reading HTML")
+    markup = _decode(document)
+    _check_depth(markup)
+    # A break before each block tag keeps words apart, at a fraction of the cost of a tree walk.
+    page = lexbor.LexborHTMLParser(_BLOCK_TAG.sub("\n<", markup).encode(errors="replace"))
+    _remove(page.css(_UNSEEN))
+    if mode == "links":
+        _spell_out_urls(page)
+    text = _main_text(page) if mode == "main" else page.root.text()
+    return "\n".join(filter(None, map(str.strip, text.split("\n"))))
+
+
+def check_depth(document: Html) -> None:
+    """Raise the LimitError that `extract` would, without parsing."""
+    markup = document.markup
+    if (markup.count("<") if isinstance(markup, str) else markup.count(b"<")) > MAX_DEPTH:
+        _check_depth(_decode(document))
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# Charsets
+
+_BOMS = (
+    (codecs.BOM_UTF8, "utf-8-sig"),
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (b"<\0", "utf-16-le"),
+    (b"\0<", "utf-16-be"),
+)
+_DECLARATION = re.compile(
+    rb"<!--.*?-->|<(?:meta\s[^<>]*?charset|\?xml\s[^<>]*?encoding)\s*=\s*[\"']?\s*([\w.:-]+)",
+    re.IGNORECASE | re.DOTALL,
+)
+# Pages name a charset and use its vendor's superset, which is how browsers read them.
+_SUPERSETS = {
+    "big5": "cp950",
+    "euc_kr": "cp949",
+    "gb2312": "gb18030",
+    "gbk": "gb18030",
+    "iso8859-9": "cp1254",
+    "shift_jis": "cp932",
+    "tis-620": "cp874",
+}
+_LABELS = {"windows-31j": "cp932", "windows-874": "cp874", "iso-8859-8-i": "iso8859-8"}
+# These are mislabelled as each other so often that the bytes are the better witness.
+_UTF8_OR_WESTERN = _words("utf-8 ascii iso8859-1 cp1252")
+_WEB_CODECS = ("big5", "cp", "euc", "gb", "iso", "koi8", "mac", "shift", "tis", "utf-16")
+
+
+def decode_as(data: bytes, label: str | None) -> str | None:
+    """Decode by a charset label from the web, or give None if it settles nothing."""
+    label = (label or "").strip(" \"'").lower().removeprefix("x-")
+    try:
+        codec = codecs.lookup(_LABELS.get(label, label)).name
+    except (LookupError, ValueError):
+        return None
+    if codec in _UTF8_OR_WESTERN or not codec.startswith(_WEB_CODECS):
+        return None
+    return data.decode(_SUPERSETS.get(codec, codec), "replace")
+
+
+def is_mostly_utf8(data: bytes) -> bool:
+    """Whether valid non-ASCII sequences at least match the invalid bytes in number."""
+    valid = data.decode(errors="ignore")
+    return len(valid) - len(valid.encode("ascii", "ignore")) >= len(data) - len(valid.encode())
+
+
+def decode_utf8_or_western(data: bytes) -> str:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return data.decode("utf-8" if is_mostly_utf8(data) else "cp1252", "replace")
+
+
+def _decode(document: Html) -> str:
+    data = document.markup
+    if isinstance(data, str):
+        return data.removeprefix("\ufeff")
+    for mark, codec in _BOMS:
+        if data.startswith(mark):
+            return data.decode(codec, "replace")
+    text = decode_as(data, document.charset)
+    if text is None and not (document.charset and is_mostly_utf8(data) and b"\x1b" not in data):
+        label = next(filter(None, _DECLARATION.findall(data[:8192])), b"").decode()
+        # A declaration that could be read as ASCII is not in UTF-16.
+        text = None if "utf-16" in label.lower() else decode_as(data, label)
+    return decode_utf8_or_western(data) if text is None else text
+
+
+# Nesting
+
+_TAG = re.compile(
+    r"<!--.*?(?:-->|\Z)|<(script|style|textarea)\b.*?(?:</\1|\Z)|<(/?)([a-z][^\s/<>]*)([^<>]*)",
+    re.IGNORECASE | re.DOTALL | re.ASCII,
+)
+_VOID = _words("area base br col embed frame hr img input link meta param source track wbr")
+_INLINE = _words("a b big code em font i label s small span strike strong sub sup tt u")
+_IMPLIED_ENDS = {
+    "a": _words("a"),
+    "p": _words("p"),
+    "li": _words("li p"),
+    "option": _words("option"),
+    "tr": _words("tr td th p"),
+    **dict.fromkeys(("dd", "dt"), _words("dd dt p")),
+    **dict.fromkeys(("td", "th"), _words("td th p")),
+}
+
+
+def _check_depth(markup: str) -> None:
+    """Count open tags before parsing, which takes time quadratic in their number."""
+    if markup.count("<") <= MAX_DEPTH:
+        return
+    stack: list[str] = []
+    opened: Counter[str] = Counter()
+    for tag in _TAG.finditer(markup):
+        _, is_end, name, attributes = tag.groups()
+        if not name or (name := name.lower()) in _VOID:
+            continue
+        if is_end:
+            if opened[name] and (stack[-1] == name or name not in _INLINE):
+                while (closed := stack.pop()) != name:
+                    opened[closed] -= 1
+                opened[name] -= 1
+        elif not (attributes.endswith("/") and (opened["svg"] or opened["math"] or name == "svg")):
+            while stack and stack[-1] in _IMPLIED_ENDS.get(name, ()):
+                opened[stack.pop()] -= 1
+            stack.append(name)
+            opened[name] += 1
+            if len(stack) > MAX_DEPTH:
+                raise LimitError(f"the HTML is nested more than {MAX_DEPTH:,} elements deep")
+
+
+# Text
+
+_BLOCK_TAG = re.compile(
+    r"<(?=/?(?:address|article|aside|blockquote|body|br|button|caption|center|dd|details|dialog"
+    r"|div|dl|dt|fieldset|figcaption|figure|footer|form|h[1-6]|header|hgroup|hr|img|input|legend"
+    r"|li|main|menu|nav|ol|option|p|pre|section|select|summary|table|td|text|textarea|th|title"
+    r"|tr|ul)[\s/>])",
+    re.IGNORECASE | re.ASCII,
+)
+_UNSEEN = "script, style, template, iframe, noembed, noframes"
+_MAIN = "main:not([hidden]), [role=main]"
+_CONTENT = f"{_MAIN}, article"
+_FURNITURE = (
+    "nav, aside, footer, dialog, button, select, svg, [role=navigation], [role=banner], "
+    "[role=contentinfo], [role=complementary], [role=search], [role=dialog], [role=menu], "
+    "header:not(article header, main header, [role=main] header)"
+)
+_SUSPECTS = ":is(div, section, ul, ol, table, td, p, form):is([class], [id], [hidden]), noscript"
+_FURNITURE_NAMES = _words(
+    "ad ads advert advertisement banner breadcrumb breadcrumbs consent cookie cookies copyright "
+    "foot footer header masthead menu menubar nav navbar navigation newsletter pagination "
+    "related share sidebar social sphinxsidebar subnav toolbar topbar topnav"
+)
+_PLACE_NAMES = _words("bar bottom global left links main notice page primary right site top")
+_NAME_PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
+_LINK_LISTS = _words("center div dl menu ol p section table td ul")
+_MIN_LINKS = 3
+_MIN_LINK_SHARE = 0.8
+_MIN_PROSE = 50
+
+
+def _remove(nodes: list[Any]) -> None:
+    for node in nodes:
+        node.decompose(recursive=False)
+
+
+def _size(node: Any) -> int:
+    return len(node.text(strip=True))
+
+
+def _spell_out_urls(page: Any) -> None:
+    for node in page.css("a[href], area[href], img[src]"):
+        url = (node.attrs.get("src" if node.tag == "img" else "href") or "").strip()
+        if url:
+            # Only ASCII is folded, which no version of Unicode changes.
+            node.insert_before(f" url{xxhash.xxh3_64_hexdigest(url.encode().lower())} ")
+
+
+def _main_text(page: Any) -> str:
+    if page.body is None:
+        return ""
+    _remove([node for node in page.body.css(_FURNITURE) if node.css_first(_MAIN) is None])
+    marked = next((node for node in page.body.css(_MAIN) if _size(node)), None)
+    root = marked or page.body
+    _remove(_named_furniture(root))
+    whole: str = root.text()
+    if marked is not None:
+        return whole
+    _remove(_link_lists(root))
+    # On an index page the links are the content.
+    root = _only_article(root) or root
+    return str(root.text()) if _size(root) >= _MIN_PROSE else whole
+
+
+def _only_article(body: Any) -> Any:
+    articles = body.css("article")
+    return articles[0] if len(articles) == 1 and 4 * _size(articles[0]) >= _size(body) else None
+
+
+def _named_furniture(root: Any) -> list[Any]:
+    """Elements that are hidden, or whose class or id says that they are not content."""
+    found, half = [], _size(root) / 2
+    for node in root.css(_SUSPECTS):
+        attributes = node.attributes
+        # The id of a section comes from its heading, which may be about anything.
+        anchor = "" if node.tag == "section" else attributes.get("id") or ""
+        names = f"{attributes.get('class') or ''} {anchor}".split()
+        parts = [{part.lower() for part in _NAME_PART.findall(name)} for name in names]
+        named = [name for name in parts if not name.isdisjoint(_FURNITURE_NAMES)]
+        if not (named or "hidden" in attributes or node.tag == "noscript"):
+            continue
+        # "site-footer" is furniture at any size; "with-sidebar" may wrap the whole page.
+        certain = any(name - _FURNITURE_NAMES <= _PLACE_NAMES for name in named)
+        wraps_content = node.css_first(_CONTENT) is not None
+        if node.mem_id != root.mem_id and ((certain and not wraps_content) or _size(node) < half):
+            found.append(node)
+    return found
+
+
+def _link_lists(root: Any) -> list[Any]:
+    """Blocks that hold several links and little else."""
+    blocks: dict[int, tuple[Any, list[int]]] = {}
+    for link in root.css("a[href]"):
+        size, node = _size(link), link
+        for _ in range(3):
+            if (node := node.parent) is None:
+                break
+            if node.tag in _LINK_LISTS:
+                blocks.setdefault(node.mem_id, (node, []))[1].append(size)
+                break
+    return [
+        node
+        for node, links in blocks.values()
+        if len(links) >= _MIN_LINKS and sum(links) >= _MIN_LINK_SHARE * _size(node)
+    ]

@@ -1,0 +1,136 @@
+"""What is read, how, and what comes out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from neardup_db.errors import InputError, LimitError, SettingsError
+
+MAX_ROW_BYTES = 256 << 20
+MAX_NESTING = 256
+FORMATS = ("jsonl", "json", "csv", "tsv", "parquet", "warc", "html", "text", "lines")
+STDIN = "-"
+
+Content = Literal["text", "html", "bytes", "features"]
+
+
+def content_for(unit: str, *, html: bool = False) -> Content:
+    """What an index of this unit takes. `html` says that text fields hold markup."""
+    if unit == "feature":
+        return "features"
+    return "html" if html else "bytes" if unit == "byte" else "text"
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """One file: a local path, an fsspec URL, or "-" for standard input."""
+
+    path: str
+    #: The path below the folder that it was found in, or else the file's own name.
+    name: str
+    size: int | None = None
+    #: Found through a folder or a glob, so skipped and not refused if it is binary.
+    listed: bool = False
+    #: A local copy to read instead, for a stream that has to be read twice.
+    copy: str | None = None
+
+    @property
+    def label(self) -> str:
+        return "stdin" if self.path == STDIN else self.path
+
+    @property
+    def is_url(self) -> bool:
+        return "://" in self.path
+
+
+@dataclass(frozen=True, slots=True)
+class ReadOptions:
+    """How rows become documents. Format, encoding and delimiter are detected unless given."""
+
+    id_field: str = "id"
+    text_fields: tuple[str, ...] = ("text",)
+    meta_fields: tuple[str, ...] = ()
+    content: Content = "text"
+    format: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+
+    def __post_init__(self) -> None:
+        if not self.text_fields:
+            raise SettingsError("at least one text field is needed")
+        if self.format not in (None, *FORMATS):
+            raise SettingsError(f"unknown format {self.format!r}; choose {', '.join(FORMATS)}")
+        if self.delimiter in ("\\t", "tab"):
+            object.__setattr__(self, "delimiter", "\t")
+        if (mark := self.delimiter) is not None and (
+            len(mark) != 1 or not mark.isascii() or mark in '"\r\n'
+        ):
+            raise SettingsError(f"the delimiter must be one ASCII character, not {mark!r}")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise SettingsError(f"unknown encoding {self.encoding!r}") from None
+
+    @property
+    def required_fields(self) -> tuple[str, ...]:
+        """The fields that a table must have. Only the default id field is optional."""
+        named_id = () if self.id_field == "id" else (self.id_field,)
+        return (*self.text_fields, *named_id, *self.meta_fields)
+
+
+@dataclass(slots=True)
+class Row:
+    """A document, and where it came from."""
+
+    id: str | int
+    #: A str, Html, bytes, a list of features or a dict of their weights.
+    content: Any
+    meta: dict[str, Any] | None
+    #: Seconds since the epoch, where the source has dates.
+    seen: float | None
+    source: Source
+    #: Counts from 1, rejected rows included, headers and blank lines not.
+    number: int
+    line: int | None
+
+    @property
+    def place(self) -> str:
+        return place(self.source, self.number, self.line)
+
+
+@dataclass(frozen=True, slots=True)
+class Reject:
+    """A row that cannot be used, or with no number, the unreadable rest of a file."""
+
+    source: Source
+    number: int | None
+    line: int | None
+    cause: InputError
+    raw: bytes = b""
+
+    def error(self) -> InputError:
+        kind = LimitError if isinstance(self.cause, LimitError) else InputError
+        return kind(f"{place(self.source, self.number, self.line)}: {self.cause}")
+
+
+class DamageError(InputError):
+    """Nothing more can be read from this file."""
+
+
+class BinaryFileError(DamageError):
+    """A file holds no text."""
+
+
+def too_large(what: str = "the row") -> LimitError:
+    return LimitError(f"{what} is larger than the limit of {MAX_ROW_BYTES >> 20} MiB")
+
+
+def too_deep() -> LimitError:
+    return LimitError(f"the row is nested more than {MAX_NESTING} levels deep")
+
+
+def place(source: Source, number: int | None, line: int | None) -> str:
+    if line is not None:
+        return f"{source.label}, line {line}"
+    return source.label if number is None else f"{source.label}, row {number}"

@@ -1,0 +1,201 @@
+"""The one place where a source is opened, and the compressions that it may have."""
+
+from __future__ import annotations
+
+import io
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, cast
+
+from neardup_db.errors import NearDupError
+from neardup_db.extras import require
+from neardup_db.sources.model import MAX_ROW_BYTES, STDIN, DamageError, Source, too_large
+
+CHUNK = 1 << 20
+HEAD = 1 << 16
+SUFFIXES = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bzip2", ".xz": "xz"}
+_MAGIC = {
+    "gzip": re.compile(rb"\x1f\x8b"),
+    "zstd": re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),
+    "bzip2": re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P)"),
+    "xz": re.compile(rb"\xfd7zXZ\0"),
+}
+
+
+@contextmanager
+def open_source(source: Source) -> Iterator[BinaryIO]:
+    """The bytes of `source` as they are stored."""
+    if source.path == STDIN and source.copy is None:
+        yield sys.stdin.buffer
+        return
+    try:
+        if source.is_url and source.copy is None:
+            files, path = require("fsspec", "remote", "Reading a URL").url_to_fs(source.path)
+            file = files.open(path, "rb")
+        else:
+            file = Path(source.copy or source.path).open("rb")  # noqa: SIM115
+    except NearDupError:
+        raise
+    except OSError as error:
+        raise DamageError(f"cannot be opened: {error.strerror or repr(error)}") from error
+    with file:
+        yield file
+
+
+class _Chunks(io.RawIOBase):
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = chunks
+        self._rest = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        rest = self._rest or memoryview(next(self._chunks, b""))
+        size = min(len(rest), len(buffer))
+        buffer[:size] = rest[:size]
+        self._rest = rest[size:]
+        return size
+
+
+class Stream:
+    """Non-empty chunks of bytes, whose `head` can be looked at before they are read."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = chunks
+        self._first = b""
+        # Rows that lie before the damage are still read.
+        self._damage: DamageError | None = None
+        try:
+            while len(self._first) < HEAD and (chunk := next(chunks, b"")):
+                self._first += chunk
+        except DamageError as damage:
+            if not self._first:
+                raise
+            self._damage = damage
+        self.head = self._first[:HEAD]
+
+    def skip(self, size: int) -> None:
+        self._first, self.head = self._first[size:], self.head[size:]
+
+    def __iter__(self) -> Iterator[bytes]:
+        if self._first:
+            yield self._first
+        if self._damage:
+            raise self._damage
+        yield from self._chunks
+
+    def file(self) -> BinaryIO:
+        return io.BufferedReader(_Chunks(iter(self)), HEAD)
+
+    def read_all(self, what: str) -> bytes:
+        chunks, size = [], 0
+        for chunk in self:
+            chunks.append(chunk)
+            if (size := size + len(chunk)) > MAX_ROW_BYTES:
+                raise too_large(what)
+        return b"".join(chunks)
+
+    def lines(self, *, lone_cr: bool = False) -> Iterator[bytes | None]:
+        """Lines with their ends; None stands for one over the limit, as soon as that is known."""
+        parts: list[bytes] = []
+        size = 0
+        for chunk in self._uncut_line_ends() if lone_cr else self:
+            ends = (b"\n", b"\r") if lone_cr else b"\n"
+            for line in chunk.splitlines(keepends=True) if lone_cr else io.BytesIO(chunk):
+                whole = line.endswith(ends)
+                if whole and not size:
+                    yield line
+                    continue
+                if size + len(line) <= MAX_ROW_BYTES:
+                    parts.append(line)
+                elif size <= MAX_ROW_BYTES:
+                    parts = []
+                    yield None
+                size += len(line)
+                if whole:
+                    line, parts, size = b"".join(parts), [], 0
+                    if line:
+                        yield line
+        if parts:
+            yield b"".join(parts)
+
+    def _uncut_line_ends(self) -> Iterator[bytes]:
+        held = b""
+        for chunk in self:
+            chunk = held + chunk
+            held = b"\r" if chunk.endswith(b"\r") else b""
+            yield chunk[: len(chunk) - len(held)]
+        yield held
+
+
+def chunks_of(file: BinaryIO, on_read: Callable[[int], object]) -> Iterator[bytes]:
+    while True:
+        try:
+            chunk = file.read(CHUNK)
+        except OSError as error:
+            raise DamageError(f"cannot be read: {error.strerror or repr(error)}") from error
+        if not chunk:
+            return
+        on_read(len(chunk))
+        yield chunk
+
+
+def compression_of(head: bytes) -> str | None:
+    return next((name for name, magic in _MAGIC.items() if magic.match(head)), None)
+
+
+def decompressed(stream: Stream, compression: str) -> Iterator[bytes]:
+    import lzma
+    import zlib
+
+    file = _open_compressed(stream.file(), compression, "rb")
+    faults: tuple[type[Exception], ...] = (OSError, zlib.error, lzma.LZMAError)
+    if compression == "zstd":
+        faults += (_zstd().ZstdError,)
+    while True:
+        try:
+            chunk = file.read1(CHUNK)
+        except EOFError:
+            raise DamageError(f"the {compression} data is truncated") from None
+        except faults as error:
+            raise DamageError(f"the {compression} data is damaged ({error})") from None
+        if not chunk:
+            return
+        yield chunk
+
+
+@contextmanager
+def compressing(out: BinaryIO, compression: str | None) -> Iterator[BinaryIO]:
+    """Writes to `out`, with no time or name in the header, and leaves it open."""
+    if compression is None:
+        yield out
+    else:
+        with _open_compressed(out, compression, "wb") as file:
+            yield cast(BinaryIO, file)
+
+
+def _zstd() -> Any:
+    module = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+    return require(module, "zstd", "A zstd file")
+
+
+def _open_compressed(file: BinaryIO, compression: str, mode: Any) -> Any:
+    import bz2
+    import gzip
+    import lzma
+
+    if compression == "gzip":
+        return gzip.GzipFile("", mode, 6, file, mtime=0)
+    if compression == "bzip2":
+        return bz2.BZ2File(file, mode)
+    if compression == "xz":
+        return lzma.LZMAFile(file, mode)
+    zstd = _zstd()
+    if mode == "wb":
+        return zstd.ZstdFile(file, mode, options={zstd.CompressionParameter.checksum_flag: 1})
+    # Large public dumps are made with --long=31.
+    return zstd.ZstdFile(file, mode, options={zstd.DecompressionParameter.window_log_max: 31})
