@@ -1,0 +1,196 @@
+"""The settings of an index, fixed at its creation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import asdict, dataclass
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from neardup_db.errors import SettingsError
+from neardup_db.layout import Layout, derive_layout, whole_number
+
+UNITS = ("word", "char", "byte", "feature")
+HTML_MODES = ("main", "visible", "links")
+PRESETS: dict[str, dict[str, Any]] = {
+    "altavista": {"threshold": 0.95, "layout": Layout(14, 6, 2), "width": 6, "html": "links"},
+    "bing": {"threshold": 0.95, "layout": Layout(5, 6, 4)},
+    "fineweb": {"threshold": 0.8, "layout": Layout(8, 14, 1)},
+    "compact": {"threshold": 0.95, "sketch_bins": 128},
+}
+# The rules of docs/signatures.md. A change to any bit of a signature needs a new number.
+SIGNATURE_VERSION = 1
+
+_DEFAULTS: dict[str, Any] = {
+    "threshold": 0.8,
+    "unit": "word",
+    "width": 5,
+    "weighted": False,
+    "preset": None,
+    "sketch_bits": 2,
+    "seed": 0,
+    "exact": False,
+    "containment": False,
+    "containment_modulus": 4,
+    "html": "main",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """Every setting with its resolved value. Make one with `create`."""
+
+    threshold: float
+    unit: str
+    width: int
+    weighted: bool
+    layout: Layout
+    preset: str | None
+    sketch_bins: int
+    sketch_bits: int
+    seed: int
+    exact: bool
+    containment: bool
+    containment_modulus: int
+    html: str
+
+    @classmethod
+    def create(cls, /, **given: Any) -> Settings:
+        """Check the given settings, and take the rest from the preset, then the defaults."""
+        given = _checked(given)
+        values = _DEFAULTS | PRESETS.get(given.get("preset", ""), {}) | given
+        if values["unit"] == "feature":
+            if given.get("width", 1) != 1:
+                raise SettingsError("width does not apply to unit='feature', which has no shingles")
+            values["width"] = 1
+        if "layout" not in values:
+            values["layout"] = derive_layout(values["threshold"], values["exact"])
+        # The sketch's error grows as similarity falls.
+        values.setdefault("sketch_bins", 512 if values["threshold"] >= 0.8 else 1024)
+        return cls(**values)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values only, with nothing left to derive."""
+        return asdict(self) | self._format()
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Settings:
+        """The inverse of `to_dict`."""
+        if missing := _CHECKS.keys() - stored.keys():
+            raise SettingsError(f"The stored settings lack {', '.join(sorted(missing))}")
+        settings = cls.create(**{name: stored[name] for name in _CHECKS})
+        known = settings._format()
+        for name in sorted(stored.keys() - _CHECKS.keys()):
+            if stored[name] != known.get(name):
+                raise SettingsError(
+                    f"The stored setting {name}={stored[name]!r} needs a newer neardup-db"
+                )
+        return settings
+
+    def require(self, /, **given: Any) -> None:
+        """Refuse any given setting that differs from ours."""
+        for name, value in _checked(given).items():
+            if value != getattr(self, name):
+                raise SettingsError(
+                    f"The index was created with {name}={getattr(self, name)!r}, not {value!r}. "
+                    f"Settings are fixed at creation: leave {name} out, or make a new index"
+                )
+
+    def signing_values(self) -> dict[str, Any]:
+        """The settings that a signature depends on."""
+        values = self.to_dict()
+        del values["threshold"], values["preset"]
+        if not self.containment:
+            del values["containment_modulus"]
+        return values
+
+    def signs_like(self, other: Settings) -> bool:
+        """Whether both give every document the same signature."""
+        return self.signing_values() == other.signing_values()
+
+    def _format(self) -> dict[str, int]:
+        return {
+            "supershingle_bits": self.layout.supershingle_bits,
+            "signature_version": SIGNATURE_VERSION,
+        }
+
+
+def _checked(given: Mapping[str, Any]) -> dict[str, Any]:
+    for name in given:
+        if name not in _CHECKS:
+            raise SettingsError(
+                f"Unknown setting {name!r}.{_suggestion(name, _CHECKS)} "
+                f"The settings are {', '.join(_CHECKS)}"
+            )
+    return {name: _CHECKS[name](name, value) for name, value in given.items() if value is not None}
+
+
+def _suggestion(word: str, choices: Collection[str]) -> str:
+    import difflib
+
+    close = difflib.get_close_matches(word.lower(), list(choices), 1)
+    return f" Did you mean {close[0]!r}?" if close else ""
+
+
+def _threshold(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or value <= 0 or not value <= 1:
+        raise SettingsError(f"{name} must be a number above 0 and at most 1, not {value!r}")
+    return float(value)
+
+
+def _choice(name: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise SettingsError(
+            f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}."
+            + _suggestion(str(value), choices)
+        )
+    return str(value)
+
+
+def _flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise SettingsError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def _layout(name: str, value: Any) -> Layout:
+    if isinstance(value, Mapping) and value.keys() <= Layout.__dataclass_fields__.keys():
+        return Layout(**value)
+    if not isinstance(value, Layout):
+        raise SettingsError(
+            f"{name} must be a Layout(samples, supershingles, agree, groups), not {value!r}"
+        )
+    return value
+
+
+def _sketch_bins(name: str, value: Any) -> int:
+    bins = whole_number(name, value, 64, 16384)
+    if bins % 64:
+        raise SettingsError(f"{name} must be a multiple of 64, not {value!r}")
+    return bins
+
+
+def _sketch_bits(name: str, value: Any) -> int:
+    if value not in (2, 4, 8):
+        raise SettingsError(f"{name} must be 2, 4 or 8, not {value!r}")
+    return int(value)
+
+
+_CHECKS: dict[str, Callable[[str, Any], Any]] = {
+    "threshold": _threshold,
+    "unit": partial(_choice, choices=UNITS),
+    "width": partial(whole_number, lowest=1, highest=256),
+    "weighted": _flag,
+    "layout": _layout,
+    "preset": partial(_choice, choices=PRESETS),
+    "sketch_bins": _sketch_bins,
+    "sketch_bits": _sketch_bits,
+    "seed": partial(whole_number, lowest=0, highest=2**64 - 1),
+    "exact": _flag,
+    "containment": _flag,
+    "containment_modulus": partial(whole_number, lowest=1, highest=65536),
+    "html": partial(_choice, choices=HTML_MODES),
+}

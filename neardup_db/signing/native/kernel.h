@@ -1,0 +1,115 @@
+/* What the Python binding and the two builds of the pipeline share.
+ * docs/signatures.md specifies every step, and the numpy twin gives the same bits. */
+#ifndef NEARDUP_KERNEL_H
+#define NEARDUP_KERNEL_H
+
+#include <float.h>
+#include <math.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__ || !defined(__SIZEOF_INT128__)
+#error "The kernel needs a 64-bit little-endian target. The numpy twin serves the others."
+#endif
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+/* Features are numbered in 32 bits, and their 32-bit weights are summed in 64. */
+#define MAX_FEATURES ((size_t)1 << 30)
+/* A record starts with its digest (8 bytes) and size (4 bytes). */
+#define RECORD_HEADER 12
+
+enum { UNIT_WORD, UNIT_CHAR, UNIT_BYTE, UNIT_FEATURE };
+/* Places in Plan.keys. One key for each sample follows from KEY_SAMPLES on. */
+enum {
+    KEY_LEFT, KEY_RIGHT, KEY_TOKEN, KEY_STR, KEY_BYTES, KEY_INT, KEY_NEGATIVE, KEY_BIG, KEY_SAMPLES
+};
+
+/* The tables that unicode.py describes. */
+typedef struct {
+    const uint32_t *blocks, *entries, *changed, *part_offsets, *parts;
+    const uint32_t *firsts, *seconds, *composites;
+    size_t changed_count, pair_count;
+} Unicode;
+
+typedef struct {
+    int unit, width, weighted, exact, modulus;
+    int samples, supershingles, supershingle_bytes, bins, bits, slots;
+    const uint64_t *keys;
+    Unicode unicode;
+} Plan;
+
+typedef struct {
+    void *data;
+    size_t size;
+} Buffer;
+
+/* One thread's working memory, reused from document to document. */
+typedef struct {
+    Buffer text, segment, hashes, weights, table, slots, sorted;
+} Scratch;
+
+typedef struct {
+    const void *data; /* Characters, bytes or feature hashes. */
+    const double *weights;
+    size_t length;
+    int character_size; /* 1, 2 or 4, and 0 for feature hashes. */
+    uint8_t *record;
+    Buffer features, samples; /* Results, which the caller frees. */
+    bool failed;
+} Document;
+
+typedef struct {
+    const uint8_t *record, *features;
+    size_t feature_bytes;
+} Signed;
+
+typedef struct {
+    /* False if the document has too many features, or memory ran out. */
+    bool (*sign)(const Plan *, Scratch *, Document *);
+    double (*score)(const Plan *, const Signed *, const Signed *);
+} Pipeline;
+
+extern const Pipeline portable_pipeline;
+#ifdef __x86_64__
+extern const Pipeline avx2_pipeline;
+#endif
+
+INLINE size_t sketch_offset(const Plan *plan) {
+    return RECORD_HEADER + (size_t)plan->supershingles * plan->supershingle_bytes;
+}
+
+INLINE size_t record_size(const Plan *plan) {
+    return sketch_offset(plan) + (size_t)plan->bins * plan->bits / 8;
+}
+
+/* Room for `size` bytes, keeping the contents; NULL if there is none. */
+static inline void *reserve(Buffer *buffer, size_t size) {
+    if (UNLIKELY(size > buffer->size || !buffer->data)) {
+#ifdef EXACT_BUFFERS /* Slack would hide an overrun from the sanitizers. */
+        size += !size;
+#else
+        size += size / 2 + 1024;
+#endif
+        void *data = realloc(buffer->data, size);
+        if (!data) return NULL;
+        *buffer = (Buffer){data, size};
+    }
+    return buffer->data;
+}
+
+static inline void free_scratch(Scratch *scratch) {
+    free(scratch->text.data);
+    free(scratch->segment.data);
+    free(scratch->hashes.data);
+    free(scratch->weights.data);
+    free(scratch->table.data);
+    free(scratch->slots.data);
+    free(scratch->sorted.data);
+}
+
+#endif

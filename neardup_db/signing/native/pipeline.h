@@ -1,0 +1,8 @@
+/* Every step, in order. avx2.c and portable.c each compile them for their own instructions. */
+#include "hashing.h"
+
+#include "normalize.h"
+#include "shingles.h"
+#include "sets.h"
+#include "sampling.h"
+#include "scoring.h"

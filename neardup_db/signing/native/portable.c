@@ -1,0 +1,4 @@
+/* The pipeline for any processor. */
+#include "pipeline.h"
+
+const Pipeline portable_pipeline = {sign, score};

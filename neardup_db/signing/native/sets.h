@@ -1,0 +1,110 @@
+/* Feature hashes as a set: without repeats, and sorted for storage. */
+
+typedef struct {
+    uint64_t *hashes;
+    double *weights; /* NULL unless the plan is weighted. */
+    size_t count;
+} Set;
+
+INLINE int bit_length(uint64_t number) { return number ? 64 - __builtin_clzll(number) : 0; }
+
+/* The table holds places in `set`, counted from 1. `hashes` may be the set's own array. */
+INLINE void insert_all(Set *set, uint32_t *table, int bits, const uint64_t *hashes,
+                       const double *weights, size_t count, bool weighted, bool prefetch) {
+    uint64_t *kept = set->hashes;
+    size_t mask = ((size_t)1 << bits) - 1, distinct = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (prefetch && i + 16 < count) __builtin_prefetch(table + (hashes[i + 16] >> (64 - bits)));
+        uint64_t hash = hashes[i];
+        size_t at = hash >> (64 - bits);
+        uint32_t place;
+        while (UNLIKELY(place = table[at]) && kept[place - 1] != hash) at = (at + 1) & mask;
+        if (!place) {
+            if (weighted) set->weights[distinct] = 0;
+            kept[distinct++] = hash;
+            table[at] = place = distinct;
+        }
+        if (weighted) {
+            double sum = set->weights[place - 1] + (weights ? weights[i] : 1);
+            set->weights[place - 1] = sum < DBL_MAX ? sum : DBL_MAX;
+        }
+    }
+    set->count = distinct;
+}
+
+/* The distinct features of a document. The weights of repeats add up. */
+static bool collect(const Plan *plan, Scratch *scratch, const Document *document, Set *set) {
+    bool hashed = !document->character_size;
+    ptrdiff_t count = hashed ? (ptrdiff_t)document->length : hash_shingles(plan, scratch, document);
+    if (count < 0 || (size_t)count > MAX_FEATURES) return false;
+    /* A sparse table mispredicts less, which pays for as long as it fits the caches. */
+    int bits = bit_length(count + count / 2) + (count < 1 << 10 ? 3 : count < 1 << 15 ? 2 : 0);
+    uint32_t *table = reserve(&scratch->table, (size_t)4 << bits);
+    *set = (Set){reserve(&scratch->hashes, 8 * count), NULL, 0};
+    if (!table || !set->hashes) return false;
+    memset(table, 0, (size_t)4 << bits);
+    const uint64_t *hashes = hashed ? document->data : set->hashes;
+    if (plan->weighted) {
+        if (!(set->weights = reserve(&scratch->weights, 8 * count))) return false;
+        insert_all(set, table, bits, hashes, document->weights, count, true, true);
+    } else if (bits > 13) {
+        insert_all(set, table, bits, hashes, NULL, count, false, true);
+    } else {
+        insert_all(set, table, bits, hashes, NULL, count, false, false);
+    }
+    return true;
+}
+
+typedef struct {
+    uint64_t hash;
+    double weight;
+} Feature;
+
+static int compare_features(const void *a, const void *b) {
+    uint64_t left = ((const Feature *)a)->hash, right = ((const Feature *)b)->hash;
+    return (left > right) - (left < right);
+}
+
+/* Write the hashes in order, then their weights if any, to a new buffer. Hashes are uniform, so
+ * a counting sort by their top bits leaves little for an insertion sort to do. */
+static bool export_sorted(Scratch *scratch, const Set *set, Buffer *result) {
+    size_t count = set->count;
+    if (!count) return true;
+    int bits = bit_length(count);
+    size_t buckets = (size_t)1 << bits, size = count * (set->weights ? 16 : 8);
+    uint32_t *places = reserve(&scratch->table, 4 * (buckets + 1)), fullest = 0;
+    Feature *sorted = reserve(&scratch->sorted, sizeof(Feature) * count);
+    if (!places || !sorted || !(result->data = malloc(size))) return false;
+    result->size = size;
+    memset(places, 0, 4 * (buckets + 1));
+    for (size_t i = 0; i < count; i++) places[(set->hashes[i] >> (64 - bits)) + 1]++;
+    for (size_t i = 1; i <= buckets; i++) {
+        if (places[i] > fullest) fullest = places[i];
+        places[i] += places[i - 1];
+    }
+    for (size_t i = 0; i < count; i++)
+        sorted[places[set->hashes[i] >> (64 - bits)]++] =
+            (Feature){set->hashes[i], set->weights ? set->weights[i] : 0};
+    if (fullest > 32) qsort(sorted, count, sizeof(Feature), compare_features);
+    for (size_t i = 1; i < count; i++) {
+        Feature feature = sorted[i];
+        size_t at = i;
+        for (; at && sorted[at - 1].hash > feature.hash; at--) sorted[at] = sorted[at - 1];
+        sorted[at] = feature;
+    }
+    for (size_t i = 0; i < count; i++) {
+        ((uint64_t *)result->data)[i] = sorted[i].hash;
+        if (set->weights) ((double *)result->data)[count + i] = sorted[i].weight;
+    }
+    return true;
+}
+
+/* Reduce a set to the features that containment samples. */
+static void keep_sampled(Set *set, uint32_t modulus) {
+    size_t kept = 0;
+    for (size_t i = 0; i < set->count; i++) {
+        uint64_t hash = set->hashes[kept] = set->hashes[i];
+        kept += (uint32_t)hash % modulus == 0;
+    }
+    *set = (Set){set->hashes, NULL, kept};
+}

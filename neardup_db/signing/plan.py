@@ -1,0 +1,137 @@
+"""Settings in the form that a kernel takes, and the choice of kernel."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from functools import cache
+from typing import NamedTuple, Protocol, TypeAlias, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neardup_db.errors import SettingsError
+from neardup_db.settings import UNITS, Settings
+from neardup_db.signing.hashing import derive_keys
+from neardup_db.signing.unicode import table_bytes
+
+WORD, CHAR, BYTE, FEATURE = range(4)
+MAX_LENGTH = 2**30
+"""The most characters, bytes or features in one document."""
+
+Item: TypeAlias = str | bytes | tuple[bytes, bytes]
+"""A text, a byte string, or 64-bit feature hashes with their positive weights (empty for all 1)."""
+Rows: TypeAlias = tuple[bytes, bytes] | None
+"""The data and offsets of a `Ragged`."""
+Bytes: TypeAlias = NDArray[np.uint8]
+Integers: TypeAlias = NDArray[np.int64]
+
+
+class Plan(NamedTuple):
+    """native/module.c reads these fields by position."""
+
+    unit: int
+    width: int
+    weighted: bool
+    exact: bool
+    modulus: int  # 0 without containment
+    samples: int  # in one supershingle
+    supershingles: int  # in all groups
+    supershingle_bytes: int
+    bins: int
+    bits: int
+    slots: int
+    keys: bytes
+    unicode: bytes
+    avx2: bool
+
+    @classmethod
+    def of(cls, settings: Settings, avx2: bool) -> Plan:
+        layout, unit = settings.layout, UNITS.index(settings.unit)
+        supershingles = layout.supershingles * layout.groups
+        return cls(
+            unit=unit,
+            width=settings.width,
+            weighted=settings.weighted,
+            exact=settings.exact,
+            modulus=settings.containment_modulus if settings.containment else 0,
+            samples=layout.samples,
+            supershingles=supershingles,
+            supershingle_bytes=layout.supershingle_bits // 8,
+            bins=settings.sketch_bins,
+            bits=settings.sketch_bits,
+            slots=max(512, settings.sketch_bins, layout.samples * supershingles),
+            keys=derive_keys(settings.seed, layout.samples * supershingles).astype("<u8").tobytes(),
+            unicode=table_bytes() if unit in (WORD, CHAR) else b"",
+            avx2=avx2,
+        )
+
+    @property
+    def record(self) -> np.dtype[np.void]:
+        return np.dtype(
+            [
+                ("digest", "<u8"),
+                ("size", "<f4"),
+                ("supershingles", f"<u{self.supershingle_bytes}", (self.supershingles,)),
+                ("sketch", "u1", (self.bins * self.bits // 8,)),
+            ]
+        )
+
+
+class Kernel(Protocol):
+    """What the C module and its numpy twin both provide."""
+
+    def sign(
+        self, plan: Plan, items: tuple[Item, ...], records: Bytes, workers: int, /
+    ) -> tuple[Rows, Rows] | int:
+        """Fill `records`, and give the features and samples; or the place of an item too large."""
+
+    def hash_features(self, plan: Plan, features: list[object], /) -> bytes:
+        """One hash for each feature. A TypeError means that one does not suit the unit."""
+
+    def hash_integers(
+        self, plan: Plan, numbers: Integers | NDArray[np.uint64], signed: bool, /
+    ) -> bytes:
+        """`hash_features` for a contiguous array."""
+
+    def score(
+        self,
+        plan: Plan,
+        left_rows: Integers,
+        left_records: Bytes,
+        left_features: Bytes,
+        left_offsets: Integers,
+        right_rows: Integers,
+        right_records: Bytes,
+        right_features: Bytes,
+        right_offsets: Integers,
+        out: NDArray[np.float64],
+        /,
+    ) -> None:
+        """Fill `out` with the similarity of each left row and right row."""
+
+
+@cache
+def available_kernels() -> tuple[str, ...]:
+    """The kernels that run on this machine, fastest first."""
+    try:
+        native = importlib.import_module("neardup_db.signing._kernel")
+    except ImportError:
+        return ("numpy",)
+    return ("avx2", "portable", "numpy") if native.supports_avx2() else ("portable", "numpy")
+
+
+def kernel_name() -> str:
+    """The kernel in use: "avx2", "portable" or "numpy". NEARDUP_DB_KERNEL chooses another."""
+    available = available_kernels()
+    name = os.environ.get("NEARDUP_DB_KERNEL") or available[0]
+    if name not in available:
+        raise SettingsError(
+            f"NEARDUP_DB_KERNEL is {name!r}, but this installation has only {', '.join(available)}"
+        )
+    return name
+
+
+def load_kernel(name: str) -> Kernel:
+    module = "twin" if name == "numpy" else "_kernel"
+    return cast(Kernel, importlib.import_module(f"neardup_db.signing.{module}"))

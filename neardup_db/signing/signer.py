@@ -1,0 +1,209 @@
+"""Documents to signatures, and the similarity of signatures."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from neardup_db.errors import InputError, LimitError, UsageError
+from neardup_db.layout import whole_number
+from neardup_db.ragged import Ragged
+from neardup_db.settings import Settings
+from neardup_db.signing.content import (
+    SEQUENTIAL,
+    Content,
+    check_feature,
+    check_length,
+    read_features,
+    read_sequence,
+)
+from neardup_db.signing.plan import (
+    MAX_LENGTH,
+    Bytes,
+    Integers,
+    Item,
+    Plan,
+    Rows,
+    kernel_name,
+    load_kernel,
+)
+from neardup_db.signing.signature import Signature, Signatures
+
+_NO_FEATURES = Ragged(np.zeros(0, np.uint8), np.zeros(1, np.int64))
+_EMPTY_ITEM = (b"", b"")
+
+
+class Signer:
+    """Signs and scores under one set of settings. Threads may share it."""
+
+    def __init__(self, settings: Settings, kernel: str | None = None) -> None:
+        kernel = kernel or kernel_name()
+        self.settings = settings
+        self._kernel = load_kernel(kernel)
+        self._plan = Plan.of(settings, avx2=kernel == "avx2")
+        self._ready_type = {"word": str, "char": str, "byte": bytes}.get(settings.unit)
+        self.record = self._plan.record
+
+    def __reduce__(self) -> tuple[type[Signer], tuple[Settings]]:
+        # The process that unpickles it may have other kernels.
+        return Signer, (self.settings,)
+
+    @cached_property
+    def fingerprint(self) -> int:
+        """A hash of the settings that signatures depend on."""
+        import json
+
+        values = json.dumps(self.settings.signing_values(), sort_keys=True)
+        return xxhash.xxh3_64_intdigest(values.encode())
+
+    def sign(self, contents: Sequence[Content], workers: int | None = None) -> Signatures:
+        """One row for each content. An InputError has the `position` of the one at fault."""
+        if workers is None:
+            workers = _cores() if len(contents) > 1 else 1
+        else:
+            workers = whole_number("workers", workers, 1, 2**16)
+        items: list[Any] = list(contents)
+        given: dict[int, Signature] = {}
+        ready = self._ready_type
+        for position, content in enumerate(items):
+            if type(content) is ready and len(content) <= MAX_LENGTH:
+                continue
+            try:
+                if isinstance(content, Signature):
+                    self._check(content)
+                    given[position], items[position] = content, _EMPTY_ITEM
+                else:
+                    items[position] = self._prepare(content)
+            except InputError as error:
+                raise _at(position, error) from None
+        records = np.empty((len(items), self.record.itemsize), np.uint8)
+        result = self._kernel.sign(self._plan, tuple(items), records, workers)
+        if isinstance(result, int):
+            message = f"The document has over {MAX_LENGTH:,} shingles, or too many for the memory"
+            raise _at(result, LimitError(message))
+        signed = Signatures(records, _ragged(result[0]), _ragged(result[1]))
+        return _with_given(signed, given) if given else signed
+
+    def score(
+        self, left: Signatures, i: Integers, right: Signatures, j: Integers
+    ) -> NDArray[np.float64]:
+        """The similarity of `left[i[k]]` and `right[j[k]]`, for each k.
+
+        It is 1 for equal feature sets and for no others, and 0 if either is empty.
+        """
+        scores = np.empty(len(i))
+        self._kernel.score(self._plan, *self._side(left, i), *self._side(right, j), scores)
+        return scores
+
+    def signature(self, signatures: Signatures, row: int) -> Signature:
+        features, samples = signatures.features, signatures.samples
+        return Signature(
+            self.fingerprint,
+            signatures.records[row].tobytes(),
+            _present(features)[row].tobytes() if self.settings.exact else b"",
+            _present(samples)[row].tobytes() if self.settings.containment else b"",
+        )
+
+    def _side(self, side: Signatures, rows: Integers) -> tuple[Integers, Bytes, Bytes, Integers]:
+        features = _present(side.features) if self.settings.exact else _NO_FEATURES
+        return np.ascontiguousarray(rows, np.int64), side.records, features.data, features.offsets
+
+    def _prepare(self, content: Any) -> Item:
+        settings, kind = self.settings, type(content)
+        weights = None
+        # The usual containers skip the general checks, which cost as much as hashing them.
+        if settings.unit == "feature" and kind in (list, set, frozenset, tuple):
+            check_length(len(content))
+            features = content if kind is list else list(content)
+        elif settings.unit == "feature" and kind is np.ndarray and _holds_integers(content):
+            check_length(len(content))
+            signed = content.dtype.kind == "i"
+            numbers = np.ascontiguousarray(content, np.int64 if signed else np.uint64)
+            return self._kernel.hash_integers(self._plan, numbers, signed), b""
+        elif isinstance(content, SEQUENTIAL):
+            return read_sequence(content, settings)
+        else:
+            features, weights = read_features(content, settings)
+        try:
+            hashes = self._kernel.hash_features(self._plan, features)
+        except TypeError:
+            for feature in features:
+                check_feature(feature, settings.unit)
+            raise
+        return hashes, weights.tobytes() if weights else b""
+
+    def _check(self, signature: Signature) -> None:
+        if signature.fingerprint != self.fingerprint:
+            raise InputError(
+                "The signature was made with other settings than this index has. "
+                "Sign the document again with this index"
+            )
+        settings = self.settings
+        if len(signature.record) == self.record.itemsize:
+            size = np.frombuffer(signature.record, self.record)["size"][0]
+            if (
+                0 <= size < np.inf
+                and bool(signature.features) == (settings.exact and size > 0)
+                and (settings.containment or not signature.samples)
+                and _is_sorted_set(signature.features, settings.weighted)
+                and _is_sorted_set(signature.samples, weighted=False)
+            ):
+                return
+        raise InputError("The signature is damaged: its parts do not fit its settings")
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _at(position: int, error: InputError) -> InputError:
+    vars(error)["position"] = position
+    return error
+
+
+def _holds_integers(array: NDArray[Any]) -> bool:
+    return array.ndim == 1 and array.dtype.kind in "iu"
+
+
+def _is_sorted_set(data: bytes, weighted: bool) -> bool:
+    if not data:
+        return True
+    count, extra = divmod(len(data), 16 if weighted else 8)
+    if extra:
+        return False
+    hashes, weights = np.frombuffer(data, "<u8", count), np.frombuffer(data, "<f8")[count:]
+    return bool((hashes[:-1] < hashes[1:]).all() and ((weights > 0) & (weights < np.inf)).all())
+
+
+def _present(part: Ragged | None) -> Ragged:
+    if part is None:
+        raise UsageError("These signatures were loaded without a part that their settings need")
+    return part
+
+
+def _ragged(rows: Rows) -> Ragged | None:
+    return rows and Ragged(np.frombuffer(rows[0], np.uint8), np.frombuffer(rows[1], np.int64))
+
+
+def _with_given(signed: Signatures, given: dict[int, Signature]) -> Signatures:
+    """Put ready signatures in the rows that were left empty for them."""
+
+    def replace(part: Ragged, rows: list[bytes]) -> Ragged:
+        merged = part.tolist()
+        for position, row in zip(given, rows, strict=True):
+            merged[position] = row
+        return Ragged.of(merged)
+
+    records = b"".join(signature.record for signature in given.values())
+    signed.records[list(given)] = np.frombuffer(records, np.uint8).reshape(len(given), -1)
+    if signed.features is not None:
+        signed.features = replace(signed.features, [each.features for each in given.values()])
+    if signed.samples is not None:
+        signed.samples = replace(signed.samples, [each.samples for each in given.values()])
+    return signed

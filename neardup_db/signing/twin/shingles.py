@@ -1,0 +1,101 @@
+"""A document to the hashes of its features."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neardup_db.signing import hashing, unicode
+from neardup_db.signing.hashing import (
+    GOLDEN,
+    SHINGLE_BASE,
+    Hashes,
+    folded_product,
+    hash_numbers,
+    hash_strings,
+    mix,
+)
+from neardup_db.signing.plan import BYTE, FEATURE, WORD, Plan
+
+
+def keys_of(plan: Plan) -> Hashes:
+    return np.frombuffer(plan.keys, "<u8")
+
+
+def hash_shingles(plan: Plan, sequence: str | bytes) -> Hashes:
+    """One hash for each run of `width` tokens. Fewer tokens than that make one shingle."""
+    if isinstance(sequence, bytes):
+        tokens = _hash_symbols(plan, sequence)
+    elif plan.unit == WORD:
+        tokens = _hash_words(plan, unicode.words(sequence))
+    else:
+        tokens = _hash_symbols(plan, unicode.characters(sequence))
+    width = min(plan.width, len(tokens)) or 1
+    count = len(tokens) - width + 1
+    polynomials = np.zeros(count, np.uint64)
+    for first in range(width):
+        polynomials = polynomials * SHINGLE_BASE + tokens[first : first + count]
+    return folded_product(polynomials, GOLDEN)
+
+
+def hash_features(plan: Plan, features: list[Any]) -> bytes:
+    hashes = _hash_typed(plan, features) if plan.unit == FEATURE else _hash_cut(plan, features)
+    return hashes.tobytes()
+
+
+def hash_integers(plan: Plan, numbers: NDArray[np.integer[Any]], signed: bool) -> bytes:
+    keys = keys_of(plan)[hashing.INT + (signed & (numbers < 0))]
+    return hash_numbers(numbers.view(np.uint64), keys).tobytes()
+
+
+def _hash_words(plan: Plan, words: list[str]) -> Hashes:
+    places = {word: place for place, word in enumerate(set(words))}
+    distinct = hash_strings(keys_of(plan), [_utf8(word) for word in places])
+    return distinct[np.fromiter(map(places.__getitem__, words), np.intp, len(words))]
+
+
+def _hash_symbols(plan: Plan, symbols: str | bytes) -> Hashes:
+    codes = unicode.codes_of(symbols) if isinstance(symbols, str) else np.frombuffer(symbols, "u1")
+    return hash_numbers(codes.astype(np.uint64), keys_of(plan)[hashing.TOKEN])
+
+
+def _hash_cut(plan: Plan, shingles: list[Any]) -> Hashes:
+    """The hashes that ready-made shingles have when they are cut from a document."""
+    if not all(isinstance(shingle, bytes if plan.unit == BYTE else str) for shingle in shingles):
+        raise TypeError("not a shingle")
+    if plan.unit == WORD:
+        shingles = [shingle.split(" ") for shingle in shingles]
+        tokens = _hash_words(plan, [word for words in shingles for word in words])
+    else:
+        tokens = _hash_symbols(plan, (b"" if plan.unit == BYTE else "").join(shingles))
+    lengths = np.fromiter(map(len, shingles), np.int64, len(shingles))
+    ends = lengths.cumsum()
+    later_tokens = ends.repeat(lengths) - 1 - np.arange(len(tokens))
+    sums = np.zeros(len(tokens) + 1, np.uint64)
+    (tokens * SHINGLE_BASE ** later_tokens.astype(np.uint64)).cumsum(out=sums[1:])
+    return folded_product(sums[ends] - sums[ends - lengths], GOLDEN)
+
+
+def _hash_typed(plan: Plan, features: list[Any]) -> Hashes:
+    """A string stands as its hash plus its length, an integer as itself, each under its key."""
+    keys = keys_of(plan)
+    numbers, types, strings = [], [], {}
+    for place, feature in enumerate(features):
+        if isinstance(feature, str):
+            kind, strings[place] = hashing.STR, _utf8(feature)
+        elif isinstance(feature, bytes):
+            kind, strings[place] = hashing.BYTES, feature
+        elif -(2**63) <= (number := operator.index(feature)) < 2**64:
+            kind = hashing.NEGATIVE if number < 0 else hashing.INT
+        else:
+            kind, strings[place] = hashing.BIG, hex(number).encode()
+        numbers.append(len(strings[place]) if place in strings else number % 2**64)
+        types.append(kind)
+    states = np.array(numbers, np.uint64) * GOLDEN + keys[np.array(types, np.intp)]
+    states[np.array(list(strings), np.intp)] += hash_strings(keys, list(strings.values()))
+    return mix(states)
+
+
+def _utf8(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")

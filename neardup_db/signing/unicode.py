@@ -1,0 +1,133 @@
+"""Normalization and words by pinned Unicode 15.1 tables: the twin of native/normalize.h.
+
+unicode.bin, from tools/generate_unicode_tables.py, is zlib over little-endian 32-bit words: the
+lengths of the eight arrays of `Tables`, then the arrays.
+"""
+
+from __future__ import annotations
+
+import re
+import zlib
+from functools import cache
+from itertools import groupby, pairwise
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Codes: TypeAlias = NDArray[np.uint32]
+
+# An entry holds the kind of its character's normal form (bits 0-1), whether the character can
+# interact with the one before it (2), whether its normal form is not one character (3), the rank
+# of its combining class (4-9), and the distance to its normal form (10-31).
+SEPARATOR, LETTER, MARK, SOLO = range(4)
+KIND, JOINS, EXPANDS = 3, 4, 8
+
+
+class Tables(NamedTuple):
+    blocks: Codes  # where the entries of each 128 code points start
+    entries: Codes
+    changed: Codes  # the code points that decompose or fold, in order
+    part_offsets: Codes
+    parts: Codes  # what they become
+    firsts: Codes  # the pairs that compose, in order
+    seconds: Codes
+    composites: Codes
+
+
+@cache
+def table_bytes() -> bytes:
+    return zlib.decompress(Path(__file__).with_name("unicode.bin").read_bytes())
+
+
+@cache
+def _tables() -> Tables:
+    words = np.frombuffer(table_bytes(), "<u4")
+    return Tables(*np.split(words[8:], words[:7].cumsum()))
+
+
+@cache
+def _decompositions() -> dict[int, str]:
+    tables = _tables()
+    parts, bounds = _text_of(tables.parts), pairwise(tables.part_offsets.tolist())
+    return {c: parts[a:b] for c, (a, b) in zip(tables.changed.tolist(), bounds, strict=True)}
+
+
+@cache
+def _compositions() -> dict[tuple[int, int], int]:
+    tables = _tables()
+    pairs = zip(tables.firsts.tolist(), tables.seconds.tolist(), strict=True)
+    return dict(zip(pairs, tables.composites.tolist(), strict=True))
+
+
+def codes_of(text: str) -> Codes:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+
+
+def _text_of(codes: Codes) -> str:
+    return codes.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
+
+
+def _entries(codes: Codes) -> Codes:
+    tables = _tables()
+    return tables.entries[tables.blocks[codes >> 7] + (codes & 127)]
+
+
+def _composite(first: int, second: int) -> int | None:
+    # Hangul composes by arithmetic.
+    if 0x1100 <= first <= 0x1112 and 0x1161 <= second <= 0x1175:
+        return 0xAC00 + ((first - 0x1100) * 21 + second - 0x1161) * 28
+    if 0xAC00 <= first <= 0xD7A3 and (first - 0xAC00) % 28 == 0 and 0x11A8 <= second <= 0x11C2:
+        return first + second - 0x11A7
+    return _compositions().get((first, second))
+
+
+def _normalize_in_full(text: str) -> Codes:
+    """Decompose and fold, put each run of marks in order, and compose."""
+    codes = codes_of(text.translate(_decompositions()))
+    ranked = zip(codes.tolist(), (_entries(codes) >> 4 & 63).tolist(), strict=True)
+    kept: list[int] = []
+    starter, previous_rank = None, 0
+    for _, run in groupby(ranked, key=lambda pair: pair[1] > 0):
+        for code, rank in sorted(run, key=lambda pair: pair[1]):
+            # The iota subscript folds to a letter, so it waits until the marks are in order.
+            if code == 0x345:
+                code, rank = 0x3B9, 0
+            unblocked = not previous_rank or previous_rank < rank
+            if starter is not None and unblocked and (both := _composite(kept[starter], code)):
+                kept[starter] = both
+                continue
+            if not rank:
+                starter = len(kept)
+            previous_rank = rank
+            kept.append(code)
+    return np.array(kept, np.uint32)
+
+
+def normalize(text: str) -> str:
+    """NFKC with case folded and ignorable characters dropped."""
+    codes = codes_of(text)
+    entries = _entries(codes)
+    if (entries & (JOINS | EXPANDS)).any():
+        return _text_of(_normalize_in_full(text))
+    return _text_of((codes + (entries >> 10)) & 0x3FFFFF)
+
+
+def _matches(text: str, pattern: bytes) -> list[str]:
+    """The parts of the normalized text whose kinds of character match `pattern`."""
+    text = normalize(text)
+    kinds = (_entries(codes_of(text)) & KIND).astype(np.uint8).tobytes()
+    return [text[match.start() : match.end()] for match in re.finditer(pattern, kinds)]
+
+
+def words(text: str) -> list[str]:
+    """Runs of letters and digits, and single characters of unspaced scripts, with their marks."""
+    if text.isascii():
+        return re.findall("[a-z0-9]+", text.lower())
+    return _matches(text, b"%c[%c%c]*|%c%c*" % (LETTER, LETTER, MARK, SOLO, MARK))
+
+
+def characters(text: str) -> str:
+    """The words, with one space wherever separators stood between two."""
+    return " ".join(_matches(text, b"[%c%c][^%c]*" % (LETTER, SOLO, SEPARATOR)))
