@@ -9,6 +9,8 @@ import codecs
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import groupby
 from typing import Any
 
 import xxhash
@@ -45,7 +47,7 @@ def extract(document: Html, mode: str) -> str:
     markup = _decode(document)
     _check_depth(markup)
     # A break before each block tag keeps words apart, at a fraction of the cost of a tree walk.
-    page = lexbor.LexborHTMLParser(_BLOCK_TAG.sub("\n<", markup).encode(errors="replace"))
+    page = lexbor.LexborHTMLParser(_BLOCK_TAG.sub(b"\n<", markup.encode(errors="replace")))
     _remove(page.css(_UNSEEN))
     if mode == "links":
         _spell_out_urls(page)
@@ -156,7 +158,7 @@ _IMPLIED_ENDS = {
 
 def _check_depth(markup: str) -> None:
     """Count open tags before parsing, which takes time quadratic in their number."""
-    if markup.count("<") <= MAX_DEPTH:
+    if markup.count("<") - markup.count("</") <= MAX_DEPTH:
         return
     stack: list[str] = []
     opened: Counter[str] = Counter()
@@ -180,13 +182,17 @@ def _check_depth(markup: str) -> None:
 
 # Text
 
-_BLOCK_TAG = re.compile(
-    r"<(?=/?(?:address|article|aside|blockquote|body|br|button|caption|center|dd|details|dialog"
-    r"|div|dl|dt|fieldset|figcaption|figure|footer|form|h[1-6]|header|hgroup|hr|img|input|legend"
-    r"|li|main|menu|nav|ol|option|p|pre|section|select|summary|table|td|text|textarea|th|title"
-    r"|tr|ul)[\s/>])",
-    re.IGNORECASE | re.ASCII,
+_BLOCKS = _words(
+    "address article aside blockquote body br button caption center dd details dialog div dl dt "
+    "fieldset figcaption figure footer form h1 h2 h3 h4 h5 h6 header hgroup hr img input legend "
+    "li main menu nav ol option p pre section select summary table td text textarea th title tr ul"
 )
+# Grouped by first letter, the names match three times as fast.
+_BLOCK_NAMES = "|".join(
+    f"[{first}{first.upper()}](?i:{'|'.join(name[1:] for name in names)})"
+    for first, names in groupby(sorted(_BLOCKS), lambda name: name[0])
+)
+_BLOCK_TAG = re.compile(rf"<(?=/?(?:{_BLOCK_NAMES})[\s/>])".encode())
 _UNSEEN = "script, style, template, iframe, noembed, noframes"
 _MAIN = "main:not([hidden]), [role=main]"
 _CONTENT = f"{_MAIN}, article"
@@ -197,12 +203,12 @@ _FURNITURE = (
 )
 _SUSPECTS = ":is(div, section, ul, ol, table, td, p, form):is([class], [id], [hidden]), noscript"
 _FURNITURE_NAMES = _words(
-    "ad ads advert advertisement banner breadcrumb breadcrumbs consent cookie cookies copyright "
-    "foot footer header masthead menu menubar nav navbar navigation newsletter pagination "
-    "related share sidebar social sphinxsidebar subnav toolbar topbar topnav"
+    "ad ads advert advertisement banner breadcrumb breadcrumbs catlinks consent cookie cookies "
+    "copyright foot footer header masthead menu menubar nav navbar navigation newsletter "
+    "pagination printfooter related share sidebar social sphinxsidebar subnav toolbar topbar topnav"
 )
 _PLACE_NAMES = _words("bar bottom global left links main notice page primary right site top")
-_NAME_PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
+_NAME_PART = re.compile(r"[A-Z]?[a-z0-9]+|[A-Z]+")
 _LINK_LISTS = _words("center div dl menu ol p section table td ul")
 _MIN_LINKS = 3
 _MIN_LINK_SHARE = 0.8
@@ -232,7 +238,8 @@ def _main_text(page: Any) -> str:
     _remove([node for node in page.body.css(_FURNITURE) if node.css_first(_MAIN) is None])
     marked = next((node for node in page.body.css(_MAIN) if _size(node)), None)
     root = marked or page.body
-    _remove(_named_furniture(root))
+    # Within the main element, a header is the heading of the content.
+    _remove(_named_furniture(root, _FURNITURE_NAMES - {"header"} if marked else _FURNITURE_NAMES))
     whole: str = root.text()
     if marked is not None:
         return whole
@@ -247,22 +254,32 @@ def _only_article(body: Any) -> Any:
     return articles[0] if len(articles) == 1 and 4 * _size(articles[0]) >= _size(body) else None
 
 
-def _named_furniture(root: Any) -> list[Any]:
+@lru_cache(maxsize=4096)
+def _name_parts(name: str) -> frozenset[str]:
+    return frozenset(part.lower() for part in _NAME_PART.findall(name))
+
+
+def _named_furniture(root: Any, furniture: frozenset[str]) -> list[Any]:
     """Elements that are hidden, or whose class or id says that they are not content."""
     found, half = [], _size(root) / 2
     for node in root.css(_SUSPECTS):
         attributes = node.attributes
+        classes = list(map(_name_parts, (attributes.get("class") or "").split()))
         # The id of a section comes from its heading, which may be about anything.
-        anchor = "" if node.tag == "section" else attributes.get("id") or ""
-        names = f"{attributes.get('class') or ''} {anchor}".split()
-        parts = [{part.lower() for part in _NAME_PART.findall(name)} for name in names]
-        named = [name for name in parts if not name.isdisjoint(_FURNITURE_NAMES)]
-        if not (named or "hidden" in attributes or node.tag == "noscript"):
-            continue
+        anchor = _name_parts("" if node.tag == "section" else attributes.get("id") or "")
         # "site-footer" is furniture at any size; "with-sidebar" may wrap the whole page.
-        certain = any(name - _FURNITURE_NAMES <= _PLACE_NAMES for name in named)
-        wraps_content = node.css_first(_CONTENT) is not None
-        if node.mem_id != root.mem_id and ((certain and not wraps_content) or _size(node) < half):
+        certain = any(
+            name & furniture and name - furniture <= _PLACE_NAMES for name in (*classes, anchor)
+        )
+        likely = (
+            "hidden" in attributes
+            or node.tag == "noscript"
+            or any(name & furniture for name in classes)
+        )
+        if node.mem_id != root.mem_id and (
+            (certain and node.css_first(_CONTENT) is None)
+            or ((certain or likely) and _size(node) < half)
+        ):
             found.append(node)
     return found
 

@@ -22,7 +22,8 @@ _BOMS = (
 _CONTROLS = bytes(set(range(32)) - set(b"\b\t\n\v\f\r\x1a\x1b"))
 _ASCII = bytes(range(128))
 _FOREIGN_RUN = re.compile(rb"[\x80-\xff]{4,}")
-_UNUSED_IN_WESTERN = re.compile(rb"[\x81\x8d\x8f\x90\x9d]")
+# Unassigned, or as rare in Western text as they are common in Shift JIS.
+_UNUSED_IN_WESTERN = re.compile(rb"[\x81\x83\x88\x8d\x8f\x90\x9d]")
 _BINARY_MAGIC = (b"%PDF-", b"PK\x03\x04", b"\x89PNG", b"\xff\xd8\xff", b"\x7fELF", b"GIF8")
 _SAMPLE = 8192
 
@@ -89,7 +90,7 @@ def _unmarked_utf16(head: bytes) -> str | None:
     if b"\0" not in sample:
         return None
     for codec, high, low in (("utf-16-le", 1, 0), ("utf-16-be", 0, 1)):
-        if sample[high::2].count(0) > len(sample) // 8 >= 16 * sample[low::2].count(0):
+        if sample[high::2].count(0) > 2 + len(sample) // 8 >= 16 * sample[low::2].count(0):
             text = sample.decode(codec, "ignore").encode()
             if text.translate(None, _CONTROLS) == text:
                 return codec

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any, BinaryIO
 
-from neardup_db.errors import InputError
+from neardup_db.errors import InputError, LimitError
 from neardup_db.sources.base import Keep, Record, TextTable
 from neardup_db.sources.model import MAX_NESTING, MAX_ROW_BYTES, DamageError, too_deep, too_large
 from neardup_db.sources.streams import compressing
@@ -20,16 +21,32 @@ _STRING_STOP = re.compile(rb'["\\]')
 _CONTENT = re.compile(rb"\S")
 
 
+@cache
+def _fast_decoder() -> Callable[[bytes], Any] | None:
+    try:
+        import msgspec
+    except ImportError:
+        return None
+    return msgspec.json.Decoder().decode
+
+
 def parse_json(text: str) -> Any:
     try:
-        value = _DECODER.decode(text)
+        return _within_depth(_DECODER.decode(text))
     except RecursionError:
         raise too_deep() from None
     except json.JSONDecodeError as error:
         near = text[max(error.pos - 20, 0) : error.pos + 20].strip()
         raise InputError(f"invalid JSON: {error.msg.removesuffix(' at')} near {near!r}") from None
+    except LimitError:
+        raise
     except ValueError:
         raise InputError("invalid JSON: a number has too many digits") from None
+
+
+def _within_depth(value: Any) -> Any:
+    if type(value) is dict and _CONTAINERS.isdisjoint(map(type, value.values())):
+        return value
     level = [value] if type(value) in _CONTAINERS else []
     for _ in range(MAX_NESTING):
         level = [
@@ -54,8 +71,14 @@ class JsonLines(TextTable):
                 yield Record(self.line, raw, None, None, not raw.isspace())
 
     def fields(self, record: Record) -> dict[str, Any]:
-        # Files that were joined have a byte-order mark where each one starts.
-        fields = parse_json(self.text.decode(record.raw).removeprefix("\ufeff"))
+        # msgspec takes only strict UTF-8 JSON. The json module judges whatever it declines.
+        try:
+            fields = (decode := _fast_decoder()) and _within_depth(decode(record.raw))
+        except (ValueError, RecursionError):
+            fields = None
+        if fields is None:
+            # Files that were joined have a byte-order mark where each one starts.
+            fields = parse_json(self.text.decode(record.raw).removeprefix("\ufeff"))
         if type(fields) is not dict:
             raise InputError("a row must be a JSON object, with named fields")
         return fields
