@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, BinaryIO
 
 import xxhash
@@ -32,6 +32,8 @@ _LOOK_AHEAD_BYTES = 16 << 20
 class Format(ABC):
     """One open source, which is either read or written again, once."""
 
+    extension: str
+
     def __init__(self, source: Source, options: ReadOptions, compression: str | None) -> None:
         self.source = source
         self.options = options
@@ -42,8 +44,8 @@ class Format(ABC):
         self.skipped = 0
 
     @abstractmethod
-    def read(self) -> Iterator[Row | Reject]:
-        """Every row, numbered from 1. Raises DamageError where no more can be read."""
+    def read(self, after: int) -> Iterator[Row | Reject]:
+        """The rows numbered above `after`. Raises DamageError where no more can be read."""
 
     @abstractmethod
     def write(self, keep: Keep, out: BinaryIO) -> None:
@@ -77,11 +79,12 @@ class Table(Format):
     @abstractmethod
     def fields(self, record: Record) -> dict[str, Any]: ...
 
-    def read(self) -> Iterator[Row | Reject]:
+    def read(self, after: int) -> Iterator[Row | Reject]:
         source, options = self.source, self.options
         plain_text = options.content == "text" and len(options.text_fields) == 1
         text_field = options.text_fields[0] if plain_text else MISSING
-        for number, record in enumerate(self._checked_records(), 1):
+        records = self._parsed_records(after) if after else self._checked_records()
+        for number, record in enumerate(records, after + 1):
             try:
                 if record.fault:
                     raise record.fault
@@ -96,18 +99,17 @@ class Table(Format):
             else:
                 yield Row(row_id, content, meta, None, source, number, record.line)
 
-    def _parsed_records(self) -> Iterator[Record]:
-        for record in self.records():
-            if record.is_row:
-                try:
-                    record.value = None if record.fault else self.fields(record)
-                except InputError as fault:
-                    record.fault = fault
-                yield record
+    def _parsed_records(self, after: int) -> Iterator[Record]:
+        for record in islice((record for record in self.records() if record.is_row), after, None):
+            try:
+                record.value = None if record.fault else self.fields(record)
+            except InputError as fault:
+                record.fault = fault
+            yield record
 
     def _checked_records(self) -> Iterator[Record]:
         """Look ahead for each named field, so that a misspelt one is never taken for bad rows."""
-        records = self._parsed_records()
+        records = self._parsed_records(0)
         unseen = list(self.options.required_fields)
         ahead: list[Record] = []
         size = 0

@@ -79,6 +79,7 @@ class _Lines:
 
 
 class Csv(TextTable):
+    extension = ".csv"
     likely_delimiter = ","
 
     def records(self) -> Iterator[Record]:
@@ -165,6 +166,7 @@ class Csv(TextTable):
 
 
 class Tsv(Csv):
+    extension = ".tsv"
     likely_delimiter = "\t"
 
 

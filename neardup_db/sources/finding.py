@@ -15,6 +15,7 @@ from neardup_db.sources.model import STDIN, Source
 
 PathLike = str | os.PathLike[str]
 _WILDCARD = re.compile(r"[*?[]")
+_REPORT = re.compile(rb'\{"source": .*, "error": |\{"id": .*, "duplicate_of": |\Z')
 _GENERATION = re.compile(r"generation-\d+")
 
 
@@ -23,11 +24,12 @@ def find_sources(
 ) -> list[Source]:
     """Every file once, in the order given; within a folder or glob, sorted by name.
 
-    Folders and globs pass over hidden entries, indexes, and the paths in `exclude`.
+    Folders and globs pass over hidden entries, indexes, and the outputs in `exclude`: folders, and
+    files of rejects or dropped rows. Any other file there is listed, so that it is not overwritten.
     """
     if isinstance(patterns, str | os.PathLike):
         patterns = [patterns]
-    excluded = {Path(path).resolve() for path in exclude}
+    excluded = {path.resolve() for path in map(Path, exclude) if _is_output(path)}
     found: dict[str, Source] = {}
     for pattern in (os.fspath(given) for given in patterns):
         try:
@@ -73,8 +75,10 @@ def _glob(pattern: str, excluded: set[Path]) -> Iterator[Source]:
         raise InputError(f"no file matches {pattern}")
     base = Path(_fixed_part(pattern))
     for match in matches:
-        folders = [folder for folder in match.parents if folder.is_relative_to(base)]
-        if not any(_is_index(folder) or folder.resolve() in excluded for folder in folders):
+        folders = [folder for folder in match.parents if base in folder.parents]
+        if not _is_index(base) and not any(
+            _is_index(folder) or folder.resolve() in excluded for folder in folders
+        ):
             yield from _walk(match, base, excluded)
 
 
@@ -97,6 +101,16 @@ def _walk(top: Path, base: Path, excluded: set[Path]) -> Iterator[Source]:
         elif path.is_dir() and (path == top or not path.is_symlink()) and not _is_index(path):
             names = sorted((entry.name for entry in path.iterdir()), reverse=True)
             pending.extend(path / name for name in names if not name.startswith("."))
+
+
+def _is_output(path: Path) -> bool:
+    if not path.is_file():
+        return True
+    try:
+        with path.open("rb") as file:
+            return bool(_REPORT.match(file.readline(1 << 20)))
+    except OSError:
+        return False
 
 
 def _is_index(folder: Path) -> bool:

@@ -61,6 +61,8 @@ def _within_depth(value: Any) -> Any:
 
 
 class JsonLines(TextTable):
+    extension = ".jsonl"
+
     def records(self) -> Iterator[Record]:
         stream = self.text.stream
         lone_cr = b"\r" in stream.head and b"\n" not in stream.head
@@ -86,6 +88,8 @@ class JsonLines(TextTable):
 
 class JsonValues(JsonLines):
     """Finds where each row ends by its brackets, so that one bad row spoils no other."""
+
+    extension = ".json"
 
     def records(self) -> Iterator[Record]:
         self._chunks = iter(self.text.stream)

@@ -19,6 +19,8 @@ _CODECS = {"UNCOMPRESSED": "none", "LZ4_RAW": "lz4", "LZO": "snappy", "UNKNOWN":
 
 
 class Parquet(Table):
+    extension = ".parquet"
+
     def __init__(
         self, source: Source, options: ReadOptions, file: BinaryIO, reach: Callable[[int], None]
     ) -> None:

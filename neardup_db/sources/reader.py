@@ -35,14 +35,18 @@ class Reader:
 
     def __iter__(self) -> Iterator[Row]:
         for source in self._sources:
-            self._reached = 0
-            for item in self._items(source):
-                if isinstance(item, Row):
-                    self.rows += 1
-                    yield item
-                else:
-                    self.reject(item)
-            self._reach(source.size or 0)
+            yield from self.rows_of(source)
+
+    def rows_of(self, source: Source, after: int = 0) -> Iterator[Row]:
+        """The rows of one source. Those numbered up to `after` are passed over unparsed."""
+        self._reached = 0
+        for item in self._items(source, after):
+            if isinstance(item, Row):
+                self.rows += 1
+                yield item
+            else:
+                self.reject(item)
+        self._reach(source.size or 0)
 
     def reject(self, reject: Reject) -> None:
         """Set a row aside, or raise its error if there is nowhere to put it."""
@@ -51,11 +55,11 @@ class Reader:
         self.rejected += 1
         self._on_reject(reject)
 
-    def _items(self, source: Source) -> Iterator[Row | Reject]:
+    def _items(self, source: Source, after: int) -> Iterator[Row | Reject]:
         opened = None
         try:
             with open_format(source, self._options, self._reach) as opened:
-                yield from opened.read()
+                yield from opened.read(after)
         except DamageError as damage:
             if isinstance(damage, BinaryFileError) and source.listed:
                 self.skipped_files += 1

@@ -26,6 +26,8 @@ from neardup_db.sources.streams import Stream, chunks_of, open_source
 class WholeFile(Format):
     """A text file, an HTML page, or any bytes. Its id is its path."""
 
+    extension = ""
+
     def __init__(
         self, source: Source, options: ReadOptions, body: Text | Stream, content: Content
     ) -> None:
@@ -33,7 +35,9 @@ class WholeFile(Format):
         self._body = body
         self._content = content
 
-    def read(self) -> Iterator[Row | Reject]:
+    def read(self, after: int) -> Iterator[Row | Reject]:
+        if after:
+            return
         try:
             content = self._read_content()
         except DamageError:
@@ -63,6 +67,8 @@ class WholeFile(Format):
 
 class Lines(JsonLines):
     """Plain text in which each line that is not blank is a document."""
+
+    extension = ".txt"
 
     def fields(self, record: Record) -> dict[str, Any]:
         return {self.options.text_fields[0]: self.text.decode(record.raw).rstrip("\r\n")}

@@ -58,6 +58,8 @@ class _Record:
 class Warc(Format):
     """Rows are the pages and texts that were fetched with success; their ids are their URLs."""
 
+    extension = ".warc"
+
     def __init__(
         self, source: Source, options: ReadOptions, compression: str | None, stream: Stream
     ) -> None:
@@ -65,13 +67,14 @@ class Warc(Format):
         self._file = stream.file()
         self._parser = _warcio("statusandheaders").StatusAndHeadersParser([], verify=False)
 
-    def read(self) -> Iterator[Row | Reject]:
+    def read(self, after: int) -> Iterator[Row | Reject]:
         number = 0
         for record in self._records():
             if not self._is_row(record):
                 self.skipped += record.headers.get_header("WARC-Type") in _PAYLOAD_TYPES
                 continue
-            number += 1
+            if (number := number + 1) <= after:
+                continue
             if number == 1 and self._field(record, self.options.id_field) is None:
                 self._refuse_id_field(record)
             try:

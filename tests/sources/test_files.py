@@ -11,7 +11,7 @@ import pytest
 
 from neardup_db.errors import InputError
 from neardup_db.signing.html import extract
-from neardup_db.sources import Reader, ReadOptions, find_sources, total_size
+from neardup_db.sources import Reader, ReadOptions, RejectsFile, find_sources, total_size
 from tests.sources.support import PAIRS, ROWS, jsonl, pairs, parquet, read, rewrite, save
 
 NOISE = random.Random(0).randbytes(2000)
@@ -113,3 +113,12 @@ def test_urls_go_through_fsspec(tmp_path, pattern):
 def test_options_can_be_sent_to_another_process():
     options = ReadOptions(text_fields=("a", "b"), delimiter="tab")
     assert pickle.loads(pickle.dumps(options)) == options
+
+
+def test_only_a_file_of_rejects_is_excluded_from_a_folder(tmp_path):
+    save(tmp_path / "a.jsonl", jsonl(ROWS))
+    save(tmp_path / "b.jsonl", "not JSON")
+    with RejectsFile(tmp_path / "rejects.jsonl") as rejects:
+        read(tmp_path / "b.jsonl", rejects)
+    sources = find_sources(tmp_path, exclude=[tmp_path / "a.jsonl", tmp_path / "rejects.jsonl"])
+    assert [source.name for source in sources] == ["a.jsonl", "b.jsonl"]
