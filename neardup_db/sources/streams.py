@@ -149,19 +149,13 @@ def compression_of(head: bytes) -> str | None:
 
 
 def decompressed(stream: Stream, compression: str) -> Iterator[bytes]:
-    import lzma
-    import zlib
-
-    file = _open_compressed(stream.file(), compression, "rb")
-    faults: tuple[type[Exception], ...] = (OSError, zlib.error, lzma.LZMAError)
-    if compression == "zstd":
-        faults += (_zstd().ZstdError,)
+    file, fault = _open_compressed(stream.file(), compression, "rb")
     while True:
         try:
             chunk = file.read1(CHUNK)
         except EOFError:
             raise DamageError(f"the {compression} data is truncated") from None
-        except faults as error:
+        except (OSError, fault) as error:
             raise DamageError(f"the {compression} data is damaged ({error})") from None
         if not chunk:
             return
@@ -174,28 +168,30 @@ def compressing(out: BinaryIO, compression: str | None) -> Iterator[BinaryIO]:
     if compression is None:
         yield out
     else:
-        with _open_compressed(out, compression, "wb") as file:
+        with _open_compressed(out, compression, "wb")[0] as file:
             yield cast(BinaryIO, file)
 
 
-def _zstd() -> Any:
-    module = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
-    return require(module, "zstd", "A zstd file")
-
-
-def _open_compressed(file: BinaryIO, compression: str, mode: Any) -> Any:
-    import bz2
-    import gzip
-    import lzma
-
+def _open_compressed(file: BinaryIO, compression: str, mode: Any) -> tuple[Any, type[Exception]]:
+    """The file, and what it raises on damage. Some Pythons are built without bz2 or lzma."""
     if compression == "gzip":
-        return gzip.GzipFile("", mode, 6, file, mtime=0)
+        import gzip
+        import zlib
+
+        return gzip.GzipFile("", mode, 6, file, mtime=0), zlib.error
     if compression == "bzip2":
-        return bz2.BZ2File(file, mode)
+        import bz2
+
+        return bz2.BZ2File(file, mode), OSError
     if compression == "xz":
-        return lzma.LZMAFile(file, mode)
-    zstd = _zstd()
+        import lzma
+
+        return lzma.LZMAFile(file, mode), lzma.LZMAError
+    module = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+    zstd = require(module, "zstd", "A zstd file")
     if mode == "wb":
-        return zstd.ZstdFile(file, mode, options={zstd.CompressionParameter.checksum_flag: 1})
-    # Large public dumps are made with --long=31.
-    return zstd.ZstdFile(file, mode, options={zstd.DecompressionParameter.window_log_max: 31})
+        options = {zstd.CompressionParameter.checksum_flag: 1}
+    else:
+        # Large public dumps are made with --long=31.
+        options = {zstd.DecompressionParameter.window_log_max: 31}
+    return zstd.ZstdFile(file, mode, options=options), zstd.ZstdError
