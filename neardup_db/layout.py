@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import itertools
 import math
-import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
+from numbers import Integral
 from typing import Any
 
 from neardup_db.errors import SettingsError
@@ -80,8 +80,8 @@ class Layout:
 
 
 def whole_number(name: str, value: Any, lowest: int, highest: int) -> int:
-    if hasattr(value, "__index__") and not isinstance(value, bool):
-        number = operator.index(value)
+    if isinstance(value, Integral) and not isinstance(value, bool):
+        number = int(value)
         if lowest <= number <= highest:
             return number
     raise SettingsError(

@@ -28,12 +28,12 @@ Content: TypeAlias = (
 SEQUENTIAL = (str, bytes, bytearray, memoryview, Html)
 """The types that are cut into shingles."""
 
+LENGTH_LIMIT = f"A document may have at most {MAX_LENGTH:,} characters, bytes or features"
+
 
 def check_length(length: int) -> None:
     if length > MAX_LENGTH:
-        raise LimitError(
-            f"A document may have {MAX_LENGTH:,} characters, bytes or features, not {length:,}"
-        )
+        raise LimitError(f"{LENGTH_LIMIT}, not {length:,}")
 
 
 def read_sequence(content: Any, settings: Settings) -> str | bytes:
@@ -76,20 +76,20 @@ def read_features(content: Any, settings: Settings) -> tuple[list[Any], array[fl
             + (". Other collections need unit='feature'" if isinstance(content, Iterable) else "")
         )
     if isinstance(content, np.ndarray):
-        if content.ndim != 1 or (content.dtype.kind == "b" and len(content)):
+        if content.ndim != 1 or (content.dtype.kind in "bmM" and len(content)):
             raise InputError(
                 f"An array of features has one dimension of integers or strings, not shape "
                 f"{content.shape} of {content.dtype}. For a mask, pass numpy.flatnonzero(mask)"
             )
         check_length(len(content))
         return content.tolist(), None
-    if not isinstance(content, Iterable):
+    # An iterator would be empty when a document is read a second time.
+    if not isinstance(content, Collection):
         raise InputError(
-            f"With unit='feature' a document is a collection of features, "
+            f"With unit='feature' a document is a collection of features, such as a set or list, "
             f"not {type(content).__name__}"
         )
-    if isinstance(content, Collection):
-        check_length(len(content))
+    check_length(len(content))
     return list(content), None
 
 

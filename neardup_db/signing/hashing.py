@@ -18,7 +18,7 @@ def mix(x: Hashes) -> Hashes:
     """The SplitMix64 finalizer."""
     x = (x ^ x >> 30) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ x >> 27) * np.uint64(0x94D049BB133111EB)
-    return x ^ x >> 31
+    return x ^ x >> np.uint64(31)
 
 
 def folded_product(a: Hashes, b: Hashes | np.uint64) -> Hashes:

@@ -19,8 +19,16 @@ WORD, CHAR, BYTE, FEATURE = range(4)
 MAX_LENGTH = 2**30
 """The most characters, bytes or features in one document."""
 
-Item: TypeAlias = str | bytes | tuple[bytes, bytes]
-"""A text, a byte string, or 64-bit feature hashes with their positive weights (empty for all 1)."""
+
+class Hashed(NamedTuple):
+    """Features as 64-bit hashes, with their positive weights (empty for all 1)."""
+
+    hashes: bytes = b""
+    weights: bytes = b""
+
+
+Item: TypeAlias = str | bytes | Hashed
+"""What a kernel signs. The C kernel also takes the usual containers of features, or declines."""
 Rows: TypeAlias = tuple[bytes, bytes] | None
 """The data and offsets of a `Ragged`."""
 Bytes: TypeAlias = NDArray[np.uint8]
@@ -84,15 +92,10 @@ class Kernel(Protocol):
     def sign(
         self, plan: Plan, items: tuple[Item, ...], records: Bytes, workers: int, /
     ) -> tuple[Rows, Rows] | int:
-        """Fill `records`, and give the features and samples; or the place of an item too large."""
+        """Fill `records`, and give the features and samples; or the place of a declined item."""
 
     def hash_features(self, plan: Plan, features: list[object], /) -> bytes:
         """One hash for each feature. A TypeError means that one does not suit the unit."""
-
-    def hash_integers(
-        self, plan: Plan, numbers: Integers | NDArray[np.uint64], signed: bool, /
-    ) -> bytes:
-        """`hash_features` for a contiguous array."""
 
     def score(
         self,

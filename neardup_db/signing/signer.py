@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from functools import cached_property
 from typing import Any
 
@@ -16,16 +16,16 @@ from neardup_db.layout import whole_number
 from neardup_db.ragged import Ragged
 from neardup_db.settings import Settings
 from neardup_db.signing.content import (
+    LENGTH_LIMIT,
     SEQUENTIAL,
     Content,
     check_feature,
-    check_length,
     read_features,
     read_sequence,
 )
 from neardup_db.signing.plan import (
-    MAX_LENGTH,
     Bytes,
+    Hashed,
     Integers,
     Item,
     Plan,
@@ -36,7 +36,6 @@ from neardup_db.signing.plan import (
 from neardup_db.signing.signature import Signature, Signatures
 
 _NO_FEATURES = Ragged(np.zeros(0, np.uint8), np.zeros(1, np.int64))
-_EMPTY_ITEM = (b"", b"")
 
 
 class Signer:
@@ -47,7 +46,7 @@ class Signer:
         self.settings = settings
         self._kernel = load_kernel(kernel)
         self._plan = Plan.of(settings, avx2=kernel == "avx2")
-        self._ready_type = {"word": str, "char": str, "byte": bytes}.get(settings.unit)
+        self._direct_types = frozenset() if kernel == "numpy" else _direct_types(settings)
         self.record = self._plan.record
 
     def __reduce__(self) -> tuple[type[Signer], tuple[Settings]]:
@@ -68,27 +67,13 @@ class Signer:
             workers = _cores() if len(contents) > 1 else 1
         else:
             workers = whole_number("workers", workers, 1, 2**16)
-        items: list[Any] = list(contents)
-        given: dict[int, Signature] = {}
-        ready = self._ready_type
-        for position, content in enumerate(items):
-            if type(content) is ready and len(content) <= MAX_LENGTH:
-                continue
-            try:
-                if isinstance(content, Signature):
-                    self._check(content)
-                    given[position], items[position] = content, _EMPTY_ITEM
-                else:
-                    items[position] = self._prepare(content)
-            except InputError as error:
-                raise _at(position, error) from None
-        records = np.empty((len(items), self.record.itemsize), np.uint8)
-        result = self._kernel.sign(self._plan, tuple(items), records, workers)
-        if isinstance(result, int):
-            message = f"The document has over {MAX_LENGTH:,} shingles, or too many for the memory"
-            raise _at(result, LimitError(message))
-        signed = Signatures(records, _ragged(result[0]), _ragged(result[1]))
-        return _with_given(signed, given) if given else signed
+        try:
+            return self._sign(contents, workers, self._direct_types)
+        except InputError:
+            if not self._direct_types.intersection(map(type, contents)) - {str, bytes}:
+                raise
+        # The kernel declined a container. Reading each in Python accepts more, or finds the fault.
+        return self._sign(contents, workers, frozenset())
 
     def score(
         self, left: Signatures, i: Integers, right: Signatures, j: Integers
@@ -114,29 +99,38 @@ class Signer:
         features = _present(side.features) if self.settings.exact else _NO_FEATURES
         return np.ascontiguousarray(rows, np.int64), side.records, features.data, features.offsets
 
+    def _sign(self, contents: Sequence[Content], workers: int, direct: Set[type]) -> Signatures:
+        items: list[Any] = list(contents)
+        given: dict[int, Signature] = {}
+        for position, content in enumerate(items):
+            if type(content) in direct:
+                continue
+            try:
+                if isinstance(content, Signature):
+                    self._check(content)
+                    given[position], items[position] = content, Hashed()
+                else:
+                    items[position] = self._prepare(content)
+            except InputError as error:
+                raise _at(position, error) from None
+        records = np.empty((len(items), self.record.itemsize), np.uint8)
+        result = self._kernel.sign(self._plan, tuple(items), records, workers)
+        if isinstance(result, int):
+            raise _at(result, LimitError(f"{LENGTH_LIMIT}, and must fit in memory"))
+        signed = Signatures(records, _ragged(result[0]), _ragged(result[1]))
+        return _with_given(signed, given) if given else signed
+
     def _prepare(self, content: Any) -> Item:
-        settings, kind = self.settings, type(content)
-        weights = None
-        # The usual containers skip the general checks, which cost as much as hashing them.
-        if settings.unit == "feature" and kind in (list, set, frozenset, tuple):
-            check_length(len(content))
-            features = content if kind is list else list(content)
-        elif settings.unit == "feature" and kind is np.ndarray and _holds_integers(content):
-            check_length(len(content))
-            signed = content.dtype.kind == "i"
-            numbers = np.ascontiguousarray(content, np.int64 if signed else np.uint64)
-            return self._kernel.hash_integers(self._plan, numbers, signed), b""
-        elif isinstance(content, SEQUENTIAL):
-            return read_sequence(content, settings)
-        else:
-            features, weights = read_features(content, settings)
+        if isinstance(content, SEQUENTIAL):
+            return read_sequence(content, self.settings)
+        features, weights = read_features(content, self.settings)
         try:
             hashes = self._kernel.hash_features(self._plan, features)
         except TypeError:
             for feature in features:
-                check_feature(feature, settings.unit)
+                check_feature(feature, self.settings.unit)
             raise
-        return hashes, weights.tobytes() if weights else b""
+        return Hashed(hashes, weights.tobytes() if weights else b"")
 
     def _check(self, signature: Signature) -> None:
         if signature.fingerprint != self.fingerprint:
@@ -167,8 +161,11 @@ def _at(position: int, error: InputError) -> InputError:
     return error
 
 
-def _holds_integers(array: NDArray[Any]) -> bool:
-    return array.ndim == 1 and array.dtype.kind in "iu"
+def _direct_types(settings: Settings) -> frozenset[type]:
+    """The types of content that the C kernel reads by itself."""
+    by_unit: dict[str, list[type]] = {"feature": [list, tuple, np.ndarray], "byte": [bytes]}
+    weights = [dict] if settings.weighted else []
+    return frozenset([*by_unit.get(settings.unit, [str]), set, frozenset, *weights])
 
 
 def _is_sorted_set(data: bytes, weighted: bool) -> bool:

@@ -11,7 +11,7 @@ import zlib
 from functools import cache
 from itertools import groupby, pairwise
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,13 +65,14 @@ def codes_of(text: str) -> Codes:
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
 
 
-def _text_of(codes: Codes) -> str:
+def _text_of(codes: NDArray[np.integer[Any]]) -> str:
     return codes.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
 
 
 def _entries(codes: Codes) -> Codes:
     tables = _tables()
-    return tables.entries[tables.blocks[codes >> 7] + (codes & 127)]
+    entries: Codes = tables.entries[tables.blocks[codes >> 7] + (codes & 127)]
+    return entries
 
 
 def _composite(first: int, second: int) -> int | None:
@@ -83,7 +84,7 @@ def _composite(first: int, second: int) -> int | None:
     return _compositions().get((first, second))
 
 
-def _normalize_in_full(text: str) -> Codes:
+def _normalize_segment(text: str) -> str:
     """Decompose and fold, put each run of marks in order, and compose."""
     codes = codes_of(text.translate(_decompositions()))
     ranked = zip(codes.tolist(), (_entries(codes) >> 4 & 63).tolist(), strict=True)
@@ -102,16 +103,23 @@ def _normalize_in_full(text: str) -> Codes:
                 starter = len(kept)
             previous_rank = rank
             kept.append(code)
-    return np.array(kept, np.uint32)
+    return "".join(map(chr, kept))
 
 
 def normalize(text: str) -> str:
     """NFKC with case folded and ignorable characters dropped."""
     codes = codes_of(text)
     entries = _entries(codes)
-    if (entries & (JOINS | EXPANDS)).any():
-        return _text_of(_normalize_in_full(text))
-    return _text_of((codes + (entries >> 10)) & 0x3FFFFF)
+    singly = _text_of((codes + (entries >> 10)) & 0x3FFFFF)
+    # Most characters are right by now. The rest are redone with those that they join.
+    marked = np.select([entries & JOINS > 0, entries & EXPANDS > 0], [b"j", b"e"], b".").tobytes()
+    parts: list[str] = []
+    done, redo = 0, cache(_normalize_segment)
+    for match in re.finditer(b"[je]j*", marked):
+        start = max(0, match.start() - match[0].startswith(b"j"))
+        parts += singly[done:start], redo(text[start : match.end()])
+        done = match.end()
+    return "".join([*parts, singly[done:]])
 
 
 def _matches(text: str, pattern: bytes) -> list[str]:

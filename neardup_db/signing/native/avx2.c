@@ -1,4 +1,4 @@
-/* The pipeline for x86 processors with AVX2 and BMI2. module.c checks for them before use. */
+/* The pipeline for x86 processors with AVX2 and BMI2, which `fastest_pipeline` checks for. */
 #include "kernel.h"
 
 #ifdef __x86_64__

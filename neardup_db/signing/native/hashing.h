@@ -42,7 +42,8 @@ INLINE uint64_t hash_string(const uint64_t *keys, const uint8_t *data, size_t le
     for (; length > 16; data += 16, length -= 16)
         state = absorb(keys, state, load64(data), load64(data + 8));
     size_t low = length < 8 ? length : 8;
-    return absorb(keys, state, load_ending(data + low, low), load_ending(data + length, length - low));
+    return absorb(keys, state, load_ending(data + low, low),
+                  load_ending(data + length, length - low));
 }
 
 INLINE uint64_t finish_shingle(uint64_t polynomial) { return folded_product(polynomial, GOLDEN); }

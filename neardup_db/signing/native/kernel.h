@@ -26,7 +26,15 @@
 enum { UNIT_WORD, UNIT_CHAR, UNIT_BYTE, UNIT_FEATURE };
 /* Places in Plan.keys. One key for each sample follows from KEY_SAMPLES on. */
 enum {
-    KEY_LEFT, KEY_RIGHT, KEY_TOKEN, KEY_STR, KEY_BYTES, KEY_INT, KEY_NEGATIVE, KEY_BIG, KEY_SAMPLES
+    KEY_LEFT,
+    KEY_RIGHT,
+    KEY_TOKEN,
+    KEY_STR,
+    KEY_BYTES,
+    KEY_INT,
+    KEY_NEGATIVE,
+    KEY_BIG,
+    KEY_SAMPLES
 };
 
 /* The tables that unicode.py describes. */
@@ -50,7 +58,7 @@ typedef struct {
 
 /* One thread's working memory, reused from document to document. */
 typedef struct {
-    Buffer text, segment, hashes, weights, table, slots, sorted;
+    Buffer text, segment, hashes, given_weights, weights, table, slots, sorted;
 } Scratch;
 
 typedef struct {
@@ -60,7 +68,6 @@ typedef struct {
     int character_size; /* 1, 2 or 4, and 0 for feature hashes. */
     uint8_t *record;
     Buffer features, samples; /* Results, which the caller frees. */
-    bool failed;
 } Document;
 
 typedef struct {
@@ -75,9 +82,27 @@ typedef struct {
 } Pipeline;
 
 extern const Pipeline portable_pipeline;
-#ifdef __x86_64__
 extern const Pipeline avx2_pipeline;
+
+static inline const Pipeline *fastest_pipeline(void) {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
+        __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("popcnt"))
+        return &avx2_pipeline;
 #endif
+    return &portable_pipeline;
+}
+
+static inline Unicode read_unicode(const uint32_t *lengths) {
+    Unicode unicode = {.changed_count = lengths[2], .pair_count = lengths[5]};
+    const uint32_t **tables[] = {
+        &unicode.blocks, &unicode.entries, &unicode.changed, &unicode.part_offsets,
+        &unicode.parts,  &unicode.firsts,  &unicode.seconds, &unicode.composites,
+    };
+    const uint32_t *next = lengths + 8;
+    for (int i = 0; i < 8; next += lengths[i++]) *tables[i] = next;
+    return unicode;
+}
 
 INLINE size_t sketch_offset(const Plan *plan) {
     return RECORD_HEADER + (size_t)plan->supershingles * plan->supershingle_bytes;
@@ -91,7 +116,7 @@ INLINE size_t record_size(const Plan *plan) {
 static inline void *reserve(Buffer *buffer, size_t size) {
     if (UNLIKELY(size > buffer->size || !buffer->data)) {
 #ifdef EXACT_BUFFERS /* Slack would hide an overrun from the sanitizers. */
-        size += !size;
+        size += !size + (size > 65536 ? size / 2 : 0);
 #else
         size += size / 2 + 1024;
 #endif
@@ -106,6 +131,7 @@ static inline void free_scratch(Scratch *scratch) {
     free(scratch->text.data);
     free(scratch->segment.data);
     free(scratch->hashes.data);
+    free(scratch->given_weights.data);
     free(scratch->weights.data);
     free(scratch->table.data);
     free(scratch->slots.data);

@@ -1,36 +1,18 @@
-/* The Python binding. `Kernel` in plan.py describes the functions, and twin/ has the same ones in numpy. */
+/* The Python binding. `Kernel` in plan.py describes the functions, and twin/ has the same ones in
+ * numpy. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
 #include "hashing.h"
 
-#include "batch.h"
 #include "objects.h"
 
-static bool has_avx2(void) {
-#ifdef __x86_64__
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
-           __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("popcnt");
-#else
-    return false;
-#endif
-}
+#include "batch.h"
 
 typedef struct {
     Plan plan;
     const Pipeline *pipeline;
 } Job;
-
-static void read_unicode(const uint32_t *lengths, Unicode *unicode) {
-    const uint32_t **tables[] = {
-        &unicode->blocks, &unicode->entries, &unicode->changed, &unicode->part_offsets,
-        &unicode->parts,  &unicode->firsts,  &unicode->seconds, &unicode->composites,
-    };
-    const uint32_t *next = lengths + 8;
-    for (int i = 0; i < 8; next += lengths[i++]) *tables[i] = next;
-    unicode->changed_count = lengths[2];
-    unicode->pair_count = lengths[5];
-}
 
 /* Convert a plan.Plan, whose values come from checked settings. */
 static int read_job(PyObject *tuple, Job *job) {
@@ -44,94 +26,110 @@ static int read_job(PyObject *tuple, Job *job) {
                           &keys_size, &unicode, &unicode_size, &vectors))
         return 0;
     plan->keys = (const uint64_t *)keys;
-    if (unicode_size) read_unicode((const uint32_t *)unicode, &plan->unicode);
-    job->pipeline = &portable_pipeline;
-#ifdef __x86_64__
-    if (vectors && has_avx2()) job->pipeline = &avx2_pipeline;
-#endif
+    if (unicode_size) plan->unicode = read_unicode((const uint32_t *)unicode);
+    job->pipeline = vectors ? fastest_pipeline() : &portable_pipeline;
     return 1;
 }
 
-static bool read_document(const Plan *plan, PyObject *item, Document *document) {
-    if (PyUnicode_Check(item) && (plan->unit == UNIT_WORD || plan->unit == UNIT_CHAR)) {
-        if (PyUnicode_READY(item) < 0) return false;
-        document->data = PyUnicode_DATA(item);
-        document->length = PyUnicode_GET_LENGTH(item);
-        document->character_size = PyUnicode_KIND(item);
-        return true;
-    }
-    if (PyBytes_Check(item) && plan->unit == UNIT_BYTE) {
-        document->data = PyBytes_AS_STRING(item);
-        document->length = PyBytes_GET_SIZE(item);
-        document->character_size = 1;
-        return true;
-    }
+static bool read_hashed(PyObject *pair, Document *document) {
     PyObject *hashes, *weights;
-    if (!PyArg_ParseTuple(item, "SS", &hashes, &weights)) return false;
+    if (!PyArg_ParseTuple(pair, "SS", &hashes, &weights)) return false;
     document->data = PyBytes_AS_STRING(hashes);
     document->length = PyBytes_GET_SIZE(hashes) / 8;
     if (!PyBytes_GET_SIZE(weights)) return true;
     document->weights = (const double *)PyBytes_AS_STRING(weights);
     if (PyBytes_GET_SIZE(weights) == PyBytes_GET_SIZE(hashes)) return true;
-    PyErr_SetString(PyExc_ValueError, "the features changed while they were read");
+    PyErr_SetString(PyExc_RuntimeError, "the features changed while they were read");
     return false;
 }
 
-/* The data and offsets of a Ragged, from the Buffer at `field` in each document. */
-static PyObject *join_results(const Document *documents, size_t count, size_t field, bool wanted) {
-    if (!wanted) Py_RETURN_NONE;
+/* Read a plan.Item. */
+static bool read_task(const Plan *plan, PyObject *item, Task *task) {
+    Document *document = &task->document;
+    if (PyUnicode_Check(item) && (plan->unit == UNIT_WORD || plan->unit == UNIT_CHAR)) {
+        if (PyUnicode_READY(item) < 0) return false;
+        document->data = PyUnicode_DATA(item);
+        document->length = PyUnicode_GET_LENGTH(item);
+        document->character_size = PyUnicode_KIND(item);
+    } else if (PyBytes_Check(item) && plan->unit == UNIT_BYTE) {
+        document->data = PyBytes_AS_STRING(item);
+        document->length = PyBytes_GET_SIZE(item);
+        document->character_size = 1;
+    } else if (PyList_CheckExact(item) || PyTuple_CheckExact(item) || PyAnySet_CheckExact(item) ||
+               PyDict_CheckExact(item)) {
+        task->container = item;
+    } else if (PyTuple_Check(item)) {
+        return read_hashed(item, document);
+    } else {
+        if (!(task->array = calloc(1, sizeof(Py_buffer)))) return PyErr_NoMemory();
+        /* An array that has no buffer, of dates say, is declined like one of no dimension. */
+        if (PyObject_GetBuffer(item, task->array, PyBUF_RECORDS_RO) < 0)
+            PyErr_Clear();
+        else if (task->array->ndim)
+            document->length = task->array->shape[0];
+        if (!task->array->obj) task->array->ndim = 0;
+    }
+    return true;
+}
+
+static void free_tasks(Task *tasks, size_t count) {
+    for (Task *task = tasks; task < tasks + count; task++) {
+        free(task->document.features.data);
+        free(task->document.samples.data);
+        if (task->array) PyBuffer_Release(task->array);
+        free(task->array);
+    }
+    free(tasks);
+}
+
+INLINE const Buffer *result_of(const Task *task, bool samples) {
+    return samples ? &task->document.samples : &task->document.features;
+}
+
+/* The data and offsets of a Ragged of the features or samples, or None if the plan has none. */
+static PyObject *join_results(const Plan *plan, const Task *tasks, size_t count, bool samples) {
+    if (!(samples ? plan->modulus : plan->exact)) Py_RETURN_NONE;
     PyObject *offsets = PyBytes_FromStringAndSize(NULL, 8 * (count + 1));
     if (!offsets) return NULL;
     int64_t *ends = (int64_t *)PyBytes_AS_STRING(offsets);
     ends[0] = 0;
-    for (size_t i = 0; i < count; i++)
-        ends[i + 1] = ends[i] + ((const Buffer *)((const char *)(documents + i) + field))->size;
+    for (size_t i = 0; i < count; i++) ends[i + 1] = ends[i] + result_of(tasks + i, samples)->size;
     PyObject *data = PyBytes_FromStringAndSize(NULL, ends[count]);
     for (size_t i = 0; data && i < count; i++) {
-        const Buffer *row = (const Buffer *)((const char *)(documents + i) + field);
+        const Buffer *row = result_of(tasks + i, samples);
         if (row->size) memcpy(PyBytes_AS_STRING(data) + ends[i], row->data, row->size);
     }
     return Py_BuildValue("NN", data, offsets);
 }
 
+static PyObject *sign_items(const Job *job, PyObject *items, Task *tasks, const Py_buffer *records,
+                            size_t workers) {
+    const Plan *plan = &job->plan;
+    size_t count = PyTuple_GET_SIZE(items);
+    if ((size_t)records->len != count * record_size(plan))
+        return PyErr_Format(PyExc_ValueError, "one record is needed for each document");
+    for (size_t i = 0; i < count; i++) {
+        if (!read_task(plan, PyTuple_GET_ITEM(items, i), tasks + i)) return NULL;
+        tasks[i].document.record = (uint8_t *)records->buf + i * record_size(plan);
+    }
+    run_tasks(job->pipeline, plan, tasks, count, workers);
+    for (size_t i = 0; i < count; i++)
+        if (!tasks[i].done) return PyLong_FromSize_t(i);
+    PyObject *features = join_results(plan, tasks, count, false);
+    return features ? Py_BuildValue("NN", features, join_results(plan, tasks, count, true)) : NULL;
+}
+
 static PyObject *sign(PyObject *Py_UNUSED(module), PyObject *args) {
     Job job;
-    PyObject *items, *result = NULL;
+    PyObject *items; /* A tuple, which keeps them alive while the GIL is released. */
     Py_buffer records;
     Py_ssize_t workers;
-    /* A tuple of immutable items cannot change while the GIL is released. */
-    if (!PyArg_ParseTuple(args, "O&O!w*n", read_job, &job, &PyTuple_Type, &items, &records, &workers))
+    if (!PyArg_ParseTuple(args, "O&O!w*n", read_job, &job, &PyTuple_Type, &items, &records,
+                          &workers))
         return NULL;
-    const Plan *plan = &job.plan;
-    size_t count = PyTuple_GET_SIZE(items);
-    Document *documents = calloc(count + 1, sizeof(Document));
-    if (!documents) {
-        PyBuffer_Release(&records);
-        return PyErr_NoMemory();
-    }
-    if ((size_t)records.len != count * record_size(plan)) {
-        PyErr_SetString(PyExc_ValueError, "one record is needed for each document");
-        goto done;
-    }
-    for (size_t i = 0; i < count; i++) {
-        if (!read_document(plan, PyTuple_GET_ITEM(items, i), documents + i)) goto done;
-        documents[i].record = (uint8_t *)records.buf + i * record_size(plan);
-    }
-    sign_batch(job.pipeline, plan, documents, count, workers);
-    for (size_t i = 0; i < count; i++)
-        if (documents[i].failed) {
-            result = PyLong_FromSize_t(i);
-            goto done;
-        }
-    PyObject *features = join_results(documents, count, offsetof(Document, features), plan->exact);
-    if (features)
-        result = Py_BuildValue("NN", features, join_results(documents, count, offsetof(Document, samples), plan->modulus));
-done:
-    for (size_t i = 0; i < count; i++) {
-        free(documents[i].features.data);
-        free(documents[i].samples.data);
-    }
-    free(documents);
+    Task *tasks = calloc(PyTuple_GET_SIZE(items) + 1, sizeof(Task));
+    PyObject *result = tasks ? sign_items(&job, items, tasks, &records, workers) : PyErr_NoMemory();
+    if (tasks) free_tasks(tasks, PyTuple_GET_SIZE(items));
     PyBuffer_Release(&records);
     return result;
 }
@@ -144,13 +142,8 @@ static PyObject *hash_features(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *result = PyBytes_FromStringAndSize(NULL, 8 * count);
     Buffer buffer = {0};
     for (Py_ssize_t i = 0; result && i < count; i++) {
-        if (i + 12 < count) {
-            const char *ahead = (const char *)PyList_GET_ITEM(list, i + 12);
-            __builtin_prefetch(ahead);
-            __builtin_prefetch(ahead + 64);
-        }
         uint64_t *hash = (uint64_t *)PyBytes_AS_STRING(result) + i;
-        if (!hash_feature(&job.plan, PyList_GET_ITEM(list, i), &buffer, hash)) {
+        if (!hash_any(&job.plan, PyList_GET_ITEM(list, i), &buffer, hash)) {
             Py_CLEAR(result);
         } else if (PyList_GET_SIZE(list) != count) {
             PyErr_SetString(PyExc_RuntimeError, "the features changed while they were read");
@@ -158,22 +151,6 @@ static PyObject *hash_features(PyObject *Py_UNUSED(module), PyObject *args) {
         }
     }
     free(buffer.data);
-    return result;
-}
-
-static PyObject *hash_integers(PyObject *Py_UNUSED(module), PyObject *args) {
-    Job job;
-    Py_buffer numbers;
-    int is_signed;
-    if (!PyArg_ParseTuple(args, "O&y*p", read_job, &job, &numbers, &is_signed)) return NULL;
-    Py_ssize_t count = numbers.len / 8;
-    PyObject *result = PyBytes_FromStringAndSize(NULL, 8 * count);
-    for (Py_ssize_t i = 0; result && i < count; i++) {
-        uint64_t number = load64((const uint8_t *)numbers.buf + 8 * i);
-        uint64_t key = job.plan.keys[KEY_INT + (is_signed & number >> 63)];
-        ((uint64_t *)PyBytes_AS_STRING(result))[i] = hash_number(number, key);
-    }
-    PyBuffer_Release(&numbers);
     return result;
 }
 
@@ -206,12 +183,14 @@ INLINE bool read_signed(const Plan *plan, const Side *side, size_t pair, Signed 
     return true;
 }
 
-static bool score_pairs(const Job *job, const Side *left, const Side *right, double *out, size_t count) {
+static bool score_pairs(const Job *job, const Side *left, const Side *right, double *out,
+                        size_t count) {
     /* As in signing, only a job of a millisecond or so is worth releasing the GIL for. */
     PyThreadState *state = NULL;
     size_t pair = 0, work = 0;
     for (Signed a = {0}, b = {0}; pair < count; pair++) {
-        if (!read_signed(&job->plan, left, pair, &a) || !read_signed(&job->plan, right, pair, &b)) break;
+        if (!read_signed(&job->plan, left, pair, &a) || !read_signed(&job->plan, right, pair, &b))
+            break;
         work += 128 + a.feature_bytes + b.feature_bytes;
         if (!state && work > 8000000) state = PyEval_SaveThread();
         out[pair] = job->pipeline->score(&job->plan, &a, &b);
@@ -243,18 +222,18 @@ static PyObject *score(PyObject *Py_UNUSED(module), PyObject *args) {
 }
 
 static PyObject *supports_avx2(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
-    return PyBool_FromLong(has_avx2());
+    return PyBool_FromLong(fastest_pipeline() != &portable_pipeline);
 }
 
 static PyMethodDef methods[] = {
     {"sign", sign, METH_VARARGS, NULL},
     {"hash_features", hash_features, METH_VARARGS, NULL},
-    {"hash_integers", hash_integers, METH_VARARGS, NULL},
     {"score", score, METH_VARARGS, NULL},
     {"supports_avx2", supports_avx2, METH_NOARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 
-static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_kernel", .m_methods = methods};
+static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_kernel",
+                                        .m_methods = methods};
 
 PyMODINIT_FUNC PyInit__kernel(void) { return PyModuleDef_Init(&definition); }

@@ -66,7 +66,8 @@ static void order_marks(const Unicode *unicode, uint32_t *codes, size_t count, u
         size_t places[65] = {0};
         for (size_t i = start; i < end; i++) places[mark_rank(unicode, codes[i]) + 1]++;
         for (int i = 1; i < 65; i++) places[i] += places[i - 1];
-        for (size_t i = start; i < end; i++) spare[places[mark_rank(unicode, codes[i])]++] = codes[i];
+        for (size_t i = start; i < end; i++)
+            spare[places[mark_rank(unicode, codes[i])]++] = codes[i];
         memcpy(codes + start, spare, 4 * (end - start));
     }
 }
@@ -108,7 +109,8 @@ static ptrdiff_t normalize_segment(const Unicode *unicode, Scratch *scratch, con
     uint32_t *codes = NULL;
     for (size_t i = start; i < end; i++) {
         if (!(codes = reserve(&scratch->segment, 2 * 4 * (count + MAX_PARTS)))) return -1;
-        count += decompose(unicode, character_at(text->data, text->character_size, i), codes + count);
+        count +=
+            decompose(unicode, character_at(text->data, text->character_size, i), codes + count);
     }
     order_marks(unicode, codes, count, codes + count);
     return compose(unicode, codes, count);
@@ -159,7 +161,8 @@ INLINE size_t fold_ascii_run(const uint8_t *text, int character_size, size_t len
         uint8_t bytes[16];
         for (int k = 0; k < 16; k++) all |= character_at(text, character_size, i + k);
         if (all >= 128) break;
-        for (int k = 0; k < 16; k++) bytes[k] = fold_ascii(character_at(text, character_size, i + k));
+        for (int k = 0; k < 16; k++)
+            bytes[k] = fold_ascii(character_at(text, character_size, i + k));
         memcpy(out + i, bytes, 16);
     }
 #endif
@@ -204,7 +207,8 @@ INLINE ptrdiff_t normalize_sized(const Unicode *unicode, Scratch *scratch, const
                 }
                 ptrdiff_t count = normalize_segment(unicode, scratch, document, start, i);
                 if (count < 0) return -1;
-                if (!(out = extend(&scratch->text, out, MAX_WRITTEN * count + length - i))) return -1;
+                if (!(out = extend(&scratch->text, out, MAX_WRITTEN * count + length - i)))
+                    return -1;
                 const uint32_t *codes = scratch->segment.data;
                 for (ptrdiff_t k = 0; k < count; k++)
                     out = put_character(out, codes[k], entry_of(unicode, codes[k]) & KIND);

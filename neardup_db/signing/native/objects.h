@@ -1,6 +1,14 @@
-/* Hashes of ready-made features, which are Python objects and so need the GIL. */
+/* Hashes of ready-made features, which are Python objects.
+ *
+ * The readers of containers and `hash_plain` only look at memory: they change no reference count,
+ * run no Python code and set no error. So any thread may call them while the thread that owns the
+ * objects holds the GIL for it. They decline whatever is unusual, and `hash_any` takes that. */
 
-/* UTF-8 with 8 readable bytes before it. CPython's own conversion would keep a copy in the string. */
+/* How many objects ahead of their use they are fetched from memory. */
+#define LOOKAHEAD 16
+
+/* UTF-8 with 8 readable bytes before it. CPython's own conversion would keep a copy in the string.
+ */
 INLINE const uint8_t *utf8_of(PyObject *text, Buffer *buffer, size_t *length) {
     const void *data = PyUnicode_DATA(text);
     size_t count = *length = PyUnicode_GET_LENGTH(text);
@@ -19,13 +27,58 @@ INLINE uint64_t hash_typed(const uint64_t *keys, const uint8_t *data, size_t len
     return mix(hash_string(keys, data, length) + length * GOLDEN + keys[type]);
 }
 
-static bool hash_integer(const uint64_t *keys, PyObject *number, uint64_t *hash) {
-    int overflow;
-    long long value = PyLong_AsLongLongAndOverflow(number, &overflow);
-    if (!overflow) {
-        *hash = hash_number(value, keys[value < 0 ? KEY_NEGATIVE : KEY_INT]);
+/* The hash that a shingle has when it is cut from a text. Words are split at each space. */
+static uint64_t hash_word_shingle(const uint64_t *keys, const uint8_t *word, size_t length) {
+    uint64_t polynomial = 0;
+    for (const uint8_t *end = word + length, *space;; word = space + 1) {
+        space = memchr(word, ' ', end - word);
+        polynomial =
+            polynomial * SHINGLE_BASE + hash_string(keys, word, (space ? space : end) - word);
+        if (!space) return finish_shingle(polynomial);
+    }
+}
+
+static uint64_t hash_symbol_shingle(const uint64_t *keys, const void *data, int size,
+                                    size_t length) {
+    uint64_t polynomial = 0;
+    for (size_t i = 0; i < length; i++)
+        polynomial =
+            polynomial * SHINGLE_BASE + hash_number(character_at(data, size, i), keys[KEY_TOKEN]);
+    return finish_shingle(polynomial);
+}
+
+/* Hash a string, bytes or a signed 64-bit integer, if the unit has such features. */
+INLINE bool hash_plain(const uint64_t *keys, int unit, PyObject *feature, Buffer *buffer,
+                       uint64_t *hash) {
+    if (PyUnicode_Check(feature)) {
+        if (unit == UNIT_BYTE || !PyUnicode_IS_READY(feature)) return false;
+        if (unit == UNIT_CHAR) {
+            *hash = hash_symbol_shingle(keys, PyUnicode_DATA(feature), PyUnicode_KIND(feature),
+                                        PyUnicode_GET_LENGTH(feature));
+            return true;
+        }
+        size_t length;
+        const uint8_t *data = utf8_of(feature, buffer, &length);
+        if (!data) return false;
+        *hash = unit == UNIT_WORD ? hash_word_shingle(keys, data, length)
+                                  : hash_typed(keys, data, length, KEY_STR);
         return true;
     }
+    if (PyBytes_Check(feature) && (unit == UNIT_BYTE || unit == UNIT_FEATURE)) {
+        const uint8_t *data = (const uint8_t *)PyBytes_AS_STRING(feature);
+        size_t length = PyBytes_GET_SIZE(feature);
+        *hash = unit == UNIT_BYTE ? hash_symbol_shingle(keys, data, 1, length)
+                                  : hash_typed(keys, data, length, KEY_BYTES);
+        return true;
+    }
+    if (!PyLong_Check(feature) || unit != UNIT_FEATURE) return false;
+    int overflow;
+    long long value = PyLong_AsLongLongAndOverflow(feature, &overflow);
+    *hash = hash_number(value, keys[value < 0 ? KEY_NEGATIVE : KEY_INT]);
+    return !overflow;
+}
+
+static bool hash_large_integer(const uint64_t *keys, PyObject *number, uint64_t *hash) {
     *hash = hash_number(PyLong_AsUnsignedLongLong(number), keys[KEY_INT]);
     if (!PyErr_Occurred()) return true;
     PyErr_Clear();
@@ -36,56 +89,113 @@ static bool hash_integer(const uint64_t *keys, PyObject *number, uint64_t *hash)
     return true;
 }
 
-/* The hash that a shingle has when it is cut from a text. Words are split at each space. */
-static uint64_t hash_word_shingle(const uint64_t *keys, const uint8_t *word, size_t length) {
-    uint64_t polynomial = 0;
-    for (const uint8_t *end = word + length, *space;; word = space + 1) {
-        space = memchr(word, ' ', end - word);
-        polynomial = polynomial * SHINGLE_BASE + hash_string(keys, word, (space ? space : end) - word);
-        if (!space) return finish_shingle(polynomial);
-    }
-}
-
-static uint64_t hash_symbol_shingle(const uint64_t *keys, const void *data, int size, size_t length) {
-    uint64_t polynomial = 0;
-    for (size_t i = 0; i < length; i++)
-        polynomial = polynomial * SHINGLE_BASE + hash_number(character_at(data, size, i), keys[KEY_TOKEN]);
-    return finish_shingle(polynomial);
-}
-
-/* False, with a Python error set, if the unit has no features of this type. */
-INLINE bool hash_feature(const Plan *plan, PyObject *feature, Buffer *buffer, uint64_t *hash) {
-    const uint64_t *keys = plan->keys;
-    if (PyUnicode_Check(feature) && plan->unit != UNIT_BYTE) {
-        if (PyUnicode_READY(feature) < 0) return false;
-        if (plan->unit == UNIT_CHAR) {
-            *hash = hash_symbol_shingle(keys, PyUnicode_DATA(feature), PyUnicode_KIND(feature),
-                                        PyUnicode_GET_LENGTH(feature));
-            return true;
-        }
-        size_t length;
-        const uint8_t *data = utf8_of(feature, buffer, &length);
-        if (!data) return PyErr_NoMemory();
-        *hash = plan->unit == UNIT_WORD ? hash_word_shingle(keys, data, length)
-                                        : hash_typed(keys, data, length, KEY_STR);
-        return true;
-    }
-    if (PyBytes_Check(feature) && (plan->unit == UNIT_BYTE || plan->unit == UNIT_FEATURE)) {
-        const uint8_t *data = (const uint8_t *)PyBytes_AS_STRING(feature);
-        size_t length = PyBytes_GET_SIZE(feature);
-        *hash = plan->unit == UNIT_BYTE ? hash_symbol_shingle(keys, data, 1, length)
-                                        : hash_typed(keys, data, length, KEY_BYTES);
-        return true;
-    }
+/* Needs the GIL. False, with a Python error set, if the unit has no features of this type. */
+static bool hash_any(const Plan *plan, PyObject *feature, Buffer *buffer, uint64_t *hash) {
+    if (PyUnicode_Check(feature) && PyUnicode_READY(feature) < 0) return false;
+    if (hash_plain(plan->keys, plan->unit, feature, buffer, hash)) return true;
     if (plan->unit != UNIT_FEATURE) {
         PyErr_SetString(PyExc_TypeError, "not a shingle");
         return false;
     }
-    if (PyLong_Check(feature)) return hash_integer(keys, feature, hash);
     Py_INCREF(feature); /* Its __index__ could drop it from the list. */
     PyObject *number = PyNumber_Index(feature);
     Py_DECREF(feature);
-    bool done = number && hash_integer(keys, number, hash);
+    bool done = number && (hash_plain(plan->keys, plan->unit, number, buffer, hash) ||
+                           hash_large_integer(plan->keys, number, hash));
     Py_XDECREF(number);
     return done;
+}
+
+INLINE void prefetch_object(PyObject *object) {
+    __builtin_prefetch(object);
+    __builtin_prefetch((void *)((uintptr_t)object + 64));
+}
+
+/* `hashes` may be the same memory as `objects`. */
+static bool hash_objects(const Plan *plan, PyObject **objects, size_t count, Buffer *buffer,
+                         uint64_t *hashes) {
+    const uint64_t *keys = plan->keys;
+    const int unit = plan->unit;
+    for (size_t i = 0; i < count && i < LOOKAHEAD; i++) prefetch_object(objects[i]);
+    for (size_t i = 0; i < count; i++) {
+        if (i + LOOKAHEAD < count) prefetch_object(objects[i + LOOKAHEAD]);
+        uint64_t hash;
+        if (!hash_plain(keys, unit, objects[i], buffer, &hash)) return false;
+        memcpy(hashes + i, &hash, 8);
+    }
+    return true;
+}
+
+/* `members` needs one place more than the set has members. */
+static void list_set(const PySetObject *set, PyObject **members) {
+    for (Py_ssize_t i = 0; i <= set->mask; i++) {
+        *members = set->table[i].key;
+        /* The hash -1 marks a deleted entry. */
+        members += (set->table[i].key != NULL) & (set->table[i].hash != -1);
+    }
+}
+
+/* List the keys whose weights are above 0. Their number, or -1 at a weight that is unusual. */
+static ptrdiff_t list_dict(PyObject *dict, PyObject **keys, double *weights) {
+    size_t count = 0;
+    PyObject *value;
+    for (Py_ssize_t at = 0; PyDict_Next(dict, &at, keys + count, &value);) {
+        int overflow;
+        double weight = PyFloat_Check(value) ? PyFloat_AS_DOUBLE(value)
+                        : PyLong_CheckExact(value)
+                            ? (double)PyLong_AsLongLongAndOverflow(value, &overflow)
+                            : -1;
+        if (!(weight >= 0 && weight <= DBL_MAX)) return -1;
+        weights[count] = weight;
+        count += weight > 0;
+    }
+    return count;
+}
+
+/* Point `document` at the hashes of a list, tuple, set or dict of `document->length` features. */
+static bool read_container(const Plan *plan, Scratch *scratch, PyObject *container,
+                           Document *document) {
+    void *hashes = reserve(&scratch->hashes, 8 * (document->length + 1));
+    PyObject **objects = hashes;
+    if (!(document->data = hashes)) return false;
+    if (PyDict_CheckExact(container)) {
+        double *weights = reserve(&scratch->given_weights, 8 * document->length);
+        ptrdiff_t count = weights ? list_dict(container, objects, weights) : -1;
+        if (count < 0) return false;
+        document->length = count;
+        document->weights = weights;
+    } else if (PyAnySet_CheckExact(container)) {
+        list_set((PySetObject *)container, objects);
+    } else {
+        objects = PySequence_Fast_ITEMS(container);
+    }
+    return hash_objects(plan, objects, document->length, &scratch->text, hashes);
+}
+
+INLINE void hash_sized_integers(const uint64_t *keys, const Py_buffer *array, int size,
+                                bool is_signed, uint64_t *restrict hashes) {
+    const Py_ssize_t count = array->shape[0], stride = array->strides[0];
+    for (Py_ssize_t i = 0; i < count; i++) {
+        uint64_t number = 0;
+        memcpy(&number, (const char *)array->buf + i * stride, size);
+        if (is_signed) number = (int64_t)(number << (64 - 8 * size)) >> (64 - 8 * size);
+        hashes[i] = hash_number(number, keys[KEY_INT + (is_signed ? number >> 63 : 0)]);
+    }
+}
+
+/* Point `document` at the hashes of an array, if it has one dimension of native integers. */
+static bool read_array(const Plan *plan, Scratch *scratch, const Py_buffer *array,
+                       Document *document) {
+    const char *format = array->format;
+    if (array->ndim != 1 || strlen(format) != 1 || !strchr("bBhHiIlLqQ", *format)) return false;
+    uint64_t *hashes = reserve(&scratch->hashes, 8 * document->length);
+    if (!(document->data = hashes)) return false;
+    bool is_signed = *format >= 'a';
+    switch (array->itemsize) {
+    case 1: hash_sized_integers(plan->keys, array, 1, is_signed, hashes); break;
+    case 2: hash_sized_integers(plan->keys, array, 2, is_signed, hashes); break;
+    case 4: hash_sized_integers(plan->keys, array, 4, is_signed, hashes); break;
+    default: hash_sized_integers(plan->keys, array, 8, is_signed, hashes);
+    }
+    return true;
 }

@@ -40,7 +40,8 @@ INLINE void least_products(const Set *set, uint32_t *lanes) {
     uint32_t best[LANES];
     memset(best, 0xFF, sizeof best);
     for (size_t i = 0; i < set->count; i++)
-        for (int k = 0; k < LANES; k++) best[k] = least(best[k], lanes[k] * (uint32_t)set->hashes[i]);
+        for (int k = 0; k < LANES; k++)
+            best[k] = least(best[k], lanes[k] * (uint32_t)set->hashes[i]);
     memcpy(lanes, best, sizeof best);
 #endif
 }
@@ -110,7 +111,8 @@ static void sample_weighted(const Plan *plan, const Set *set, uint32_t *shares, 
             for (uint64_t darts = (shares[i] + (state >> (64 - shift))) >> shift; darts; darts--) {
                 state += GOLDEN;
                 uint64_t dart = folded_product(state, state ^ SHINGLE_BASE);
-                offer(slots, slot_count, dart, round << DART_BITS | (dart & ((1 << DART_BITS) - 1)));
+                offer(slots, slot_count, dart,
+                      round << DART_BITS | (dart & ((1 << DART_BITS) - 1)));
             }
         }
     }
@@ -142,7 +144,8 @@ static void put_sketch(const Plan *plan, const uint32_t *bins, uint8_t *out) {
         for (int k = 0; k < 4; k++) {
             __m256i values = _mm256_loadu_si256((const __m256i *)bins + k);
             __m256i hashed = _mm256_mullo_epi32(values, _mm256_set1_epi32(GOLDEN >> 32));
-            __m256i code = _mm256_mulhi_epu16(_mm256_srli_epi32(hashed, 16), _mm256_set1_epi32(code_count));
+            __m256i code =
+                _mm256_mulhi_epu16(_mm256_srli_epi32(hashed, 16), _mm256_set1_epi32(code_count));
             __m256i empty = _mm256_cmpeq_epi32(values, _mm256_set1_epi32(-1));
             codes[k] = _mm256_andnot_si256(empty, _mm256_add_epi32(code, _mm256_set1_epi32(1)));
         }
@@ -186,7 +189,8 @@ static bool sign(const Plan *plan, Scratch *scratch, Document *document) {
     } else {
         uint32_t *folded = slots + slot_count;
         sample_plain(plan, &set, slots, record);
-        fold_slots(slots, slot_count, folded, sample_count);
+        /* With no slots to spare, samples would split the set and stray from the layout's curve. */
+        fold_slots(slots, slot_count, folded, least(slot_count, 2 * sample_count + 64));
         fill_empty(plan, &set, folded, sample_count);
         put_supershingles(plan, folded, record + RECORD_HEADER);
         fold_slots(slots, slot_count, folded, plan->bins);

@@ -13,12 +13,42 @@ INLINE double size_of(const Signed *document) {
     return size;
 }
 
+#ifdef USE_AVX2
+/* The set bits of each 64-bit lane. */
+INLINE __m256i count_bits(__m256i bits) {
+    __m256i counts =
+        _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4));
+    __m256i nibble = _mm256_set1_epi8(15);
+    __m256i low = _mm256_shuffle_epi8(counts, bits & nibble);
+    __m256i high = _mm256_shuffle_epi8(counts, _mm256_srli_epi16(bits, 4) & nibble);
+    return _mm256_sad_epu8(_mm256_add_epi8(low, high), _mm256_setzero_si256());
+}
+#endif
+
 INLINE double compare_sketches(const uint8_t *a, const uint8_t *b, int bins, int bits) {
     int64_t either = 0, both = 0, equal = 0, code_count = (1 << bits) - 1;
-    for (int at = 0; at < bins / 8; at += 8) {
+    int at = 0;
+#ifdef USE_AVX2
+    /* No count exceeds 16 bits, so the three share each lane. */
+    __m256i lanes = _mm256_setzero_si256();
+    for (; at + 32 <= bins / 8; at += 32) {
+        __m256i in_a = {0}, in_b = {0}, differ = {0};
+        for (int plane = 0; plane < bits; plane++) {
+            __m256i x = _mm256_loadu_si256((const __m256i *)(a + plane * (bins / 8) + at));
+            __m256i y = _mm256_loadu_si256((const __m256i *)(b + plane * (bins / 8) + at));
+            in_a |= x, in_b |= y, differ |= x ^ y;
+        }
+        lanes += count_bits(in_a | in_b) | count_bits(in_a & in_b) << 16 |
+                 count_bits(in_a & ~differ) << 32;
+    }
+    int64_t counts = lanes[0] + lanes[1] + lanes[2] + lanes[3];
+    either = counts & 0xFFFF, both = counts >> 16 & 0xFFFF, equal = counts >> 32;
+#endif
+    for (; at < bins / 8; at += 8) {
         uint64_t in_a = 0, in_b = 0, differ = 0;
         for (int plane = 0; plane < bits; plane++) {
-            uint64_t x = load64(a + plane * (bins / 8) + at), y = load64(b + plane * (bins / 8) + at);
+            uint64_t x = load64(a + plane * (bins / 8) + at),
+                     y = load64(b + plane * (bins / 8) + at);
             in_a |= x, in_b |= y, differ |= x ^ y;
         }
         either += __builtin_popcountll(in_a | in_b);
@@ -66,7 +96,8 @@ static double score(const Plan *plan, const Signed *a, const Signed *b) {
     if (plan->exact) {
         /* Weights so large that their size was capped could overflow a sum. */
         double scale = large < FLT_MAX ? 1 : 0x1p-64;
-        return lesser(plan->weighted ? compare_weights(a, b, scale) : compare_sets(a, b), HIGHEST_EXACT);
+        return lesser(plan->weighted ? compare_weights(a, b, scale) : compare_sets(a, b),
+                      HIGHEST_EXACT);
     }
     const uint8_t *x = a->record + sketch_offset(plan), *y = b->record + sketch_offset(plan);
     double estimate = plan->bits != 2     ? compare_sketches(x, y, plan->bins, plan->bits)

@@ -24,31 +24,54 @@ INLINE uint64_t word_bits(const uint8_t *text) {
     return bits;
 }
 
-INLINE int lowest_bit(uint64_t bits) {
+/* For each value of a byte: the places of its set bits, one in each byte, and their number. */
+#define PLACE(byte, bit)                                                                           \
+    ((uint64_t)((byte) >> bit & 1) * bit << 8 * __builtin_popcount((byte) & ((1 << bit) - 1)))
+#define PLACES(b)                                                                                  \
+    (PLACE(b, 1) | PLACE(b, 2) | PLACE(b, 3) | PLACE(b, 4) | PLACE(b, 5) | PLACE(b, 6) |           \
+     PLACE(b, 7))
+#define EACH_4(f, n) f(n), f(n + 1), f(n + 2), f(n + 3)
+#define EACH_16(f, n) EACH_4(f, n), EACH_4(f, n + 4), EACH_4(f, n + 8), EACH_4(f, n + 12)
+#define EACH_64(f, n) EACH_16(f, n), EACH_16(f, n + 16), EACH_16(f, n + 32), EACH_16(f, n + 48)
+#define EACH_BYTE(f) EACH_64(f, 0), EACH_64(f, 64), EACH_64(f, 128), EACH_64(f, 192)
+static const uint64_t bit_places[256] = {EACH_BYTE(PLACES)};
+static const uint8_t bit_counts[256] = {EACH_BYTE(__builtin_popcount)};
+
+/* Append the places of the set bits. Writing up to 8 more past them saves every branch. */
+INLINE uint32_t *put_places(uint32_t *out, uint64_t bits, uint32_t base) {
 #ifdef USE_AVX2
-    return _tzcnt_u64(bits);
-#else
-    return __builtin_ctzll(bits | 1ull << 63);
+    __m256i bases = _mm256_set1_epi32(base);
 #endif
-}
-
-/* Append the places of the set bits. Writing past them saves a mispredicted branch. */
-INLINE size_t *put_places(size_t *out, uint64_t bits, size_t base) {
-    size_t *end = out + __builtin_popcountll(bits);
-#pragma GCC unroll 24
-    for (int i = 0; i < 24; i++, bits &= bits - 1) {
-        size_t place = base + lowest_bit(bits);
-        __asm__("" : "+r"(place)); /* Gathering these into vectors would be slower. */
-        out[i] = place;
+#pragma GCC unroll 8
+    for (int shift = 0; shift < 64; shift += 8) {
+        uint8_t byte = bits >> shift;
+#ifdef USE_AVX2
+        __m256i places =
+            _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)(bit_places + byte)));
+        _mm256_storeu_si256((__m256i *)out, _mm256_add_epi32(places, bases));
+        bases = _mm256_add_epi32(bases, _mm256_set1_epi32(8));
+#else
+        uint8_t places[8];
+        memcpy(places, bit_places + byte, 8);
+        for (int i = 0; i < 8; i++) out[i] = base + shift + places[i];
+#endif
+        out += bit_counts[byte];
     }
-    for (out += 24; bits; bits &= bits - 1) *out++ = base + lowest_bit(bits);
-    return end;
+    return out;
 }
 
-static ptrdiff_t hash_words(const Plan *plan, Scratch *scratch, const uint8_t *text, size_t length) {
-    static const uint64_t masks[4] = {~0ull, ~0ull, 0, 0};
+/* For each length up to 16, masks for the bytes of a word in its two halves. */
+#define LOW_MASK(n) ((n) >= 8 ? ~0ull : (1ull << 8 * ((n) & 7)) - 1)
+#define HIGH_MASK(n) ((n) < 8 ? 0 : LOW_MASK((n) - 8))
+static const uint64_t word_masks[2][17] = {{EACH_16(LOW_MASK, 0), ~0ull},
+                                           {EACH_16(HIGH_MASK, 0), ~0ull}};
+
+static ptrdiff_t hash_words(const Plan *plan, Scratch *scratch, const uint8_t *text,
+                            size_t length) {
+    if (length > UINT32_MAX) return -1;
     const uint64_t keys[] = {plan->keys[KEY_LEFT], plan->keys[KEY_RIGHT]};
-    size_t edges[SCAN_BYTES + 32], *last = edges, count = 0;
+    uint32_t edges[SCAN_BYTES + 16], *last = edges;
+    size_t count = 0;
     uint64_t inside = 0;
     for (size_t at = 0; at <= length;) {
         for (size_t stop = at + SCAN_BYTES; at < stop && at <= length; at += 64) {
@@ -62,14 +85,12 @@ static ptrdiff_t hash_words(const Plan *plan, Scratch *scratch, const uint8_t *t
         out += count, count += words;
         for (size_t i = 0; i < words; i++) {
             const uint8_t *word = text + edges[2 * i];
-            size_t size = edges[2 * i + 1] - edges[2 * i];
-            if (UNLIKELY(size > 16)) {
-                out[i] = hash_string(keys, word, size);
-                continue;
-            }
-            const uint8_t *mask = (const uint8_t *)masks + 16 - size;
-            out[i] = absorb(keys, 0, load64(word) & load64(mask), load64(word + 8) & load64(mask + 8));
+            uint32_t size = edges[2 * i + 1] - edges[2 * i];
+            out[i] = UNLIKELY(size > 16) ? hash_string(keys, word, size)
+                                         : absorb(keys, 0, load64(word) & word_masks[0][size],
+                                                  load64(word + 8) & word_masks[1][size]);
         }
+        /* A word that is still open keeps its start. */
         if (inside) edges[0] = last[-1];
         last = edges + inside;
     }
@@ -98,7 +119,8 @@ static ptrdiff_t hash_characters(const Plan *plan, Scratch *scratch, const uint8
     return count - (count && after_gap);
 }
 
-static ptrdiff_t hash_bytes(const Plan *plan, Scratch *scratch, const uint8_t *data, size_t length) {
+static ptrdiff_t hash_bytes(const Plan *plan, Scratch *scratch, const uint8_t *data,
+                            size_t length) {
     uint64_t *out = reserve(&scratch->hashes, 8 * length), key = plan->keys[KEY_TOKEN];
     if (!out) return -1;
     for (size_t i = 0; i < length; i++) out[i] = hash_number(data[i], key);
@@ -132,7 +154,8 @@ static ptrdiff_t hash_shingles(const Plan *plan, Scratch *scratch, const Documen
         ptrdiff_t length = normalize(plan, scratch, document);
         if (length < 0) return -1;
         const uint8_t *text = (uint8_t *)scratch->text.data + TEXT_MARGIN;
-        count = (plan->unit == UNIT_WORD ? hash_words : hash_characters)(plan, scratch, text, length);
+        count =
+            (plan->unit == UNIT_WORD ? hash_words : hash_characters)(plan, scratch, text, length);
     }
     return count < 0 ? -1 : (ptrdiff_t)roll_shingles(scratch->hashes.data, count, plan->width);
 }

@@ -59,7 +59,7 @@ def _joined(rows: list[bytes]) -> Rows:
 def _collect(plan: Plan, item: Item) -> tuple[Hashes, Weights]:
     """The distinct hashes in order and, if the plan is weighted, their summed weights."""
     if isinstance(item, tuple):
-        hashes, given = np.frombuffer(item[0], np.uint64), np.frombuffer(item[1])
+        hashes, given = np.frombuffer(item.hashes, np.uint64), np.frombuffer(item.weights)
     else:
         hashes, given = hash_shingles(plan, item), np.zeros(0)
     if len(hashes) > MAX_LENGTH:
@@ -82,7 +82,9 @@ def _record(plan: Plan, hashes: Hashes, weights: Weights) -> tuple[Any, ...]:
     else:
         size, terms, values = len(hashes), hashes, hashes.astype(np.uint32)
         _offer(slots, hashes, values)
-        samples, bins = _fold(slots, len(keys)), _fold(slots, plan.bins)
+        # With no slots to spare, samples would split the set and stray from the layout's curve.
+        samples = _fold(slots, min(plan.slots, 2 * len(keys) + 64))[: len(keys)]
+        bins = _fold(slots, plan.bins)
         empty = samples == EMPTY
         samples[empty] = _least_products(values, keys[empty].astype(np.uint32))
     digest = mix(terms.sum(keepdims=True) + np.uint64(len(hashes)))[0]

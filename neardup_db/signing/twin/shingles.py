@@ -4,7 +4,6 @@ import operator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from neardup_db.signing import hashing, unicode
 from neardup_db.signing.hashing import (
@@ -42,11 +41,6 @@ def hash_shingles(plan: Plan, sequence: str | bytes) -> Hashes:
 def hash_features(plan: Plan, features: list[Any]) -> bytes:
     hashes = _hash_typed(plan, features) if plan.unit == FEATURE else _hash_cut(plan, features)
     return hashes.tobytes()
-
-
-def hash_integers(plan: Plan, numbers: NDArray[np.integer[Any]], signed: bool) -> bytes:
-    keys = keys_of(plan)[hashing.INT + (signed & (numbers < 0))]
-    return hash_numbers(numbers.view(np.uint64), keys).tobytes()
 
 
 def _hash_words(plan: Plan, words: list[str]) -> Hashes:

@@ -1,0 +1,117 @@
+import json
+
+import msgpack
+import numpy as np
+import pytest
+
+from neardup_db.errors import SettingsError
+from neardup_db.layout import Layout
+from neardup_db.settings import PRESETS, Settings
+
+
+def test_defaults():
+    assert Settings.create(threshold=None).to_dict() == {
+        "threshold": 0.8,
+        "unit": "word",
+        "width": 5,
+        "weighted": False,
+        "layout": {"samples": 4, "supershingles": 3, "agree": 2, "groups": 8},
+        "preset": None,
+        "sketch_bins": 512,
+        "sketch_bits": 2,
+        "seed": 0,
+        "exact": False,
+        "containment": False,
+        "containment_modulus": 4,
+        "html": "main",
+        "supershingle_bits": 16,
+        "signature_version": 1,
+    }
+
+
+def test_presets():
+    altavista, bing, fineweb, compact = (Settings.create(preset=name) for name in PRESETS)
+    assert (altavista.layout, altavista.width, altavista.html) == (Layout(14, 6, 2), 6, "links")
+    assert (bing.layout, fineweb.layout) == (Layout(5, 6, 4), Layout(8, 14, 1))
+    assert (compact.threshold, compact.sketch_bins, compact.sketch_bits) == (0.95, 128, 2)
+    for settings in (altavista, bing, fineweb, compact):
+        assert settings.layout.probability(settings.threshold) > 0.85
+
+
+def test_given_settings_override_the_preset():
+    settings = Settings.create(preset="altavista", width=3, threshold=0.9)
+    assert (settings.width, settings.threshold, settings.layout) == (3, 0.9, Layout(14, 6, 2))
+
+
+def test_a_very_low_threshold_needs_a_layout():
+    with pytest.raises(SettingsError, match="give a layout"):
+        Settings.create(threshold=0.1)
+    assert Settings.create(threshold=0.1, layout=Layout(1, 40, 1)).sketch_bins == 1024
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {},
+        {"preset": "altavista", "unit": "feature"},
+        {"threshold": np.float32(0.5), "seed": 2**64 - 1, "exact": np.True_, "width": np.int8(3)},
+    ],
+)
+def test_stored_settings_come_back_equal(given):
+    settings = Settings.create(**given)
+    assert Settings.from_dict(json.loads(json.dumps(settings.to_dict()))) == settings
+    assert Settings.from_dict(msgpack.unpackb(msgpack.packb(settings.to_dict()))) == settings
+    settings.require(**given)
+
+
+def test_stored_settings_are_never_derived_or_guessed():
+    stored = Settings.create().to_dict()
+    assert Settings.from_dict(stored | {"threshold": 0.5}).layout == Layout(4, 3, 2, 8)
+    for newer in ({"signature_version": 2}, {"stemming": True}):
+        with pytest.raises(SettingsError, match="newer"):
+            Settings.from_dict(stored | newer)
+    del stored["width"]
+    with pytest.raises(SettingsError, match="lack width"):
+        Settings.from_dict(stored)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    {
+        "threshold": [0, 80, -1, float("nan"), "0.8", True],
+        "unit": ["words", 3],
+        "width": [0, 2.5, 257, "5", np.array([5, 6])],
+        "weighted": ["no", 1],
+        "layout": [(4, 3, 2), {"bands": 3}],
+        "preset": ["google"],
+        "sketch_bins": [0, 100, 2**20],
+        "sketch_bits": [1, 3, "2"],
+        "seed": [-1, 2**64],
+        "containment_modulus": [0],
+        "html": ["all"],
+    }.items(),
+)
+def test_bad_values_are_named(name, values):
+    for value in values:
+        with pytest.raises(SettingsError, match=name):
+            Settings.create(**{name: value})
+
+
+def test_features_have_no_width():
+    with pytest.raises(SettingsError, match="width does not apply"):
+        Settings.create(unit="feature", width=3)
+
+
+def test_misspelt_and_conflicting_settings_are_named():
+    for check in (Settings.create, Settings.create().require):
+        with pytest.raises(SettingsError, match=r"'treshold'.*Did you mean 'threshold'"):
+            check(treshold=0.8)
+    with pytest.raises(SettingsError, match="width=5, not 3"):
+        Settings.create().require(threshold=0.8, width=3)
+
+
+def test_signs_like_ignores_only_what_signatures_do():
+    default = Settings.create()
+    assert default.signs_like(Settings.create(threshold=0.9, layout=default.layout))
+    for other in ({"seed": 1}, {"width": 4}, {"threshold": 0.9}, {"containment": True}):
+        assert not default.signs_like(Settings.create(**other))
