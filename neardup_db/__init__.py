@@ -1,1 +1,90 @@
-"""An embedded, persistent index for near-duplicate detection."""
+"""An embedded, persistent index for near-duplicate detection.
+
+The names exported here are the public API. Everything in the submodules is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from neardup_db.engine.pairs import Pairs
+from neardup_db.errors import (
+    CorruptionError,
+    DiskFullError,
+    FormatError,
+    IndexNotFoundError,
+    InputError,
+    LimitError,
+    LockTimeoutError,
+    MissingExtraError,
+    NearDupError,
+    ReadOnlyError,
+    RecallWarning,
+    SettingsError,
+    StorageError,
+    TooShortError,
+    UnknownIdError,
+    UsageError,
+)
+from neardup_db.index import Index
+from neardup_db.layout import Layout
+from neardup_db.results import (
+    AddResult,
+    Cluster,
+    Document,
+    Match,
+    Pair,
+    Stats,
+    StoredDocument,
+    Verdict,
+)
+from neardup_db.signing import Signature, features, jaccard, neighborhood
+from neardup_db.signing.html import Html
+
+if TYPE_CHECKING:
+    pass
+
+__version__ = "1.0.0"
+
+__all__ = [
+    "AddResult",
+    "Cluster",
+    "CorruptionError",
+    "DiskFullError",
+    "Document",
+    "FormatError",
+    "Html",
+    "Index",
+    "IndexNotFoundError",
+    "InputError",
+    "Layout",
+    "LimitError",
+    "LockTimeoutError",
+    "Match",
+    "MissingExtraError",
+    "NearDupError",
+    "Pair",
+    "Pairs",
+    "ReadOnlyError",
+    "RecallWarning",
+    "SettingsError",
+    "Signature",
+    "Stats",
+    "StorageError",
+    "StoredDocument",
+    "TooShortError",
+    "UnknownIdError",
+    "UsageError",
+    "Verdict",
+    "features",
+    "jaccard",
+    "neighborhood",
+]
+
+# Loaded on first use, so that a query does not wait for them: name, then module.
+_LAZY: dict[str, str] = {}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)

@@ -17,6 +17,9 @@ class SettingsError(NearDupError, ValueError):
 class InputError(NearDupError, ValueError):
     """A document, id, metadata value or source file cannot be used."""
 
+    # Which document of a batch is at fault.
+    position: int | None = None
+
 
 class LimitError(InputError):
     """An input is past one of the stated limits of size or nesting."""

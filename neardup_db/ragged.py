@@ -61,4 +61,6 @@ def offsets_of(lengths: NDArray[np.int64]) -> NDArray[np.int64]:
 def spans(starts: NDArray[np.int64], lengths: NDArray[np.int64]) -> NDArray[np.int64]:
     """The ranges `starts[i]` to `starts[i] + lengths[i]`, one after another."""
     offsets = offsets_of(lengths)
-    return (starts - offsets[:-1]).repeat(lengths) + np.arange(offsets[-1])
+    places = np.arange(offsets[-1], dtype=np.int64)
+    places += (starts - offsets[:-1]).repeat(lengths)
+    return places

@@ -1,0 +1,28 @@
+"""Checks on the arguments of public calls."""
+
+from datetime import timedelta
+from numbers import Integral, Real
+from typing import Any
+
+from neardup_db.errors import SettingsError
+
+
+def threshold(value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) <= 1:
+        raise SettingsError(f"threshold must be a number above 0 and at most 1, not {value!r}.")
+    return float(value)
+
+
+def limit(value: Any) -> int | None:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 0:
+        raise SettingsError(f"limit must be a whole number, 0 or more, not {value!r}.")
+    return min(int(value), 1 << 48)
+
+
+def seconds(name: str, value: Any) -> float:
+    number = value.total_seconds() if isinstance(value, timedelta) else value
+    if isinstance(number, bool) or not isinstance(number, Real) or not float(number) >= 0:
+        raise SettingsError(f"{name} must be a timedelta or seconds, 0 or more, not {value!r}.")
+    return float(number)

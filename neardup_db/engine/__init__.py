@@ -1,0 +1,1 @@
+"""Ingest, search, pairs, clusters and upkeep, on top of `signing` and `store`."""

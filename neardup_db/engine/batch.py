@@ -1,0 +1,135 @@
+"""Signed documents on their way into an index."""
+
+from __future__ import annotations
+
+import numbers
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from neardup_db.engine import documents as codec
+from neardup_db.engine.keys import Scheme, id_keys
+from neardup_db.engine.tables import (
+    ADDED,
+    BATCH,
+    DOCUMENTS,
+    ID_SIZE,
+    LENGTH,
+    SEEN,
+    SOURCE,
+)
+from neardup_db.errors import InputError
+from neardup_db.results import Document
+from neardup_db.signing import Signatures
+from neardup_db.store.rows import Ints, Mask, Rows
+
+
+@dataclass(slots=True)
+class Batch:
+    """Row i of `documents`, `signatures`, `ids` and `id_keys` is one document."""
+
+    documents: Rows
+    signatures: Signatures
+    ids: list[bytes]
+    id_keys: Ints
+    # The batch and source labels that the rows refer to, by key.
+    labels: dict[int, bytes]
+
+    @classmethod
+    def sign(
+        cls,
+        scheme: Scheme,
+        items: Sequence[Document | tuple[Any, Any]],
+        label: str | None = None,
+        workers: int | None = None,
+    ) -> Batch:
+        """An `InputError` that one item causes has that item's `position`."""
+        labels: dict[int, bytes] = {}
+        cells = np.zeros((len(items), DOCUMENTS.width), np.int64)
+        cells[:, ADDED : SEEN + 1] = time.time_ns() // 1000
+        if label is not None:
+            cells[:, BATCH] = _intern(label, labels)
+        try:
+            ids, contents, payload = _encode_plain(items, cells)
+        except (TypeError, ValueError):
+            ids, contents, payload = _encode(items, cells, labels)
+        rows = Rows(cells, np.frombuffer(b"".join(payload), np.uint8))
+        return cls(rows, scheme.signer.sign(contents, workers), ids, id_keys(ids), labels)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, rows: Ints) -> Batch:
+        ids = [self.ids[row] for row in rows.tolist()]
+        documents, signatures = self.documents.take(rows), self.signatures.take(rows)
+        return Batch(documents, signatures, ids, self.id_keys[rows], self.labels)
+
+    def where(self, mask: Mask) -> Batch:
+        return self if mask.all() else self.take(mask.nonzero()[0])
+
+
+_Encoded = tuple[list[bytes], list[Any], list[bytes]]
+
+
+def _encode_plain(items: Sequence[Any], cells: Ints) -> _Encoded:
+    """The common case, tuples with ordinary string ids, with no Python step per item."""
+    if set(map(type, items)) != {tuple}:
+        raise TypeError
+    ids = [str.encode(id) for id, _ in items]
+    sizes = np.fromiter(map(len, ids), np.int64, len(ids))
+    if sizes.max() > codec.MAX_ID_BYTES:
+        raise ValueError
+    cells[:, ID_SIZE], cells[:, LENGTH] = 2 * sizes, sizes
+    return ids, [content for _, content in items], ids
+
+
+def _encode(items: Sequence[Any], cells: Ints, labels: dict[int, bytes]) -> _Encoded:
+    ids: list[bytes] = []
+    columns: list[int] = []
+    contents, payload = [], []
+    source, source_key = None, 0
+    try:
+        for item in items:
+            if isinstance(item, Document):
+                id, content, meta = item.id, item.content, codec.encode_meta(item.meta)
+                if item.seen is not None:
+                    cells[len(ids), SEEN] = codec.encode_time(item.seen)
+                if item.source != source:
+                    source = item.source
+                    source_key = 0 if source is None else _intern(source, labels)
+                columns += (source_key, _encode_row(item.row))
+            elif isinstance(item, tuple | list) and len(item) == 2:
+                (id, content), meta = item, b""
+                columns += (0, 0)
+            else:
+                raise InputError(
+                    f"A document is an (id, content) pair or a Document, not {type(item).__name__}."
+                )
+            name = codec.encode_id(id)
+            columns += (2 * len(name) + (not isinstance(id, str)), len(name) + len(meta))
+            ids.append(name)
+            contents.append(content)
+            payload.append(name + meta)
+    except InputError as error:
+        error.position = len(ids)
+        raise
+    cells[:, SOURCE:] = np.array(columns, np.int64).reshape(-1, 4)
+    return ids, contents, payload
+
+
+def _encode_row(row: int | None) -> int:
+    if row is None:
+        return 0
+    if (type(row) is not int and not isinstance(row, numbers.Integral)) or not 0 <= row < 1 << 62:
+        raise InputError(f"A row number must be a non-negative integer, not {row!r}.")
+    return int(row) + 1
+
+
+def _intern(label: str, labels: dict[int, bytes]) -> int:
+    encoded = codec.encode_label(label)
+    key = codec.label_key(encoded)
+    labels[key] = encoded
+    return key

@@ -1,0 +1,126 @@
+"""Adding and deleting documents, a batch or a stream at a time."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from neardup_db.engine import documents as codec
+from neardup_db.engine.arrays import distinct
+from neardup_db.engine.batch import Batch
+from neardup_db.engine.containment import FEWEST_SAMPLES
+from neardup_db.engine.database import Database
+from neardup_db.engine.pipeline import run_pipeline
+from neardup_db.engine.tables import ADDED, DOCUMENTS, NUMBER
+from neardup_db.engine.writer import Writer
+from neardup_db.errors import InputError, NearDupError
+from neardup_db.results import AddResult, Id
+from neardup_db.store.rows import Mask, Rows
+
+_IDS_PER_COMMIT = 32768
+
+
+def store(writer: Writer, batch: Batch) -> AddResult:
+    """Add a batch as if row by row: an id's last row wins, and an empty one deletes."""
+    scheme = writer.scheme
+    filled = scheme.has_features(batch.signatures)
+    stored = int(np.count_nonzero(filled))
+    empty, too_short = len(batch) - stored, 0
+    if batch.signatures.samples is not None:
+        few = batch.signatures.samples.lengths < 8 * FEWEST_SAMPLES
+        too_short = int(np.count_nonzero(few & filled))
+    if len(batch) > 1 and len(distinct(batch.id_keys)) < len(batch):
+        last = np.array(sorted({id: row for row, id in enumerate(batch.ids)}.values()))
+        batch, filled = batch.take(last), filled[last]
+
+    fresh, added = filled.copy(), int(np.count_nonzero(filled))
+    places, old = writer.documents_named(batch.ids, batch.id_keys)
+    if len(places):
+        added -= int(np.count_nonzero(filled[places]))
+        before = scheme.digests(writer.signatures_of(old, whole=False))
+        same = (before == scheme.digests(batch.signatures)[places]) & filled[places]
+        # The same text keeps its number, and so its age and its place behind any cursor.
+        renewed = batch.documents.take(places[same])
+        renewed.cells[:, NUMBER : ADDED + 1] = old.cells[same, NUMBER : ADDED + 1]
+        writer.store_labels(batch.labels)
+        writer.update(renewed)
+        writer.retire(old.keys[~same])
+        fresh[places[same]] = False
+    writer.append(batch.where(fresh))
+    return AddResult(added, stored - added, empty, too_short=too_short)
+
+
+def add_stream(
+    database: Database, documents: Iterable[Any], label: str | None, workers: int | None
+) -> AddResult:
+    database.require_writable()
+    total = AddResult()
+
+    def commit(batch: Batch, more_follows: bool) -> None:
+        nonlocal total
+
+        def work(writer: Writer) -> AddResult:
+            writer.more_follows = more_follows
+            return store(writer, batch)
+
+        total += database.write(work)
+
+    def sign(items: Sequence[Any]) -> Batch:
+        return Batch.sign(database.scheme, items, label, workers)
+
+    run_pipeline(documents, database.scheme.settings, sign, commit)
+    return total
+
+
+def delete_named(writer: Writer, ids: Sequence[bytes]) -> int:
+    numbers = distinct(writer.documents_named(ids)[1].keys)
+    writer.retire(numbers)
+    return len(numbers)
+
+
+def delete_stream(database: Database, ids: Iterable[Id]) -> int:
+    if isinstance(ids, str | bytes):
+        raise InputError("delete_many takes a collection of ids. For one id, use delete.")
+    database.require_writable()
+    deleted, committed = 0, 0
+    waiting: list[bytes] = []
+
+    def commit() -> None:
+        nonlocal deleted, committed, waiting
+        names, waiting = waiting, []
+        if names:
+            deleted += database.write(lambda writer: delete_named(writer, names))
+            committed += len(names)
+
+    try:
+        try:
+            for id in ids:
+                waiting.append(codec.encode_id(id))
+                if len(waiting) == _IDS_PER_COMMIT:
+                    commit()
+        finally:
+            commit()
+    except NearDupError as error:
+        error.committed = committed
+        raise
+    return deleted
+
+
+def delete_where(database: Database, doomed: Callable[[Rows], Mask]) -> int:
+    """Delete the documents stored so far that `doomed` picks, a slice per transaction."""
+    stop = database.read(lambda snapshot: snapshot.manifest.next_number)
+    deleted, start = 0, 0
+
+    def step(writer: Writer) -> tuple[int, int]:
+        rows = next(writer.transaction.scan(DOCUMENTS, start, stop), None)
+        if rows is None:
+            return 0, stop
+        numbers = rows.keys[doomed(rows)]
+        writer.retire(numbers)
+        return len(numbers), int(rows.keys[-1]) + 1
+
+    database.require_writable()
+    while start < stop:
+        count, start = database.write(step)
+        deleted += count
+    return deleted

@@ -1,0 +1,100 @@
+"""The keys of postings. Each kind has a key space of its own, in the bits above the 32nd."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
+
+from neardup_db.engine.tables import SHARES
+from neardup_db.ragged import Ragged
+from neardup_db.settings import Settings
+from neardup_db.signing import Signatures, Signer
+from neardup_db.store.rows import Ints, Rows
+
+SPACE = 1 << 32
+# These two lead to documents: by the hash of an id, and from a signature to its later copies.
+IDS, COPIES = 0, SPACE
+# All the others lead to signatures.
+CONTENTS, MEGASHINGLES, SAMPLED = 2 * SPACE, 3 * SPACE, 1 << 46
+# A sampled shingle's key ends in its document's sample count, up to this.
+LARGEST_COUNT = 63
+
+
+class Scheme:
+    """An index's settings, with how they turn documents into signatures and those into keys."""
+
+    def __init__(self, settings: Settings) -> None:
+        layout = settings.layout
+        self.settings = settings
+        self.signer = Signer(settings)
+        self.record_size = self.signer.record.itemsize
+        self.tables = layout.keys
+        self._members = np.array(layout.combinations)
+        self._spaces = (MEGASHINGLES + SPACE * np.arange(layout.keys)).astype(np.uint64)
+        self._multipliers = np.array(_multipliers(layout.agree), np.uint64)
+
+    def field(self, signatures: Signatures, name: str) -> NDArray[Any]:
+        return signatures.records.view(self.signer.record)[name][:, 0]
+
+    def digests(self, signatures: Signatures) -> Ints:
+        return self.field(signatures, "digest").view("<i8").astype(np.int64)
+
+    def has_features(self, signatures: Signatures) -> NDArray[np.bool_]:
+        return self.field(signatures, "size").astype(bool)
+
+    def megashingles(self, signatures: Signatures) -> Ints:
+        """A row of keys for each signature, one key per table."""
+        members = self.field(signatures, "supershingles").take(self._members, axis=1)
+        keys: NDArray[np.uint64] = members @ self._multipliers
+        keys >>= 32
+        keys += self._spaces
+        return keys.view(np.int64)
+
+    def content_keys(self, signatures: Signatures) -> Ints:
+        return CONTENTS | self.digests(signatures) & (SPACE - 1)
+
+    def postings(
+        self, documents: Rows, id_keys: Ints, numbers: Ints, signatures: Signatures
+    ) -> tuple[Ints, Ints]:
+        """The keys and numbers that lead to these documents and these numbered signatures."""
+        keys = [id_keys, self.content_keys(signatures), self.megashingles(signatures).ravel()]
+        targets = [documents.keys, numbers, numbers.repeat(self.tables)]
+        if len(copies := documents.cells[:, SHARES].nonzero()[0]):
+            keys.append(copy_keys(signature_numbers(documents)[copies]))
+            targets.append(documents.keys[copies])
+        if signatures.samples is not None:
+            counts = signatures.samples.lengths // 8
+            suffixes = np.minimum(counts, LARGEST_COUNT).repeat(counts)
+            keys.append(sample_keys(sample_hashes(signatures.samples)) | suffixes)
+            targets.append(numbers.repeat(counts))
+        return np.concatenate(keys), np.concatenate(targets)
+
+
+def id_keys(ids: Sequence[bytes]) -> Ints:
+    hashes = np.fromiter(map(xxh3_64_intdigest, ids), np.uint64, len(ids))
+    return (hashes >> 32).view(np.int64)
+
+
+def copy_keys(signatures: Ints) -> Ints:
+    return COPIES | signatures & (SPACE - 1)
+
+
+def sample_hashes(samples: Ragged) -> NDArray[np.uint64]:
+    return samples.data.view("<u8").astype(np.uint64)
+
+
+def sample_keys(hashes: NDArray[np.uint64]) -> Ints:
+    return SAMPLED | (hashes >> 24 << 6).view(np.int64)
+
+
+def signature_numbers(documents: Rows) -> Ints:
+    return documents.keys - documents.cells[:, SHARES]
+
+
+def _multipliers(agree: int) -> list[int]:
+    # One or two supershingles fill a key as they are; more are hashed into it.
+    if agree <= 2:
+        return [1 << 48, 1 << 32][-agree:]
+    return [xxh3_64_intdigest(b"%d" % place) | 1 for place in range(agree)]

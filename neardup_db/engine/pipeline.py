@@ -1,0 +1,130 @@
+"""Bulk calls: cutting a stream into batches, and signing one while the last is being used."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Generic, TypeVar
+
+from neardup_db.errors import InputError, NearDupError
+from neardup_db.results import Document
+from neardup_db.settings import Settings
+
+MAX_ITEMS = 65536
+_MAX_SIZE = 32 << 20
+_FIRST_SIZE = 4 << 20
+# A slow stream is committed this often, rather than when a batch fills.
+_MAX_SECONDS = 2.0
+_SIZE_OF_A_FEATURE = 6
+
+Signed = TypeVar("Signed")
+
+
+def run_pipeline(
+    items: Iterable[Any],
+    settings: Settings,
+    sign: Callable[[Sequence[Any]], Signed],
+    use: Callable[[Signed, bool], None],
+    content_of: Callable[[Any], Any] | None = None,
+) -> None:
+    """Call `use(sign(batch), more_follows)` for each batch, in order and in this thread.
+
+    If an item is bad or the stream fails, all before it is used first, and the error says so.
+    """
+    done = 0
+
+    def finish(signing: _Signing[Signed] | None, more_follows: bool) -> None:
+        nonlocal done
+        if signing is not None:
+            signed, count, error = signing.result()
+            if signed is not None:
+                use(signed, more_follows)
+                done += count
+            if error is not None:
+                raise error
+
+    try:
+        pending: _Signing[Signed] | None = None
+        for batch, full, failure in _cut(items, settings, content_of or _content_of):
+            previous = pending
+            if previous is not None:
+                previous.wait()
+            pending = _Signing(sign, batch, background=full or bool(previous)) if batch else None
+            finish(previous, pending is not None)
+            if not full:
+                previous, pending = pending, None
+                finish(previous, False)
+            if failure is not None:
+                raise failure
+    except Exception as error:
+        if isinstance(error, NearDupError):
+            error.committed = done
+        error.add_note(f"The first {done:,} items of the input were dealt with; the rest were not.")
+        raise
+
+
+class _Signing(Generic[Signed]):
+    def __init__(
+        self, sign: Callable[[Sequence[Any]], Signed], items: list[Any], *, background: bool
+    ) -> None:
+        self._outcome: tuple[Signed | None, int, BaseException | None] = None, 0, None
+        self._thread = None
+        if background:
+            self._thread = threading.Thread(target=self._run, args=(sign, items), daemon=True)
+            try:
+                return self._thread.start()
+            except RuntimeError:
+                self._thread = None
+        self._run(sign, items)
+
+    def wait(self) -> None:
+        if self._thread is not None:
+            self._thread.join()
+
+    def result(self) -> tuple[Signed | None, int, BaseException | None]:
+        self.wait()
+        return self._outcome
+
+    def _run(self, sign: Callable[[Sequence[Any]], Signed], items: list[Any]) -> None:
+        error: BaseException | None = None
+        while items:
+            try:
+                self._outcome = sign(items), len(items), error
+                return
+            except Exception as raised:
+                error = raised
+                items = items[: raised.position or 0] if isinstance(raised, InputError) else []
+        self._outcome = None, 0, error
+
+
+def _content_of(item: Any) -> Any:
+    return item.content if isinstance(item, Document) else item[1]
+
+
+def _cut(
+    items: Iterable[Any], settings: Settings, content_of: Callable[[Any], Any]
+) -> Iterator[tuple[list[Any], bool, Exception | None]]:
+    """Batches, each with whether it is full, and with the error that ended the stream."""
+    # What these settings keep of a document can be several times its size.
+    largest = _MAX_SIZE // (8 if settings.exact or settings.containment else 1)
+    scale = _SIZE_OF_A_FEATURE if settings.unit == "feature" else 1
+    room = min(_FIRST_SIZE, largest) // scale
+    batch: list[Any] = []
+    clock = time.monotonic
+    deadline = clock() + _MAX_SECONDS
+    try:
+        for item in items:
+            batch.append(item)
+            try:
+                content = content_of(item)
+                room -= len(getattr(content, "markup", content))
+            except (TypeError, LookupError):
+                room -= 4096
+            if (full := room <= 0 or len(batch) >= MAX_ITEMS) or clock() > deadline:
+                yield batch, full, None
+                batch, room, deadline = [], largest // scale, clock() + _MAX_SECONDS
+    except Exception as error:
+        yield batch, False, error
+    else:
+        yield batch, False, None

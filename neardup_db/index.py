@@ -1,0 +1,401 @@
+"""The public `Index`: short methods that state their contracts."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from neardup_db import arguments
+from neardup_db.engine import containment, ingest, listing, screening, search
+from neardup_db.engine import documents as codec
+from neardup_db.engine import pairs as pairing
+from neardup_db.engine.batch import Batch
+from neardup_db.engine.database import Database
+from neardup_db.engine.pairs import Pairs
+from neardup_db.engine.pipeline import run_pipeline
+from neardup_db.engine.rescoring import Fetch, Rescorer
+from neardup_db.engine.snapshot import Snapshot
+from neardup_db.engine.tables import BATCH, SEEN
+from neardup_db.errors import InputError, RecallWarning, SettingsError, UnknownIdError
+from neardup_db.results import (
+    AddResult,
+    Cluster,
+    Document,
+    Id,
+    Match,
+    Pair,
+    Stats,
+    StoredDocument,
+    Verdict,
+)
+from neardup_db.settings import Settings
+from neardup_db.signing import Content, Signature, Signatures
+
+if TYPE_CHECKING:
+    from neardup_db.engine.checking import CheckReport
+
+Progress = Callable[[float], None]
+Moment = datetime | float
+
+
+class Index:
+    """A persistent index of documents' signatures, in the folder `path`.
+
+    It is created if missing, unless `readonly` or not `create`. `settings` are fixed at creation;
+    later, a conflicting one is an error. `timeout` bounds, in seconds, the wait for another writer.
+
+    A write that returns is durable. Threads may share a handle, and it survives fork and pickle.
+    Where a method takes `progress`, that is called now and then with the share done, from 0 to 1.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        readonly: bool = False,
+        create: bool = True,
+        timeout: float | None = None,
+        **settings: Any,
+    ) -> None:
+        if not os.fspath(path):
+            raise SettingsError("The path of the index is empty.")
+        timeout = None if timeout is None else arguments.seconds("timeout", timeout)
+        self._database = Database(
+            Path(path), settings, readonly=readonly, create=create, timeout=timeout
+        )
+        self._scheme = self._database.scheme
+
+    @property
+    def path(self) -> Path:
+        return self._database.folder.path
+
+    @property
+    def settings(self) -> Settings:
+        return self._scheme.settings
+
+    # Writing
+
+    def add(
+        self,
+        id: Id,
+        content: Content,
+        meta: Any = None,
+        *,
+        batch: str | None = None,
+        seen: Moment | None = None,
+    ) -> bool:
+        """Store a document, in place of any with this id.
+
+        Content with no features is not stored: it deletes the old version, and gives False.
+        """
+        signed = Batch.sign(self._scheme, [Document(id, content, meta, seen)], batch)
+        return not self._database.write(lambda writer: ingest.store(writer, signed)).empty
+
+    def add_many(
+        self,
+        documents: Iterable[Document | tuple[Id, Content]],
+        batch: str | None = None,
+        *,
+        workers: int | None = None,
+    ) -> AddResult:
+        """`add` each of a stream, signing on `workers` threads (by default, every core).
+
+        The stream is committed in order, a part at a time. An error's `committed` says how far.
+        """
+        return ingest.add_stream(self._database, documents, batch, workers)
+
+    def add_if_new(
+        self,
+        id: Id,
+        content: Content,
+        meta: Any = None,
+        *,
+        batch: str | None = None,
+        seen: Moment | None = None,
+        threshold: float | None = None,
+    ) -> Verdict:
+        """Store a document unless one with another id resembles it, in one atomic step.
+
+        A duplicate refreshes its match's last-seen time, and an unchanged document its own.
+        A stored id that comes back as a duplicate, or empty, is deleted.
+        """
+        least = self._threshold(threshold)
+        signed = Batch.sign(self._scheme, [Document(id, content, meta, seen)], batch)
+        return self._database.write(lambda writer: screening.screen_one(writer, signed, least))
+
+    def delete(self, id: Id) -> bool:
+        """True if the document was there."""
+        names = [codec.encode_id(id)]
+        return bool(self._database.write(lambda writer: ingest.delete_named(writer, names)))
+
+    def delete_many(self, ids: Iterable[Id]) -> int:
+        """Delete a stream of ids, committed as in `add_many`. Gives how many were there."""
+        return ingest.delete_stream(self._database, ids)
+
+    def delete_batch(self, batch: str) -> int:
+        """Delete the documents with this batch label, and give their number."""
+        key = codec.label_key(codec.encode_label(batch))
+        return ingest.delete_where(self._database, lambda rows: rows.cells[:, BATCH] == key)
+
+    def expire(
+        self, not_seen_for: timedelta | float | None = None, *, before: Moment | None = None
+    ) -> int:
+        """Delete what was last seen longer ago than this (or so many seconds), or `before` then."""
+        if before is None and not_seen_for is not None:
+            cutoff = codec.encode_time(datetime.now(UTC))
+            cutoff -= int(min(arguments.seconds("not_seen_for", not_seen_for), 1e12) * 1e6)
+        elif before is not None and not_seen_for is None:
+            cutoff = codec.encode_time(before)
+        else:
+            raise SettingsError("expire takes either not_seen_for or before.")
+        return ingest.delete_where(self._database, lambda rows: rows.cells[:, SEEN] < cutoff)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Make this thread's writes, up to 512 MiB, all or nothing. Its reads see them at once."""
+        with self._database.transaction():
+            yield
+
+    # Searching
+
+    def query(
+        self,
+        content: Content,
+        threshold: float | None = None,
+        limit: int | None = None,
+        *,
+        fetch: Fetch | None = None,
+    ) -> list[Match]:
+        """The stored documents similar to `content`: best first, and among equals, oldest first.
+
+        With `fetch`, a function from an id to its document, the scores are exact.
+        """
+        least, limit = self._threshold(threshold), arguments.limit(limit)
+        if fetch is not None:
+            rescorer = Rescorer(self.settings, fetch, least)
+            candidates = self._query(content, rescorer.estimate_threshold, None)
+            return rescorer.matches(content, candidates, limit)
+        return self._query(content, least, limit)
+
+    def query_many(
+        self,
+        contents: Iterable[Content],
+        threshold: float | None = None,
+        limit: int | None = None,
+        *,
+        workers: int | None = None,
+    ) -> list[list[Match]]:
+        """`query` for each, in order and from one snapshot, at far less cost for each."""
+        if isinstance(contents, str | bytes):
+            raise InputError("query_many takes a collection of documents. For one, use query.")
+        least, limit = self._threshold(threshold), arguments.limit(limit)
+
+        def sign(part: Sequence[Content]) -> Signatures:
+            return self._scheme.signer.sign(part, workers)
+
+        def answer(snapshot: Snapshot) -> list[list[Match]]:
+            def use(queries: Signatures, more_follows: bool) -> None:
+                results.extend(search.search_lists(snapshot, queries, least, limit))
+
+            results: list[list[Match]] = []
+            run_pipeline(contents, self.settings, sign, use, lambda content: content)
+            return results
+
+        return self._database.read(answer)
+
+    def neighbors(
+        self, id: Id, threshold: float | None = None, limit: int | None = None
+    ) -> list[Match]:
+        """`query` for a stored document, without itself. `UnknownIdError` if there is none."""
+        least, limit = self._threshold(threshold), arguments.limit(limit)
+
+        def answer(snapshot: Snapshot) -> list[Match]:
+            _, document = snapshot.documents_named([codec.encode_id(id)])
+            if not len(document):
+                raise UnknownIdError(f"{self.path} has no document with the id {id!r}.")
+            signature = snapshot.signatures_of(document)
+            hits = search.search_one(snapshot, signature, least, limit and limit + 1)
+            return hits.where(hits.numbers != document.keys[0]).matches()[:limit]
+
+        return self._database.read(answer)
+
+    def containing(
+        self, content: Content, threshold: float = 0.8, limit: int | None = None
+    ) -> list[Match]:
+        """The documents that hold this share of `content`. `TooShortError` if it cannot tell."""
+        return self._containment(containment.containing, content, threshold, limit)
+
+    def contained_in(
+        self, content: Content, threshold: float = 0.8, limit: int | None = None
+    ) -> list[Match]:
+        """The documents of which `content` holds this share. `TooShortError` if it cannot tell."""
+        return self._containment(containment.contained_in, content, threshold, limit)
+
+    def pairs(
+        self,
+        threshold: float | None = None,
+        since: str | None = None,
+        *,
+        fetch: Fetch | None = None,
+        progress: Progress | None = None,
+    ) -> Pairs:
+        """Every similar pair as of now, lazily, each once and in no set order.
+
+        Pass the result's `cursor` as `since` later, to get only the pairs that are new by then.
+        """
+        least, identity, cursor = self._threshold(threshold), self._database.identity, ""
+
+        def find(snapshot: Snapshot) -> Iterator[Pair]:
+            nonlocal cursor
+            cursor = pairing.cursor_of(identity, snapshot)
+            first = pairing.first_number_after(since, identity, snapshot)
+            if fetch is None:
+                return pairing.find_pairs(snapshot, least, first, progress)
+            rescorer = Rescorer(self.settings, fetch, least)
+            candidates = pairing.find_pairs(snapshot, rescorer.estimate_threshold, first, progress)
+            return rescorer.pairs(candidates)
+
+        return Pairs(self._database.stream(find), cursor)
+
+    def clusters(
+        self,
+        threshold: float | None = None,
+        *,
+        connected: bool = False,
+        progress: Progress | None = None,
+    ) -> Iterator[Cluster]:
+        """Disjoint groups of two or more, lazily, whose members each match the representative.
+
+        With `connected`, any chain of matches makes a group.
+        """
+        from neardup_db.engine import clusters
+
+        least, find = (
+            self._threshold(threshold),
+            clusters.components if connected else clusters.stars,
+        )
+        return self._database.stream(lambda snapshot: find(snapshot, least, progress))
+
+    # Reading
+
+    def sign(self, content: Content) -> Signature:
+        """A signature, which any index with these settings takes in place of the content."""
+        signer = self._scheme.signer
+        return signer.signature(signer.sign([content]), 0)
+
+    def get(self, id: Id) -> StoredDocument | None:
+        def describe(snapshot: Snapshot) -> StoredDocument | None:
+            _, document = snapshot.documents_named([codec.encode_id(id)])
+            return next(listing.describe(snapshot, document), None)
+
+        return self._database.read(describe)
+
+    def batches(self) -> dict[str, int]:
+        """The number of documents under each batch label, oldest batch first."""
+        return self._database.read(listing.batch_sizes)
+
+    def stats(self) -> Stats:
+        return self._database.read(listing.stats)
+
+    def __len__(self) -> int:
+        return self._database.read(lambda snapshot: snapshot.manifest.documents)
+
+    def __contains__(self, id: Any) -> bool:
+        try:
+            names = [codec.encode_id(id)]
+        except InputError:
+            return False
+        return self._database.read(lambda snapshot: len(snapshot.documents_named(names)[0]) > 0)
+
+    def __iter__(self) -> Iterator[Id]:
+        """The ids as of now, oldest first."""
+        return self._database.stream(listing.ids)
+
+    # Upkeep
+
+    def compact(self, *, progress: Progress | None = None) -> None:
+        """Rewrite the index at its smallest and fastest, while others go on reading and writing."""
+        from neardup_db.engine.compaction import compact
+
+        compact(self._database, progress)
+
+    def check(self, *, repair: bool = False, progress: Progress | None = None) -> CheckReport:
+        """Verify all stored data. `neardup_db.check` does so for an index that will not open."""
+        from neardup_db.engine.checking import check
+
+        if repair:
+            self._database.require_writable()
+        return check(self.path, repair=repair, timeout=self._database.timeout, progress=progress)
+
+    def backup(self, path: str | os.PathLike[str], *, progress: Progress | None = None) -> None:
+        """Write a consistent copy, as a new index at `path`, while others go on writing."""
+        from neardup_db.engine.backup import backup
+
+        backup(self._database, Path(path), progress)
+
+    def merge(
+        self,
+        other: Index | str | os.PathLike[str],
+        *,
+        prefer: Literal["newer", "ours", "theirs"] = "newer",
+        progress: Progress | None = None,
+    ) -> AddResult:
+        """Add the documents of an index with the same settings.
+
+        Of two with one id, "newer" keeps the one seen last, and ours on a tie.
+        """
+        from neardup_db.engine.absorbing import absorb
+
+        if isinstance(other, Index):
+            return absorb(self._database, other._database, prefer, progress)
+        with Index(other, readonly=True) as opened:
+            return absorb(self._database, opened._database, prefer, progress)
+
+    def close(self) -> None:
+        """Let go of the files. Lazy results that are already open can still be read."""
+        self._database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Callable[..., Index], tuple[Path]]:
+        readonly, timeout = self._database.readonly, self._database.timeout
+        return partial(Index, readonly=readonly, create=False, timeout=timeout), (self.path,)
+
+    def __repr__(self) -> str:
+        return f"Index({str(self.path)!r})"
+
+    def _query(self, content: Content, threshold: float, limit: int | None) -> list[Match]:
+        query = self._scheme.signer.sign([content])
+        return self._database.read(
+            lambda snapshot: search.search_one(snapshot, query, threshold, limit)
+        ).matches()
+
+    def _containment(
+        self, find: Callable[..., search.Hits], content: Content, share: float, limit: int | None
+    ) -> list[Match]:
+        share, limit = arguments.threshold(share), arguments.limit(limit)
+        query = self._scheme.signer.sign([content])
+        return self._database.read(lambda snapshot: find(snapshot, query, share, limit)).matches()
+
+    def _threshold(self, given: float | None) -> float:
+        own = self._scheme.settings.threshold
+        if given is None:
+            return own
+        if (given := arguments.threshold(given)) < own:
+            recall = self.settings.layout.probability(given)
+            message = (
+                f"The threshold {given:g} is below the index's own ({own:g}): the expected recall "
+                f"of pairs at {given:g} is at most {recall:.1%}."
+            )
+            warnings.warn(message, RecallWarning, stacklevel=3)
+        return given

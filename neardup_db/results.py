@@ -1,0 +1,102 @@
+"""What goes into an index and what comes out. Later versions may add fields to any of these."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from neardup_db.settings import Settings
+    from neardup_db.signing import Content, Signature
+
+Id = str | int
+Status = Literal["new", "duplicate", "unchanged", "updated", "empty"]
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    """An input to a bulk call. `seen` is a datetime or Unix time, and defaults to now."""
+
+    id: Id
+    content: Content
+    meta: Any = None
+    seen: datetime | float | None = None
+    source: str | None = None
+    row: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class StoredDocument:
+    """All that the index keeps of a document. Times are in UTC."""
+
+    id: Id
+    signature: Signature
+    meta: Any
+    batch: str | None
+    added: datetime
+    seen: datetime
+    source: str | None
+    row: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    id: Id
+    similarity: float
+    meta: Any = None
+
+
+@dataclass(frozen=True, slots=True)
+class Pair:
+    """Two similar documents, of which `a` is the older."""
+
+    a: Id
+    b: Id
+    similarity: float
+
+
+@dataclass(frozen=True, slots=True)
+class Cluster:
+    """A group of near-duplicates. `members` is oldest first, and starts with the representative."""
+
+    representative: Id
+    members: list[Id]
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """What `add_if_new` did, and for a duplicate, the document that it resembles most."""
+
+    status: Status
+    match: Match | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class AddResult:
+    """Each input counts as `added` (a new id), `replaced` or `empty`; a merge also has `skipped`.
+
+    `too_short` counts stored documents with too few sampled shingles for `contained_in` to find.
+    """
+
+    added: int = 0
+    replaced: int = 0
+    empty: int = 0
+    skipped: int = 0
+    too_short: int = 0
+
+    def __add__(self, other: AddResult) -> AddResult:
+        return AddResult(*(getattr(self, name) + getattr(other, name) for name in self.__slots__))
+
+
+@dataclass(frozen=True, slots=True)
+class Stats:
+    """`bytes` is the size of the data file; `free_bytes` of it wait to be reused."""
+
+    documents: int
+    bytes: int
+    free_bytes: int
+    runs: int
+    format: int
+    kernel: str
+    settings: Settings

@@ -1,0 +1,1 @@
+"""Durable tables of sorted rows in LMDB. Nothing else in the package imports lmdb."""

@@ -1,0 +1,273 @@
+"""An open LMDB file: one per process, however many handles, threads and forks use it."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import lmdb
+
+from neardup_db.errors import CorruptionError, NearDupError, ReadOnlyError
+from neardup_db.store import faults
+from neardup_db.store.transaction import Transaction
+
+DATA_FILE = "data.mdb"
+MAX_READERS = 1022
+
+_HEADROOM = 1 << 38
+_LEAST_HEADROOM = 1 << 20
+_SMALLEST_FILE = 3 * 4096
+_PATIENCE = 2.0
+
+# Reentrant, since the garbage collector can end a transaction while this is held.
+_guard = threading.Condition(threading.RLock())
+_shared: dict[tuple[int, int], Environment] = {}
+
+
+class Environment:
+    """Counted by its users and live transactions, and closed with the last of them."""
+
+    def __init__(self, folder: Path, *, create: bool) -> None:
+        self.folder = folder
+        self.inherited = False
+        self._users = 1
+        self._transactions = 0
+        self._wants_reopen = False
+        self._draining = False
+        self._next_reader_check = 0.0
+        self._headroom = _HEADROOM
+        self._raw: Any = None
+        self._open(create=create)
+        self._identity = _identity(folder)
+
+    @classmethod
+    def share(cls, folder: Path, *, create: bool = False) -> Environment:
+        with _guard, faults.explained(folder.parent):
+            if not create and not (folder / DATA_FILE).is_file():
+                raise faults.damage(folder.parent, f"{folder.name}/{DATA_FILE} is missing")
+            environment = None if create else _shared.get(_identity(folder))
+            if environment is None:
+                environment = cls(folder, create=create)
+                _shared[environment._identity] = environment
+            else:
+                environment._users += 1
+            return environment
+
+    def release(self) -> None:
+        with _guard:
+            self._users -= 1
+            self._close_if_unused()
+
+    def begin(self, *, write: bool = False) -> Transaction:
+        """Start a transaction. A writer must hold the index's write lock."""
+        deadline = None
+        while True:
+            self._admit(write)
+            try:
+                if write and (now := time.monotonic()) > self._next_reader_check:
+                    # A killed reader would keep every later version of every page alive.
+                    self._raw.reader_check()
+                    self._next_reader_check = now + 0.2
+                raw = self._raw.begin(write=write, buffers=True)
+            except BaseException as error:
+                self._leave()
+                if not isinstance(error, lmdb.Error):
+                    raise
+                deadline = deadline or time.monotonic() + _PATIENCE
+                if time.monotonic() > deadline or not self._recover(error):
+                    raise self.explain(error) from error
+            else:
+                return Transaction(self, raw)
+
+    def end(self, raw: Any) -> None:
+        if not self.inherited:
+            raw.abort()
+            self._leave()
+
+    def cover_free_pages(self) -> None:
+        """LMDB never writes pages freed in their own transaction; a short file looks truncated."""
+        path = self.folder / DATA_FILE
+        with suppress(OSError):
+            if path.stat().st_size < (used := self.used_bytes()):
+                os.truncate(path, used)
+
+    def used_bytes(self) -> int:
+        return int(self._raw.info()["last_pgno"] + 1) * self._page_size
+
+    def free_bytes(self) -> int:
+        """The part of the file that holds no current data."""
+        pages = self._raw.stat()
+        in_use = 2 + pages["branch_pages"] + pages["leaf_pages"] + pages["overflow_pages"]
+        return max(0, self.used_bytes() - int(in_use) * self._page_size)
+
+    def explain(self, error: Exception) -> NearDupError:
+        return faults.explain(error, self.folder.parent)
+
+    def damage(self, what: str) -> CorruptionError:
+        return faults.damage(self.folder.parent, what)
+
+    def _admit(self, write: bool) -> None:
+        with _guard:
+            if self._draining:
+                _guard.wait_for(lambda: not self._draining, _PATIENCE)
+            if self._raw is None or self._wants_reopen or (write and self._is_cramped()):
+                self._reopen()
+            if write and self._readonly:
+                raise ReadOnlyError(f"The files of {self.folder.parent} are read-only.")
+            self._transactions += 1
+
+    def _leave(self) -> None:
+        with _guard:
+            self._transactions -= 1
+            if self._draining:
+                _guard.notify_all()
+            self._close_if_unused()
+
+    def _is_cramped(self) -> bool:
+        return self._readonly or self._map_size - self.used_bytes() < self._headroom // 2
+
+    def _recover(self, error: Exception) -> bool:
+        if isinstance(error, lmdb.ReadersFullError):
+            time.sleep(0 if self._raw.reader_check() else 0.005)
+            return True
+        # Another process outgrew our map, or a failed write left LMDB refusing all work.
+        self._wants_reopen = isinstance(error, lmdb.MapResizedError | lmdb.PanicError)
+        return self._wants_reopen
+
+    def _reopen(self) -> None:
+        """Map the file afresh, if the transactions of this process end soon."""
+        self._draining = True
+        try:
+            patience = _PATIENCE if self._wants_reopen else 0.02
+            if _guard.wait_for(lambda: not self._transactions, patience):
+                if self._raw is not None:
+                    self._raw.close()
+                self._raw, self._wants_reopen = None, False
+                with faults.explained(self.folder.parent):
+                    self._open(create=False)
+        finally:
+            self._draining = False
+            _guard.notify_all()
+
+    def _open(self, *, create: bool) -> None:
+        data, lock = self.folder / DATA_FILE, self.folder / "lock.mdb"
+        size = 0 if create else data.stat().st_size
+        if size < _SMALLEST_FILE and not create:
+            raise self.damage(f"{DATA_FILE} is truncated")
+        may_lock = os.access(lock if lock.exists() else self.folder, os.W_OK)
+        self._readonly = not create and not (may_lock and os.access(data, os.W_OK))
+        if may_lock and not lock.exists():
+            # LMDB maps this file sparse, and would die of SIGBUS on a full disk.
+            _reserve(lock, 192 + 64 * MAX_READERS)
+        self._headroom = _headroom_beyond(size)
+        self._map_size = (size + self._headroom) // mmap.PAGESIZE * mmap.PAGESIZE
+        self._raw = lmdb.open(
+            str(self.folder),
+            map_size=self._map_size,
+            readonly=self._readonly,
+            lock=may_lock,
+            create=False,
+            mode=0o666,
+            readahead=False,
+            max_readers=MAX_READERS,
+            lib_version=0,
+        )
+        self._page_size = int(self._raw.stat()["psize"])
+        if self._is_truncated(data):
+            self._raw.close()
+            self._raw = None
+            raise self.damage(f"{DATA_FILE} is truncated")
+
+    def _is_truncated(self, data: Path) -> bool:
+        used = self.used_bytes()
+        if used <= data.stat().st_size:
+            return False
+        # A writer may be, or have died, between its commit and `cover_free_pages`.
+        from lmdb import verify
+
+        try:
+            sound = not verify.verify(str(data), subdir=False)  # type: ignore[no-untyped-call]
+        except verify.VerifyError:
+            sound = False
+        return not sound and used > data.stat().st_size
+
+    def _close_if_unused(self) -> None:
+        if not (self._users or self._transactions or self.inherited):
+            _shared.pop(self._identity, None)
+            raw, self._raw = self._raw, None
+            if raw is not None:
+                raw.close()
+
+    def _disown(self) -> None:
+        """Leave the parent's file alone, in a forked child."""
+        self.inherited = True
+        if self._raw is None:
+            return
+        if not self._transactions:
+            self._raw.close()
+            return
+        # Closing would end the parent's transactions through the shared lock file. So it stays
+        # open for good, and py-lmdb's refusal of a second open is made to ignore the parent's.
+        import ctypes
+
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._raw))
+        _allow_second_open(self.folder)
+
+
+def _identity(folder: Path) -> tuple[int, int]:
+    status = (folder / DATA_FILE).stat()
+    return status.st_dev, status.st_ino
+
+
+def _reserve(path: Path, size: int) -> None:
+    """Create a file of real zeros, unless another process gets there first."""
+    draft = path.with_suffix(f".{os.getpid()}")
+    try:
+        draft.write_bytes(bytes(size))
+        os.link(draft, path)
+    except (FileExistsError, PermissionError, NotImplementedError):
+        pass
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _headroom_beyond(size: int) -> int:
+    """How much more than the file to map, leaving twice that for the rest of the program."""
+    headroom = _HEADROOM
+    while headroom > _LEAST_HEADROOM:
+        try:
+            mmap.mmap(-1, size + 3 * headroom, flags=mmap.MAP_PRIVATE, prot=0).close()
+            break
+        except (OSError, OverflowError):
+            headroom //= 2
+    return headroom
+
+
+def _allow_second_open(folder: Path) -> None:
+    registry: Any = sys.modules["lmdb._envid"]
+    keys_of, pid = registry.env_keys, os.getpid()
+    inherited = keys_of(folder, True)
+    registry.env_keys = lambda *place: tuple(
+        (pid, key) if key in inherited else key for key in keys_of(*place)
+    )
+
+
+def _after_fork_in_child() -> None:
+    global _guard
+    _guard = threading.Condition(threading.RLock())
+    for environment in _shared.values():
+        environment._disown()
+    _shared.clear()
+
+
+os.register_at_fork(
+    before=lambda: _guard.acquire(),
+    after_in_parent=lambda: _guard.release(),
+    after_in_child=_after_fork_in_child,
+)

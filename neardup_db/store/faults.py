@@ -1,0 +1,86 @@
+"""Turns what the operating system and LMDB report into errors that name the cause."""
+
+import errno
+import os
+import resource
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import lmdb
+
+from neardup_db.errors import (
+    CorruptionError,
+    DiskFullError,
+    NearDupError,
+    ReadOnlyError,
+    StorageError,
+)
+
+_DAMAGE = (lmdb.CorruptedError, lmdb.InvalidError, lmdb.PageNotFoundError, lmdb.CursorFullError)
+_DAMAGE_AT_OPEN = (lmdb.VersionMismatchError, lmdb.IncompatibleError)
+_NO_ADDRESS_SPACE = (lmdb.MapFullError, lmdb.MapResizedError, lmdb.MemoryError)
+_NEARLY_FULL = 1 << 20
+
+
+def free_space(folder: Path) -> int:
+    disk = os.statvfs(folder)
+    return disk.f_bavail * disk.f_frsize
+
+
+def damage(index: Path, what: str) -> CorruptionError:
+    return CorruptionError(
+        f"The index {index} is damaged: {what}. Restore a backup, or run `neardup-db check`."
+    )
+
+
+def explain(error: Exception, index: Path) -> NearDupError:
+    text = str(error)
+
+    def mentions(*codes: int) -> bool:
+        return any(os.strerror(code) in text for code in codes)
+
+    if isinstance(error, _DAMAGE + _DAMAGE_AT_OPEN):
+        return damage(index, text)
+    if isinstance(error, _NO_ADDRESS_SPACE):
+        return StorageError(
+            f"There is not enough address space or memory for {index} ({text}). "
+            "Close open iterators and try again, or raise `ulimit -v`."
+        )
+    if isinstance(error, lmdb.LockError):
+        return StorageError(
+            f"Cannot lock {index} ({text}). Processes that share an index need "
+            "a local file system and, in containers, one process id namespace."
+        )
+    if mentions(errno.EACCES, errno.EROFS, errno.EPERM):
+        return ReadOnlyError(f"The index {index} is read-only or not permitted: {text}")
+    # LMDB reports a short write, whatever stopped it, as an I/O error.
+    if mentions(errno.EFBIG) or (mentions(errno.EIO) and _at_file_size_limit(index)):
+        return DiskFullError(f"The index {index} has reached the file size limit (`ulimit -f`).")
+    if mentions(errno.ENOSPC, errno.EDQUOT) or (mentions(errno.EIO) and _nearly_full(index)):
+        return DiskFullError(f"The disk of {index} is full ({text}). Free some space and retry.")
+    return StorageError(f"Cannot read or write the index {index}: {text}")
+
+
+@contextmanager
+def explained(index: Path) -> Iterator[None]:
+    try:
+        yield
+    except NearDupError:
+        raise
+    except (OSError, lmdb.Error) as error:
+        raise explain(error, index) from error
+
+
+def _nearly_full(index: Path) -> bool:
+    with suppress(OSError):
+        return free_space(index) < _NEARLY_FULL
+    return False
+
+
+def _at_file_size_limit(index: Path) -> bool:
+    limit = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
+    with suppress(OSError):
+        sizes = (file.stat().st_size for file in index.glob("*/data.mdb"))
+        return limit != resource.RLIM_INFINITY and max(sizes, default=0) >= limit
+    return False

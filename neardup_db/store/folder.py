@@ -1,0 +1,214 @@
+"""An index's folder: its generations, and the pointer to the current one."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from neardup_db.errors import CorruptionError, DiskFullError, FormatError, NearDupError
+from neardup_db.store import faults
+from neardup_db.store.environment import Environment
+from neardup_db.store.locks import FileLock
+
+FORMAT_VERSION = 1
+
+_POINTER = re.compile(rb"neardup-db format (\d{1,9})\r?\n(?:(generation-\d{1,18})\r?\n\Z)?")
+_OURS = re.compile(r"CREATING|(write|compact)\.(lock|queue)|generation-\d+|discarded-\d+")
+_HARMLESS = {"lost+found", ".DS_Store"}
+_SPACE_TO_CREATE = 1 << 18
+
+
+class Generation:
+    """The generation that the pointer named when it was read."""
+
+    def __init__(self, environment: Environment, pointer: str, descriptor: int) -> None:
+        self.environment = environment
+        self._pointer = pointer
+        # While the pointer file is open its inode is not reused, so `is_current` cannot be fooled.
+        self._descriptor = descriptor
+        self._inode = os.fstat(descriptor).st_ino
+
+    def is_current(self) -> bool:
+        try:
+            return os.stat(self._pointer).st_ino == self._inode and not self.environment.inherited  # noqa: PTH116
+        except OSError:
+            return False
+
+    def __del__(self) -> None:
+        os.close(self._descriptor)
+        self.environment.release()
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.write_lock = FileLock(path, "write")
+        # Held by whoever builds or removes a generation.
+        self.compact_lock = FileLock(path, "compact")
+        self._pointer = path / "CURRENT"
+
+    def has_index(self) -> bool:
+        """False if an index could be made here; an error if something else is in the way."""
+        with faults.explained(self.path):
+            if not self.path.exists():
+                return False
+            if not self.path.is_dir():
+                raise FormatError(f"{self.path} is a file. A neardup-db index is a folder.")
+            names = {entry.name for entry in self.path.iterdir()} - _HARMLESS
+            if self._pointer.exists():
+                return True
+        if "CREATING" not in names and any(self.path.glob("generation-*/data.mdb")):
+            # Looked at again, since another process may have been creating it all the while.
+            if (self.path / "CREATING").exists() or self._pointer.exists():
+                return self._pointer.exists()
+            raise faults.damage(self.path, "its CURRENT file is missing")
+        if foreign := sorted(name for name in names if not _OURS.fullmatch(name)):
+            raise FormatError(f"{self.path} is not a neardup-db index: it holds {foreign[0]!r}.")
+        return False
+
+    def create(self, fill: Callable[[Environment], None], timeout: float | None) -> bool:
+        """Make the first generation, unless another process does so first."""
+        with faults.explained(self.path):
+            missing = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
+            self.path.mkdir(parents=True, exist_ok=True)
+            self.write_lock.acquire(timeout)
+            try:
+                if self.has_index():
+                    return False
+                self.require_space(_SPACE_TO_CREATE, "create an index")
+                # Generations beside this marker are unfinished, not an index without its pointer.
+                marker, first = self.path / "CREATING", self.path / "generation-1"
+                _write_pointer(marker, first)
+                for folder in {self.path, self.path.parent, *(new.parent for new in missing)}:
+                    sync(folder)
+                self._discard(first)
+                first.mkdir()
+                environment = Environment.share(first, create=True)
+                try:
+                    fill(environment)
+                finally:
+                    environment.release()
+                self._publish(marker, first)
+                return True
+            finally:
+                self.write_lock.release()
+
+    def open_current(self) -> Generation:
+        while True:
+            descriptor = self._open_pointer()
+            try:
+                with faults.explained(self.path):
+                    environment = Environment.share(self._named_by(descriptor))
+                return Generation(environment, str(self._pointer), descriptor)
+            except BaseException as error:
+                replaced = not os.fstat(descriptor).st_nlink
+                os.close(descriptor)
+                # A compaction may have removed the generation after we read its name.
+                if not (replaced and isinstance(error, NearDupError)):
+                    raise
+
+    def current(self) -> Path:
+        descriptor = self._open_pointer()
+        try:
+            with faults.explained(self.path):
+                return self._named_by(descriptor)
+        finally:
+            os.close(descriptor)
+
+    def start_generation(self) -> Environment:
+        """An empty generation after the current one. The caller holds `compact_lock`."""
+        with faults.explained(self.path):
+            self.remove_leftovers()
+            folder = self.path / f"generation-{_number(self.current()) + 1}"
+            folder.mkdir()
+            return Environment.share(folder, create=True)
+
+    def switch_to(self, generation: Path) -> None:
+        """Make a finished generation current. The caller holds both locks."""
+        with faults.explained(self.path):
+            draft = self.path / "CURRENT.new"
+            _write_pointer(draft, generation)
+            self._publish(draft, generation)
+
+    def has_leftovers(self) -> bool:
+        return bool(self._leftovers())
+
+    def remove_leftovers(self) -> None:
+        """Remove all but the current generation. The caller holds `compact_lock`."""
+        with faults.explained(self.path):
+            if leftovers := self._leftovers():
+                # The pointer must be durable before what it used to name is gone.
+                sync(self.path)
+            for path in leftovers:
+                self._discard(path)
+
+    def require_space(self, needed: int, purpose: str) -> None:
+        with faults.explained(self.path):
+            free = faults.free_space(self.path)
+        if free < needed:
+            raise DiskFullError(
+                f"The disk of {self.path} is too full to {purpose}: "
+                f"that needs {needed:,} bytes, and {free:,} are free."
+            )
+
+    def close(self) -> None:
+        self.write_lock.close()
+        self.compact_lock.close()
+
+    def _open_pointer(self) -> int:
+        with faults.explained(self.path):
+            try:
+                return os.open(self._pointer, os.O_RDONLY)
+            except FileNotFoundError:
+                raise CorruptionError(f"The index {self.path} has lost its CURRENT file.") from None
+
+    def _named_by(self, descriptor: int) -> Path:
+        match = _POINTER.match(os.pread(descriptor, 256, 0))
+        if match and int(match[1]) > FORMAT_VERSION:
+            raise FormatError(
+                f"{self.path} has format {int(match[1])}, which is newer than this neardup-db "
+                f"reads (format {FORMAT_VERSION}). Upgrade neardup-db."
+            )
+        if match and match[2] and int(match[1]) == FORMAT_VERSION:
+            return self.path / match[2].decode()
+        if any(self.path.glob("generation-*")):
+            raise faults.damage(self.path, "its CURRENT file is unreadable")
+        raise FormatError(f"{self.path} is not a neardup-db index.")
+
+    def _publish(self, draft: Path, generation: Path) -> None:
+        for path in (generation / "data.mdb", generation, self.path):
+            sync(path)
+        draft.replace(self._pointer)
+        sync(self.path)
+
+    def _leftovers(self) -> list[Path]:
+        current = self.current()
+        patterns = ("discarded-*", "generation-*", "CURRENT.new")
+        return [path for each in patterns for path in self.path.glob(each) if path != current]
+
+    def _discard(self, path: Path) -> None:
+        if path.is_dir():
+            # Renamed first: LMDB would put new files into a half-removed folder that it opens.
+            shutil.rmtree(path.rename(self.path / f"discarded-{_number(path)}"))
+        else:
+            path.unlink(missing_ok=True)
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _write_pointer(path: Path, generation: Path) -> None:
+    path.write_bytes(f"neardup-db format {FORMAT_VERSION}\n{generation.name}\n".encode())
+    sync(path)
+
+
+def _number(generation: Path) -> int:
+    return int(generation.name.partition("-")[2])
