@@ -41,13 +41,16 @@ from neardup_db.signing import Signature, features, jaccard, neighborhood
 from neardup_db.signing.html import Html
 
 if TYPE_CHECKING:
-    pass
+    from neardup_db.jobs.compare import Comparison, compare
+    from neardup_db.jobs.plan import Plan, plan
+    from neardup_db.jobs.report import Report, report
 
 __version__ = "1.0.0"
 
 __all__ = [
     "AddResult",
     "Cluster",
+    "Comparison",
     "CorruptionError",
     "DiskFullError",
     "Document",
@@ -64,8 +67,10 @@ __all__ = [
     "NearDupError",
     "Pair",
     "Pairs",
+    "Plan",
     "ReadOnlyError",
     "RecallWarning",
+    "Report",
     "SettingsError",
     "Signature",
     "Stats",
@@ -75,13 +80,23 @@ __all__ = [
     "UnknownIdError",
     "UsageError",
     "Verdict",
+    "compare",
     "features",
     "jaccard",
     "neighborhood",
+    "plan",
+    "report",
 ]
 
 # Loaded on first use, so that a query does not wait for them: name, then module.
-_LAZY: dict[str, str] = {}
+_LAZY: dict[str, str] = {
+    "Comparison": "jobs.compare",
+    "compare": "jobs.compare",
+    "Plan": "jobs.plan",
+    "plan": "jobs.plan",
+    "Report": "jobs.report",
+    "report": "jobs.report",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,1 @@
+"""Adapters for other programs. Each module needs the extra of its own name."""
