@@ -42,8 +42,10 @@ from neardup_db.signing.html import Html
 
 if TYPE_CHECKING:
     from neardup_db.jobs.compare import Comparison, compare
+    from neardup_db.jobs.dedupe import DedupeSummary, dedupe
     from neardup_db.jobs.plan import Plan, plan
     from neardup_db.jobs.report import Report, report
+    from neardup_db.sources import ReadOptions
 
 __version__ = "1.0.0"
 
@@ -52,6 +54,7 @@ __all__ = [
     "Cluster",
     "Comparison",
     "CorruptionError",
+    "DedupeSummary",
     "DiskFullError",
     "Document",
     "FormatError",
@@ -69,6 +72,7 @@ __all__ = [
     "Pairs",
     "Plan",
     "ReadOnlyError",
+    "ReadOptions",
     "RecallWarning",
     "Report",
     "SettingsError",
@@ -81,6 +85,7 @@ __all__ = [
     "UsageError",
     "Verdict",
     "compare",
+    "dedupe",
     "features",
     "jaccard",
     "neighborhood",
@@ -90,6 +95,9 @@ __all__ = [
 
 # Loaded on first use, so that a query does not wait for them: name, then module.
 _LAZY: dict[str, str] = {
+    "DedupeSummary": "jobs.dedupe",
+    "ReadOptions": "sources",
+    "dedupe": "jobs.dedupe",
     "Comparison": "jobs.compare",
     "compare": "jobs.compare",
     "Plan": "jobs.plan",

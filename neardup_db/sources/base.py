@@ -91,13 +91,15 @@ class Table(Format):
                 fields = record.value
                 if type(content := fields.get(text_field)) is not str:
                     content = content_of(fields, options)
-                if (row_id := id_of(look_up(fields, options.id_field))) is None:
-                    row_id = self.made_id(number, content)
+                own_id = id_of(look_up(fields, options.id_field))
+                row_id = self.made_id(number, content) if own_id is None else own_id
                 meta = meta_of(fields, options) if options.meta_fields else None
             except InputError as fault:
                 yield Reject(source, number, record.line, fault, record.raw)
             else:
-                yield Row(row_id, content, meta, None, source, number, record.line)
+                yield Row(
+                    row_id, content, meta, None, source, number, record.line, own_id is not None
+                )
 
     def _parsed_records(self, after: int) -> Iterator[Record]:
         for record in islice((record for record in self.records() if record.is_row), after, None):

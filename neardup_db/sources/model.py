@@ -93,6 +93,8 @@ class Row:
     #: Counts from 1, rejected rows included, headers and blank lines not.
     number: int
     line: int | None
+    #: False if the id was made from the file and row.
+    has_id: bool = False
 
     @property
     def place(self) -> str:

@@ -8,6 +8,7 @@ from typing import BinaryIO
 from neardup_db.sources.base import Format, Keep
 from neardup_db.sources.formats import open_format
 from neardup_db.sources.model import BinaryFileError, DamageError, ReadOptions, Reject, Row, Source
+from neardup_db.sources.text_files import WholeFile
 
 
 class Reader:
@@ -75,20 +76,30 @@ class Reader:
 
 
 def write_source(
-    source: Source, options: ReadOptions, keep: Keep, out: BinaryIO, *, damaged: bool = False
-) -> None:
+    source: Source,
+    options: ReadOptions,
+    keep: Keep,
+    out: BinaryIO,
+    *,
+    damaged: bool = False,
+    reach: Callable[[int], None] = lambda position: None,
+) -> bool:
     """Write `source` to `out` in its own format, with the rows whose numbers `keep` accepts.
 
     `keep` is asked in rising order. The same rows always give the same bytes. If the source is
-    known to be `damaged`, what lies before the damage is written as a sound file.
+    known to be `damaged`, what lies before the damage is written as a sound file. Returns False
+    if no file is left: it could not be opened, or was one document and is not kept.
     """
     opened = None
     try:
-        with open_format(source, options, lambda position: None) as opened:
+        with open_format(source, options, reach) as opened:
+            if isinstance(opened, WholeFile) and (damaged or not keep(1)):
+                return False
             opened.write(keep, out)
     except DamageError as damage:
         if not damaged:
             raise _unreadable(source, opened, damage).error() from None
+    return opened is not None
 
 
 def _unreadable(source: Source, opened: Format | None, damage: DamageError) -> Reject:

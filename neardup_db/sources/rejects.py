@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import stat
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
@@ -38,7 +39,7 @@ def _identity(file: Path | str | int) -> tuple[int, int] | None:
         status = os.stat(file)  # noqa: PTH116
     except OSError:
         return None
-    return (status.st_dev, status.st_ino) if status.st_size else None
+    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
 
 
 class RejectsFile:

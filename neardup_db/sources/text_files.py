@@ -48,9 +48,8 @@ class WholeFile(Format):
             yield Row(self.made_id(None, content), content, None, None, self.source, 1, None)
 
     def write(self, keep: Keep, out: BinaryIO) -> None:
-        if keep(1):
-            with open_source(self.source) as file:
-                out.writelines(chunks_of(file, lambda size: None))
+        with open_source(self.source) as file:
+            out.writelines(chunks_of(file, lambda size: None))
 
     def _read_content(self) -> Any:
         body = self._body

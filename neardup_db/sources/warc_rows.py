@@ -183,11 +183,12 @@ class Warc(Format):
             content = as_content(decode_as(body, charset) or body, "text")
         else:
             content = as_content(body, "html" if wanted == "text" else wanted, charset)
-        row_id = self._field(record, self.options.id_field) or self.made_id(number, content)
+        own_id = self._field(record, self.options.id_field)
+        row_id = own_id or self.made_id(number, content)
         values = {name: self._field(record, name) for name in self.options.meta_fields}
         meta = {name: value for name, value in values.items() if value is not None}
         seen = _seconds(record.headers.get_header("WARC-Date"))
-        return Row(row_id, content, meta or None, seen, self.source, number, None)
+        return Row(row_id, content, meta or None, seen, self.source, number, None, bool(own_id))
 
     def _field(self, record: _Record, name: str) -> str | None:
         """A WARC header, or else an HTTP header."""

@@ -1,0 +1,1 @@
+"""Work that joins sources to an index."""

@@ -1,0 +1,10 @@
+"""Incremental removal of near-duplicates from files.
+
+Rows are judged first and written after. Judging is idempotent (see screen.py), so the index alone
+decides what a rerun writes. The journal only saves a resumed run from doing its work again.
+"""
+
+from neardup_db.jobs.dedupe.job import dedupe
+from neardup_db.jobs.dedupe.summary import DedupeSummary
+
+__all__ = ["DedupeSummary", "dedupe"]

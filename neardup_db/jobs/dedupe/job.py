@@ -1,0 +1,206 @@
+"""The `dedupe` call: it opens the index, plans the outputs, and resumes or starts the run."""
+
+from __future__ import annotations
+
+import errno
+import os
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import xxhash
+
+from neardup_db.engine import documents as codec
+from neardup_db.engine.database import Database
+from neardup_db.errors import (
+    DiskFullError,
+    IndexNotFoundError,
+    NearDupError,
+    SettingsError,
+    StorageError,
+    UsageError,
+)
+from neardup_db.index import Index
+from neardup_db.jobs.dedupe.inputs import Input
+from neardup_db.jobs.dedupe.journal import Journal, Reason
+from neardup_db.jobs.dedupe.judging import Judging, OnProgress, retired_count
+from neardup_db.jobs.dedupe.outputs import publish_lines
+from neardup_db.jobs.dedupe.planning import Plan, Targets
+from neardup_db.jobs.dedupe.screen import Screen
+from neardup_db.jobs.dedupe.summary import DedupeSummary
+from neardup_db.jobs.dedupe.writing import Writing
+from neardup_db.layout import whole_number
+from neardup_db.sources import ReadOptions, content_for
+from neardup_db.sources.finding import PathLike
+
+_WORK_FOLDER = ".neardup-db-unfinished"
+# Raise it when the journal's contents change, so that no run resumes from an older one.
+_JOURNAL_VERSION = 1
+
+
+def dedupe(
+    index: Index | PathLike,
+    sources: PathLike | Iterable[PathLike],
+    out: PathLike | None = None,
+    *,
+    dropped: PathLike | None = None,
+    rejects: PathLike | None = None,
+    keep: Literal["first", "longest"] = "first",
+    batch: str | None = None,
+    dry_run: bool = False,
+    options: ReadOptions | None = None,
+    workers: int | None = None,
+    on_progress: OnProgress | None = None,
+    **settings: Any,
+) -> DedupeSummary:
+    """Write each source to the folder `out` without its near-duplicates, and store the survivors.
+
+    A row is dropped if it matches one that was kept, in this run or an earlier one; the file
+    `dropped` names that row. Bad rows go to the file `rejects`, or else raise InputError. The same
+    call, repeated or after an interruption, gives the same files.
+
+    `index` is open, or a path that is opened or created with `settings`. A dry run neither changes
+    nor creates it, and needs no `out`. `on_progress` is given a stage ("read", "screen" or
+    "write"), how much of it is done, and its total.
+    """
+    if keep not in ("first", "longest"):
+        raise SettingsError(f"keep must be 'first' or 'longest', not {keep!r}.")
+    if out is None and not dry_run:
+        raise SettingsError("dedupe needs an output folder, unless it is a dry run.")
+    if workers is not None:
+        workers = whole_number("workers", workers, 1, 2**16)
+    if batch is not None:
+        codec.encode_label(batch)
+    report = on_progress or (lambda stage, done, total: None)
+    index_path = index._database.folder.path if isinstance(index, Index) else Path(index)
+    targets = Targets.of(index_path, out, dropped, rejects)
+    with _explained(targets.out), ExitStack() as stack:
+        found, passed_over = targets.find(sources)
+        target, stored = _open(index, settings, dry_run, stack)
+        options = options or ReadOptions()
+        if options.content == "text":
+            options = replace(options, content=content_for(target.scheme.settings.unit))
+        work, journal = stack.enter_context(_work_folder(targets.out))
+        inputs = [Input.of(each, options, work / f"pipe-{at}") for at, each in enumerate(found)]
+        plan = Plan.make(inputs, passed_over, targets, stored)
+        if not dry_run:
+            plan.record(target, batch)
+
+        key = xxhash.xxh3_128(
+            ascii((_JOURNAL_VERSION, target.identity, options, keep, batch)).encode()
+        )
+        for each, name in zip(inputs, plan.names, strict=True):
+            key.update(ascii((each.source.path, each.origin, each.stamp, name)).encode())
+        note = f"dedupe run {targets.out and targets.out.resolve()}"
+        if not _can_resume(journal, key.hexdigest(), target, note, rejects is not None):
+            journal.start_over(key.hexdigest())
+        resumed = journal.progress.kept + journal.count(Reason.DROPPED)
+
+        Judging(
+            target=target,
+            stored=stored,
+            journal=journal,
+            screen=Screen(batch, plan.earlier_labels, journal.claim),
+            inputs=inputs,
+            names=plan.names,
+            options=options,
+            note=note,
+            longest=keep == "longest",
+            has_rejects=rejects is not None,
+            workers=workers,
+            on_progress=report,
+        ).run()
+        written = []
+        if targets.out:
+            written = Writing(journal, inputs, options, work, report).run(targets.out, plan.names)
+        for path, reason in ((targets.dropped, Reason.DROPPED), (targets.rejects, Reason.REJECTED)):
+            if path:
+                publish_lines(path, journal.lines(reason))
+        return _summary(journal, resumed, written)
+
+
+def _open(
+    index: Index | PathLike, settings: dict[str, Any], dry_run: bool, stack: ExitStack
+) -> tuple[Database, Database | None]:
+    """The index that survivors go to, and the one that holds earlier runs."""
+    stored = None
+    if isinstance(index, Index):
+        stored = index._database
+        stored.scheme.settings.require(**settings)
+        if stored.open_writer is not None:
+            raise UsageError("dedupe commits as it goes, so it cannot run inside a transaction.")
+    elif dry_run:
+        with suppress(IndexNotFoundError):
+            stored = stack.enter_context(closing(Database(Path(index), settings, readonly=True)))
+    else:
+        stored = stack.enter_context(closing(Database(Path(index), settings)))
+    if stored and not dry_run:
+        stored.require_writable()
+        return stored, stored
+    if stored:
+        settings = asdict(stored.scheme.settings)
+    scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="neardup-db-")))
+    return stack.enter_context(closing(Database(scratch / "index", settings))), stored
+
+
+@contextmanager
+def _work_folder(out: Path | None) -> Iterator[tuple[Path, Journal]]:
+    """Removed at the end, unless the run stops with work that is worth resuming."""
+    work = out / _WORK_FOLDER if out else Path(tempfile.mkdtemp(prefix="neardup-db-"))
+    work.mkdir(parents=True, exist_ok=True)
+    with closing(Journal(work)) as journal:
+        try:
+            yield work, journal
+        except BaseException:
+            if not out or journal.progress.batches <= 1:
+                shutil.rmtree(work, ignore_errors=True)
+            raise
+    shutil.rmtree(work)
+
+
+def _can_resume(journal: Journal, key: str, index: Database, note: str, has_rejects: bool) -> bool:
+    """Whether the run is the same, and the index still has all that the journal relies on."""
+    progress = journal.progress
+    if progress.key != key or (journal.count(Reason.REJECTED) and not has_rejects):
+        return False
+    with index.snapshot() as snapshot:
+        token, commits = snapshot.note(note) or (None, 0)
+        intact = token == progress.token and commits >= progress.commits
+        return not progress.commits or (intact and retired_count(snapshot) == progress.retired)
+
+
+def _summary(journal: Journal, resumed: int, written: list[Path]) -> DedupeSummary:
+    progress = journal.progress
+    return DedupeSummary(
+        kept=progress.kept,
+        dropped=journal.count(Reason.DROPPED),
+        rejected=journal.count(Reason.REJECTED),
+        empty=progress.empty,
+        reused_ids=progress.reused_ids,
+        kept_before=progress.kept_before,
+        resumed=resumed,
+        skipped_files=journal.count(Reason.BINARY),
+        skipped_records=journal.skipped_records(),
+        outputs=tuple(written),
+    )
+
+
+@contextmanager
+def _explained(out: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except (NearDupError, BrokenPipeError):
+        raise
+    except OSError as error:
+        kind = DiskFullError if error.errno in (errno.ENOSPC, errno.EDQUOT) else StorageError
+        where = error.filename2 or error.filename or out or tempfile.gettempdir()
+        raise kind(f"Cannot write {os.fsdecode(where)}: {error.strerror or error}.") from error
+    except sqlite3.DatabaseError as error:
+        kind = DiskFullError if error.sqlite_errorcode == sqlite3.SQLITE_FULL else StorageError
+        where = out / _WORK_FOLDER if out else tempfile.gettempdir()
+        raise kind(f"Cannot use the journal in {where}: {error}.") from error
