@@ -43,14 +43,22 @@ from neardup_db.signing.html import Html
 if TYPE_CHECKING:
     from neardup_db.jobs.compare import Comparison, compare
     from neardup_db.jobs.dedupe import DedupeSummary, dedupe
+    from neardup_db.jobs.distributed.adding import AddSummary, add_on_dask
+    from neardup_db.jobs.distributed.shuffle import ShuffleSummary, shuffle_pairs
     from neardup_db.jobs.plan import Plan, plan
     from neardup_db.jobs.report import Report, report
+    from neardup_db.jobs.signature_files import (
+        export_signatures,
+        import_signatures,
+        signature_settings,
+    )
     from neardup_db.sources import ReadOptions
 
 __version__ = "1.0.0"
 
 __all__ = [
     "AddResult",
+    "AddSummary",
     "Cluster",
     "Comparison",
     "CorruptionError",
@@ -76,6 +84,7 @@ __all__ = [
     "RecallWarning",
     "Report",
     "SettingsError",
+    "ShuffleSummary",
     "Signature",
     "Stats",
     "StorageError",
@@ -84,26 +93,38 @@ __all__ = [
     "UnknownIdError",
     "UsageError",
     "Verdict",
+    "add_on_dask",
     "compare",
     "dedupe",
+    "export_signatures",
     "features",
+    "import_signatures",
     "jaccard",
     "neighborhood",
     "plan",
     "report",
+    "shuffle_pairs",
+    "signature_settings",
 ]
 
 # Loaded on first use, so that a query does not wait for them: name, then module.
 _LAZY: dict[str, str] = {
-    "DedupeSummary": "jobs.dedupe",
-    "ReadOptions": "sources",
-    "dedupe": "jobs.dedupe",
+    "AddSummary": "jobs.distributed.adding",
     "Comparison": "jobs.compare",
-    "compare": "jobs.compare",
+    "DedupeSummary": "jobs.dedupe",
     "Plan": "jobs.plan",
-    "plan": "jobs.plan",
+    "ReadOptions": "sources",
     "Report": "jobs.report",
+    "ShuffleSummary": "jobs.distributed.shuffle",
+    "add_on_dask": "jobs.distributed.adding",
+    "compare": "jobs.compare",
+    "dedupe": "jobs.dedupe",
+    "export_signatures": "jobs.signature_files",
+    "import_signatures": "jobs.signature_files",
+    "plan": "jobs.plan",
     "report": "jobs.report",
+    "shuffle_pairs": "jobs.distributed.shuffle",
+    "signature_settings": "jobs.signature_files",
 }
 
 
