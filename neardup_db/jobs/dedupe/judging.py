@@ -67,8 +67,9 @@ class Judging:
         journal.commit()
         done, total = journal.progress.kept + journal.count(Reason.DROPPED), journal.held()
         while held := journal.next_held(pipeline.MAX_ITEMS, _HELD_BYTES):
-            entries = [self._unpack(*each) for each in held]
-            documents = [entry.document for entry in entries]
+            unpacked = [self._unpack(*each) for each in held]
+            entries = [entry for entry, _ in unpacked]
+            documents = [entry.document(entry.id, signature) for entry, signature in unpacked]
             batch = Batch.sign(self.target.scheme, documents, self.screen.label)
             done += len(held)
             self._judge(entries, batch, more_follows=done < total)
@@ -102,7 +103,7 @@ class Judging:
         """Runs beside the main thread, so it leaves the journal alone."""
         rejects, sound = [], []
         try:
-            return _Signed(*self._sign_all(rows), [], rows[-1])
+            signed = self._sign_all(rows)
         except InputError:
             for position, row in enumerate(rows):
                 try:
@@ -114,20 +115,23 @@ class Judging:
                         error = rejects[0].error()
                         error.position = position
                         raise error from None
-        return _Signed(*self._sign_all(sound), rejects, rows[-1])
+            signed = self._sign_all(sound)
+        # The texts are most of the memory, and the next batch is being read.
+        for row in rows:
+            row.content = None
+        return _Signed(*signed, rejects, rows[-1])
 
     def _sign_all(self, rows: Sequence[Row]) -> tuple[list[Entry], list[int], Batch]:
         scheme = self.target.scheme
-        entries, lengths = [], []
+        entries, lengths, documents = [], [], []
         for row in rows:
             at, content = self._places[row.source.path], row.content
             if isinstance(content, Html):
                 content = extract(content, scheme.settings.html)
             origin = self.inputs[at].origin
-            document = Document(row.id, content, row.meta, row.seen, origin, row.number)
-            entries.append(Entry(at, row.number, row.has_id, document))
+            documents.append(Document(row.id, content, row.meta, row.seen, origin, row.number))
+            entries.append(Entry(at, row.number, row.id, row.has_id, row.meta, row.seen, origin))
             lengths.append(len(content))
-        documents = [entry.document for entry in entries]
         return entries, lengths, Batch.sign(scheme, documents, self.screen.label, self.workers)
 
     def _use(self, signed: _Signed, more_follows: bool) -> None:
@@ -169,7 +173,7 @@ class Judging:
 
     def _dropped_line(self, entry: Entry, original: Original) -> bytes:
         fields: dict[str, Any] = {
-            "id": entry.document.id,
+            "id": entry.id,
             "duplicate_of": original.id,
             "similarity": original.similarity,
             "source": self.names[entry.source],
@@ -180,17 +184,16 @@ class Judging:
         return json.dumps(fields).encode() + b"\n"
 
     def _pack(self, signed: _Signed, at: int) -> tuple[int, int, int, bytes]:
-        source, row, has_id, document = signed.entries[at]
+        entry = signed.entries[at]
         signature = self.target.scheme.signer.signature(signed.batch.signatures, at)
-        about = json.dumps([document.id, has_id, document.seen]).encode()
-        meta = codec.encode_meta(document.meta)
+        about = json.dumps([entry.id, entry.has_id, entry.seen]).encode()
+        meta = codec.encode_meta(entry.meta)
         packed = b"%s\n%d\n%s%s" % (about, len(meta), meta, signature.to_bytes())
-        return -signed.lengths[at], source, row, packed
+        return -signed.lengths[at], entry.source, entry.row, packed
 
-    def _unpack(self, source: int, row: int, packed: bytes) -> Entry:
+    def _unpack(self, source: int, row: int, packed: bytes) -> tuple[Entry, Signature]:
         about, size, rest = packed.split(b"\n", 2)
         id, has_id, seen = json.loads(about)
         meta, signature = codec.decode_meta(rest[: int(size)]), rest[int(size) :]
-        origin = self.inputs[source].origin
-        document = Document(id, Signature.from_bytes(signature), meta, seen, origin, row)
-        return Entry(source, row, has_id, document)
+        entry = Entry(source, row, id, has_id, meta, seen, self.inputs[source].origin)
+        return entry, Signature.from_bytes(signature)

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from neardup_db.engine.tables import BATCH, SEEN, SOURCE
 from neardup_db.engine.writer import Writer
 from neardup_db.jobs.dedupe.within import match_within
 from neardup_db.results import Document, Id
+from neardup_db.signing import Signature
 from neardup_db.store.rows import Ints
 
 _ALIAS = re.compile(r"(.*)#reused-([is])[0-9a-f]{14}", re.DOTALL)
@@ -33,8 +34,14 @@ class Entry(NamedTuple):
 
     source: int
     row: int
+    id: Id
     has_id: bool
-    document: Document
+    meta: Any
+    seen: float | None
+    origin: str
+
+    def document(self, id: Id, signature: Signature) -> Document:
+        return Document(id, signature, self.meta, self.seen, self.origin, self.row)
 
 
 class Original(NamedTuple):
@@ -119,10 +126,7 @@ class Screen:
             if (
                 match.source == source_key
                 # A made id changes when a line above it is removed.
-                and (
-                    str(match.id) == str(entry.document.id)
-                    or (not entry.has_id and match.similarity == 1)
-                )
+                and (str(match.id) == str(entry.id) or (not entry.has_id and match.similarity == 1))
                 and (
                     match.batch == batch_key
                     or match.batch == _key(self.earlier_labels.get(entry.source, self.label))
@@ -142,8 +146,9 @@ class Screen:
         outcome: Outcome,
     ) -> list[Id]:
         """Store these rows, and give the ids that they got: another, where theirs was taken."""
-        documents = [entries[row].document for row in rows.tolist()]
-        if not documents:
+        chosen = [entries[row] for row in rows.tolist()]
+        ids = [entry.id for entry in chosen]
+        if not ids:
             return []
         scheme, new = writer.scheme, batch.take(rows)
         first: dict[bytes, int] = {}
@@ -152,17 +157,18 @@ class Screen:
             taken.update(snapshot.documents_named(new.ids, new.id_keys)[0].tolist())
         if taken:
             digests = scheme.digests(new.signatures).tolist()
-            for at, document in enumerate(documents):
-                id = _alias(document.id, digests[at]) if at in taken else document.id
-                signature = scheme.signer.signature(new.signatures, at)
-                documents[at] = replace(document, id=id, content=signature)
+            ids = [_alias(id, digests[at]) if at in taken else id for at, id in enumerate(ids)]
+            documents = [
+                entry.document(ids[at], scheme.signer.signature(new.signatures, at))
+                for at, entry in enumerate(chosen)
+            ]
             new = Batch.sign(scheme, documents, self.label)
         # The labels of files whose rows were all dropped need no room.
         used = distinct(new.documents.cells[:, BATCH : SOURCE + 1].ravel()).tolist()
         new.labels = {key: new.labels[key] for key in used if key}
         writer.append(new, share=False)
         outcome.reused_ids += len(taken)
-        return [document.id for document in documents]
+        return ids
 
 
 def _without(rows: Ints, unwanted: Collection[int]) -> Ints:
