@@ -41,6 +41,7 @@ from neardup_db.signing import Signature, features, jaccard, neighborhood
 from neardup_db.signing.html import Html
 
 if TYPE_CHECKING:
+    from neardup_db.engine.checking import CheckReport, check
     from neardup_db.jobs.compare import Comparison, compare
     from neardup_db.jobs.dedupe import DedupeSummary, dedupe
     from neardup_db.jobs.distributed.adding import AddSummary, add_on_dask
@@ -59,6 +60,7 @@ __version__ = "1.0.0"
 __all__ = [
     "AddResult",
     "AddSummary",
+    "CheckReport",
     "Cluster",
     "Comparison",
     "CorruptionError",
@@ -94,6 +96,7 @@ __all__ = [
     "UsageError",
     "Verdict",
     "add_on_dask",
+    "check",
     "compare",
     "dedupe",
     "export_signatures",
@@ -109,6 +112,8 @@ __all__ = [
 
 # Loaded on first use, so that a query does not wait for them: name, then module.
 _LAZY: dict[str, str] = {
+    "CheckReport": "engine.checking",
+    "check": "engine.checking",
     "AddSummary": "jobs.distributed.adding",
     "Comparison": "jobs.compare",
     "DedupeSummary": "jobs.dedupe",

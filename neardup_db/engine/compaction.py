@@ -26,6 +26,7 @@ from neardup_db.engine.tables import (
 from neardup_db.engine.writer import Writer
 from neardup_db.errors import NearDupError, UsageError
 from neardup_db.store.environment import Environment
+from neardup_db.store.folder import Folder
 from neardup_db.store.rows import Ints, Rows
 
 _BYTES_PER_STEP = 8 << 20
@@ -55,40 +56,47 @@ class Draft:
 
 
 @contextmanager
-def new_generation(database: Database, needed_bytes: int) -> Iterator[Draft]:
-    """An empty generation, which is removed again unless the caller switches to it."""
-    folder = database.folder
-    database.require_writable()
-    if database.open_writer is not None:
-        raise UsageError("An index cannot be compacted inside a transaction.")
-    folder.compact_lock.acquire(database.timeout)
+def new_generation(
+    folder: Folder, scheme: Scheme, header: bytes, needed_bytes: int
+) -> Iterator[Draft]:
+    """An empty generation, removed again unless switched to. The caller holds `compact_lock`."""
     try:
         folder.remove_leftovers()
         folder.require_space(needed_bytes + _SPARE_BYTES, "write a new generation")
         environment = folder.start_generation()
         try:
-            initialize(environment, database.header, Manifest())
-            yield Draft(database.scheme, environment)
+            initialize(environment, header, Manifest())
+            yield Draft(scheme, environment)
         finally:
             environment.release()
     finally:
         # If this fails, the next open tries again.
         with suppress(NearDupError):
             folder.remove_leftovers()
-        folder.compact_lock.release()
+
+
+def compacted_size(snapshot: Snapshot) -> int:
+    """A little more than a copy will take."""
+    environment, manifest = snapshot.transaction.environment, snapshot.manifest
+    in_use = environment.used_bytes() - environment.free_bytes()
+    stale = sum(run.stale for run in manifest.runs)
+    return int(1.05 * in_use * (manifest.documents + 1) / (manifest.documents + stale + 1))
 
 
 def compact(database: Database, progress: Progress | None) -> None:
-    with database.snapshot() as snapshot:
-        environment, manifest = snapshot.transaction.environment, snapshot.manifest
-        in_use = environment.used_bytes() - environment.free_bytes()
-    stale = sum(run.stale for run in manifest.runs)
-    needed = int(1.05 * in_use * (manifest.documents + 1) / (manifest.documents + stale + 1))
-
-    with new_generation(database, needed) as draft:
+    database.require_writable()
+    if database.open_writer is not None:
+        raise UsageError("An index cannot be compacted inside a transaction.")
+    folder = database.folder
+    with (
+        folder.compact_lock.held(database.timeout),
+        new_generation(
+            folder, database.scheme, database.header, database.read(compacted_size)
+        ) as draft,
+    ):
         database.write(_start_journal)
         with database.snapshot() as snapshot:
-            _copy(snapshot, draft, progress or (lambda done: None))
+            copy_rows(snapshot, draft, progress or (lambda done: None))
             reached = snapshot.manifest
         for _ in range(_CATCH_UP_ROUNDS):
             with database.snapshot() as snapshot:
@@ -119,7 +127,7 @@ def _start_journal(writer: Writer) -> None:
     writer.manifest.journal = True
 
 
-def _copy(source: Snapshot, draft: Draft, progress: Progress) -> None:
+def copy_rows(source: Snapshot, draft: Draft, progress: Progress) -> None:
     """Write the source's documents, the signatures that they have, and one run for them."""
     stop = source.manifest.next_number
     oldest = next(source.transaction.scan(SIGNATURES, size=1), None)

@@ -216,5 +216,9 @@ def initialize(environment: Environment, header: bytes, manifest: Manifest) -> N
 
 
 def _header_of(generation: Generation) -> bytes:
-    with closing(generation.environment.begin()) as transaction:
+    transaction, commit = generation.environment.begin_numbered()
+    with closing(transaction):
+        # Old pages have good checksums too, so only this shows a root that points at one.
+        if Manifest.decode(transaction.record(MANIFEST_RECORD)).commits + 1 != commit:
+            raise transaction.damage("its manifest is not that of the last commit")
         return transaction.record(SETTINGS_RECORD)

@@ -14,7 +14,7 @@ from typing import Any
 import lmdb
 
 from neardup_db.errors import CorruptionError, NearDupError, ReadOnlyError
-from neardup_db.store import faults
+from neardup_db.store import faults, pages
 from neardup_db.store.transaction import Transaction
 
 DATA_FILE = "data.mdb"
@@ -66,6 +66,14 @@ class Environment:
 
     def begin(self, *, write: bool = False) -> Transaction:
         """Start a transaction. A writer must hold the index's write lock."""
+        return Transaction(self, self._begin(write))
+
+    def begin_numbered(self) -> tuple[Transaction, int]:
+        """A read transaction, and LMDB's number for the commit that it sees."""
+        raw = self._begin(False)
+        return Transaction(self, raw), raw.id()
+
+    def _begin(self, write: bool) -> Any:
         deadline = None
         while True:
             self._admit(write)
@@ -83,7 +91,7 @@ class Environment:
                 if time.monotonic() > deadline or not self._recover(error):
                     raise self.explain(error) from error
             else:
-                return Transaction(self, raw)
+                return raw
 
     def end(self, raw: Any) -> None:
         if not self.inherited:
@@ -102,8 +110,8 @@ class Environment:
 
     def free_bytes(self) -> int:
         """The part of the file that holds no current data."""
-        pages = self._raw.stat()
-        in_use = 2 + pages["branch_pages"] + pages["leaf_pages"] + pages["overflow_pages"]
+        tree = self._raw.stat()
+        in_use = 2 + tree["branch_pages"] + tree["leaf_pages"] + tree["overflow_pages"]
         return max(0, self.used_bytes() - int(in_use) * self._page_size)
 
     def explain(self, error: Exception) -> NearDupError:
@@ -160,6 +168,8 @@ class Environment:
         size = 0 if create else data.stat().st_size
         if size < _SMALLEST_FILE and not create:
             raise self.damage(f"{DATA_FILE} is truncated")
+        if not create and (fault := pages.fault_at_open(data)):
+            raise self.damage(f"in {DATA_FILE}, {fault}")
         may_lock = os.access(lock if lock.exists() else self.folder, os.W_OK)
         self._readonly = not create and not (may_lock and os.access(data, os.W_OK))
         if may_lock and not lock.exists():
@@ -179,23 +189,6 @@ class Environment:
             lib_version=0,
         )
         self._page_size = int(self._raw.stat()["psize"])
-        if self._is_truncated(data):
-            self._raw.close()
-            self._raw = None
-            raise self.damage(f"{DATA_FILE} is truncated")
-
-    def _is_truncated(self, data: Path) -> bool:
-        used = self.used_bytes()
-        if used <= data.stat().st_size:
-            return False
-        # A writer may be, or have died, between its commit and `cover_free_pages`.
-        from lmdb import verify
-
-        try:
-            sound = not verify.verify(str(data), subdir=False)  # type: ignore[no-untyped-call]
-        except verify.VerifyError:
-            sound = False
-        return not sound and used > data.stat().st_size
 
     def _close_if_unused(self) -> None:
         if not (self._users or self._transactions or self.inherited):

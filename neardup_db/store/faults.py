@@ -21,6 +21,8 @@ _DAMAGE = (lmdb.CorruptedError, lmdb.InvalidError, lmdb.PageNotFoundError, lmdb.
 _DAMAGE_AT_OPEN = (lmdb.VersionMismatchError, lmdb.IncompatibleError)
 _NO_ADDRESS_SPACE = (lmdb.MapFullError, lmdb.MapResizedError, lmdb.MemoryError)
 _NEARLY_FULL = 1 << 20
+_IS_DAMAGED = " is damaged: "
+_ADVICE = ". Restore a backup, or run `neardup-db check --repair`."
 
 
 def free_space(folder: Path) -> int:
@@ -29,9 +31,11 @@ def free_space(folder: Path) -> int:
 
 
 def damage(index: Path, what: str) -> CorruptionError:
-    return CorruptionError(
-        f"The index {index} is damaged: {what}. Restore a backup, or run `neardup-db check`."
-    )
+    return CorruptionError(f"The index {index}{_IS_DAMAGED}{what}{_ADVICE}")
+
+
+def what_is_damaged(error: CorruptionError) -> str:
+    return str(error).rpartition(_IS_DAMAGED)[2].removesuffix(_ADVICE)
 
 
 def explain(error: Exception, index: Path) -> NearDupError:

@@ -6,17 +6,19 @@ import os
 import re
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
-from neardup_db.errors import CorruptionError, DiskFullError, FormatError, NearDupError
+from neardup_db.errors import DiskFullError, FormatError, NearDupError
 from neardup_db.store import faults
-from neardup_db.store.environment import Environment
+from neardup_db.store.environment import DATA_FILE, Environment
 from neardup_db.store.locks import FileLock
 
 FORMAT_VERSION = 1
 
 _POINTER = re.compile(rb"neardup-db format (\d{1,9})\r?\n(?:(generation-\d{1,18})\r?\n\Z)?")
-_OURS = re.compile(r"CREATING|(write|compact)\.(lock|queue)|generation-\d+|discarded-\d+")
+_OURS = re.compile(r"CREATING|(write|compact)\.(lock|queue)|(generation|discarded)-\d+")
 _HARMLESS = {"lost+found", ".DS_Store"}
 _SPACE_TO_CREATE = 1 << 18
 
@@ -60,7 +62,7 @@ class Folder:
             names = {entry.name for entry in self.path.iterdir()} - _HARMLESS
             if self._pointer.exists():
                 return True
-        if "CREATING" not in names and any(self.path.glob("generation-*/data.mdb")):
+        if "CREATING" not in names and self.generations():
             # Looked at again, since another process may have been creating it all the while.
             if (self.path / "CREATING").exists() or self._pointer.exists():
                 return self._pointer.exists()
@@ -72,8 +74,7 @@ class Folder:
     def create(self, fill: Callable[[Environment], None], timeout: float | None) -> bool:
         """Make the first generation, unless another process does so first."""
         with faults.explained(self.path):
-            missing = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
-            self.path.mkdir(parents=True, exist_ok=True)
+            make_folders(self.path)
             self.write_lock.acquire(timeout)
             try:
                 if self.has_index():
@@ -82,8 +83,7 @@ class Folder:
                 # Generations beside this marker are unfinished, not an index without its pointer.
                 marker, first = self.path / "CREATING", self.path / "generation-1"
                 _write_pointer(marker, first)
-                for folder in {self.path, self.path.parent, *(new.parent for new in missing)}:
-                    sync(folder)
+                sync(self.path)
                 self._discard(first)
                 first.mkdir()
                 environment = Environment.share(first, create=True)
@@ -133,6 +133,25 @@ class Folder:
             _write_pointer(draft, generation)
             self._publish(draft, generation)
 
+    def generations(self) -> list[Path]:
+        """Those that have a data file, oldest first."""
+        found = (file.parent for file in self.path.glob(f"generation-*/{DATA_FILE}"))
+        return sorted((path for path in found if _OURS.fullmatch(path.name)), key=_number)
+
+    def set_aside(self, generation: Path) -> Path:
+        """Keep a generation's data, for good, in a folder that nothing here removes."""
+        with faults.explained(self.path):
+            names = (self.path / f"damaged-{number}" for number in count(1))
+            kept = next(name for name in names if not name.exists())
+            kept.mkdir()
+            try:
+                os.link(generation / DATA_FILE, kept / DATA_FILE)
+            except OSError:
+                shutil.copyfile(generation / DATA_FILE, kept / DATA_FILE)
+            for path in (kept / DATA_FILE, kept, self.path):
+                sync(path)
+        return kept
+
     def has_leftovers(self) -> bool:
         return bool(self._leftovers())
 
@@ -163,7 +182,7 @@ class Folder:
             try:
                 return os.open(self._pointer, os.O_RDONLY)
             except FileNotFoundError:
-                raise CorruptionError(f"The index {self.path} has lost its CURRENT file.") from None
+                raise faults.damage(self.path, "its CURRENT file is missing") from None
 
     def _named_by(self, descriptor: int) -> Path:
         match = _POINTER.match(os.pread(descriptor, 256, 0))
@@ -179,15 +198,20 @@ class Folder:
         raise FormatError(f"{self.path} is not a neardup-db index.")
 
     def _publish(self, draft: Path, generation: Path) -> None:
-        for path in (generation / "data.mdb", generation, self.path):
+        for path in (generation / DATA_FILE, generation, self.path):
             sync(path)
         draft.replace(self._pointer)
         sync(self.path)
 
     def _leftovers(self) -> list[Path]:
         current = self.current()
+        if not (current / DATA_FILE).is_file():
+            # The pointer may be what is damaged, and a "leftover" the index itself.
+            return []
         patterns = ("discarded-*", "generation-*", "CURRENT.new")
-        return [path for each in patterns for path in self.path.glob(each) if path != current]
+        found = (path for each in patterns for path in self.path.glob(each) if path != current)
+        # A user's "generation-1.bak" is not ours to remove.
+        return [path for path in found if path.name == "CURRENT.new" or _OURS.fullmatch(path.name)]
 
     def _discard(self, path: Path) -> None:
         if path.is_dir():
@@ -195,6 +219,15 @@ class Folder:
             shutil.rmtree(path.rename(self.path / f"discarded-{_number(path)}"))
         else:
             path.unlink(missing_ok=True)
+
+
+def make_folders(path: Path) -> None:
+    missing = [folder for folder in path.parents if not folder.exists()]
+    path.mkdir(parents=True, exist_ok=True)
+    for folder in (path, *missing):
+        # A folder that may be entered but not listed cannot be synced.
+        with suppress(PermissionError):
+            sync(folder.parent)
 
 
 def sync(path: Path) -> None:

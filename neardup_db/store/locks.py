@@ -7,6 +7,8 @@ import os
 import threading
 import time
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from neardup_db.errors import LockTimeoutError, UsageError
@@ -64,6 +66,14 @@ class FileLock:
             del _holders[self._paths[1]]
             fcntl.flock(pair[1], fcntl.LOCK_UN)
             self._idle.append(pair)
+
+    @contextmanager
+    def held(self, timeout: float | None) -> Iterator[None]:
+        self.acquire(timeout)
+        try:
+            yield
+        finally:
+            self.release()
 
     def try_acquire(self) -> bool:
         try:

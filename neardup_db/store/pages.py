@@ -1,0 +1,267 @@
+"""LMDB's pages, read without LMDB, which trusts them and can crash on a damaged one."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import struct
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+HEADER_SIZE = 16
+BRANCH, LEAF, OVERFLOW, _META = 1, 2, 4, 8
+
+_HEADER = struct.Struct("=QxxHHH")
+_NODE = struct.Struct("=IHH")
+_META_PAGE = struct.Struct("=QxxH4xII16x" + "IHH4QQ" * 2 + "QQ")
+_MAGIC, _VERSION = 0xBEEFC0DE, 1
+_INTEGER_KEYS, _STORED_APART = 8, 1
+_NO_PAGE = (1 << 64) - 1
+_DEEPEST = 32
+
+
+class PageError(Exception):
+    """A page is not what its place calls for."""
+
+
+class Tree(NamedTuple):
+    depth: int
+    branches: int
+    leaves: int
+    overflows: int
+    entries: int
+    root: int
+
+
+class Meta(NamedTuple):
+    """One of the two pages that describe the last two commits."""
+
+    commit: int
+    pages: int
+    free: Tree
+    main: Tree
+
+
+class Node(NamedTuple):
+    """A key, where in the file its value is, and the first of its own pages if it has any."""
+
+    key: bytes
+    offset: int
+    size: int
+    page: int
+
+
+class Leaf(NamedTuple):
+    """A leaf's entries, and the keys between which the branches above put it."""
+
+    nodes: list[Node]
+    low: bytes
+    high: bytes | None
+
+
+# Told of an unreadable part of a tree, with the keys that bound it.
+OnError = Callable[[PageError, bytes, bytes | None], None]
+
+
+class PageFile:
+    def __init__(self, path: Path) -> None:
+        self._descriptor = os.open(path, os.O_RDONLY)
+        sizes = (mmap.PAGESIZE, 4096, 8192, 16384, 32768)
+        magic = struct.pack("=I", _MAGIC)
+        second_meta = (size for size in sizes if self.read(size + HEADER_SIZE, 4) == magic)
+        self.page_size = next(second_meta, min(sizes[0], sizes[-1]))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        os.close(self._descriptor)
+
+    def __len__(self) -> int:
+        return os.fstat(self._descriptor).st_size // self.page_size
+
+    def read(self, offset: int, size: int) -> bytes:
+        return os.pread(self._descriptor, size, offset)
+
+    def raw_metas(self) -> list[bytes]:
+        return [self.read(slot * self.page_size, _META_PAGE.size) for slot in (0, 1)]
+
+    def meta(self, slot: int, raw: bytes, *, strict: bool = True) -> Meta:
+        number, kind, magic, version, *fields = _META_PAGE.unpack(raw.ljust(_META_PAGE.size, b"\0"))
+        found = number, kind, magic, version, *fields[:2], *fields[8:10]
+        wanted = slot, _META, _MAGIC, _VERSION, self.page_size, _INTEGER_KEYS, 0, 0
+        if strict and found != wanted:
+            raise PageError(f"meta page {slot} is malformed")
+        return Meta(fields[17], fields[16] + 1, Tree(*fields[2:8]), Tree(*fields[10:16]))
+
+    def true_commit(self, meta: Meta) -> int:
+        """Each commit but the first files what it freed under its number: a second witness."""
+        if meta.free.root == _NO_PAGE:
+            return int(meta.main.root != _NO_PAGE)
+        number = meta.free.root
+        for _ in range(_DEEPEST):
+            kind, nodes = self.nodes(number)
+            if kind == LEAF and len(nodes[-1].key) == 8:
+                return int(struct.unpack("=Q", nodes[-1].key)[0])
+            number = nodes[-1].page
+        raise PageError("the list of free pages is malformed")
+
+    def kind(self, number: int) -> tuple[int, int]:
+        """What a page says that it is, and if it starts a value, how many pages that has."""
+        header = self.read(number * self.page_size, HEADER_SIZE).ljust(HEADER_SIZE, b"\0")
+        stored, kind, span = struct.unpack("=QxxHI", header)
+        return kind if stored == number else 0, span
+
+    def nodes(self, number: int) -> tuple[int, list[Node]]:
+        """A branch or a leaf. In a branch, each node's `page` is a child."""
+        size = self.page_size
+        if not 2 <= number < len(self):
+            raise PageError(f"page {number} is outside the file")
+        page = self.read(number * size, size)
+        stored, kind, lower, upper = _HEADER.unpack_from(page)
+        malformed = PageError(f"page {number} is malformed")
+        if stored != number or kind not in (BRANCH, LEAF):
+            raise malformed
+        if lower % 2 or not HEADER_SIZE < lower <= upper <= size:
+            raise malformed
+        nodes, used = [], 0
+        for at in memoryview(page)[HEADER_SIZE:lower].cast("H"):
+            if not upper <= at <= size - _NODE.size:
+                raise malformed
+            length, flags, key_size = _NODE.unpack_from(page, at)
+            start = at + _NODE.size + key_size
+            key = page[at + _NODE.size : start]
+            if kind == BRANCH:
+                node, end = Node(key, 0, 0, length | flags << 32), start
+            elif flags == _STORED_APART and start + 8 <= size:
+                (first,) = struct.unpack_from("=Q", page, start)
+                node, end = Node(key, first * size + HEADER_SIZE, length, first), start + 8
+            else:
+                node, end = Node(key, number * size + start, length, 0), start + length
+            if end > size or (kind == LEAF and flags > _STORED_APART):
+                raise malformed
+            nodes.append(node)
+            used += end - at + (end - at) % 2
+        if used != size - upper:
+            raise malformed
+        return kind, nodes
+
+    def loose_nodes(self, number: int) -> Iterator[Node]:
+        """Whatever looks like a value inside a leaf, however damaged that is."""
+        size = self.page_size
+        page = self.read(number * size, size)
+        for at in sorted(set(memoryview(page)[HEADER_SIZE : size // 4].cast("H"))):
+            if HEADER_SIZE < at <= size - _NODE.size:
+                length, flags, key_size = _NODE.unpack_from(page, at)
+                start = at + _NODE.size + key_size
+                if not flags and length and start + length <= size:
+                    yield Node(page[at + _NODE.size : start], number * size + start, length, 0)
+
+
+class Walk:
+    """Visits trees, and notes which pages they use."""
+
+    def __init__(self, file: PageFile, on_error: OnError) -> None:
+        self.file, self._on_error = file, on_error
+        self.reached = bytearray(len(file))
+
+    def leaves(self, tree: Tree, *, ordered: bool = True) -> Iterator[Leaf]:
+        """With `ordered`, a search for each key that is given would find it."""
+        if tree.root != _NO_PAGE:
+            yield from self._below(tree.root, min(tree.depth, _DEEPEST), b"", None, ordered)
+
+    def value(self, node: Node) -> bytes:
+        if node.page:
+            kind, span = self.file.kind(node.page) if node.page < len(self.reached) else (0, 0)
+            if kind != OVERFLOW or span * self.file.page_size < HEADER_SIZE + node.size:
+                raise PageError(f"page {node.page} is malformed or outside the file")
+            self._claim(node.page, span)
+        return self.file.read(node.offset, node.size)
+
+    def free_pages(self, meta: Meta) -> NDArray[np.int64]:
+        lists, last = [np.empty(0, np.int64)], 0
+        malformed = PageError("the list of free pages is malformed")
+        for leaf in self.leaves(meta.free, ordered=False):
+            for node in leaf.nodes:
+                value = self.value(node)
+                if len(node.key) != 8 or len(value) % 8 or not value:
+                    raise malformed
+                commit, numbers = struct.unpack("=Q", node.key)[0], np.frombuffer(value, np.int64)
+                # LMDB can reserve room for one more page than it lists.
+                if commit <= last or not 0 <= numbers[0] < len(numbers):
+                    raise malformed
+                last, numbers = commit, numbers[1 : 1 + numbers[0]]
+                if (np.diff(numbers) >= 0).any():
+                    raise malformed
+                lists.append(numbers)
+        free = np.concatenate(lists)
+        if len(lists) - 1 != meta.free.entries or ((free < 2) | (free >= meta.pages)).any():
+            raise malformed
+        return free
+
+    def _below(
+        self, number: int, depth: int, low: bytes, high: bytes | None, ordered: bool
+    ) -> Iterator[Leaf]:
+        try:
+            kind, nodes = self.file.nodes(number)
+            keys = [node.key for node in nodes[kind == BRANCH :]]
+            if (kind == LEAF) != (depth == 1) or depth < 1:
+                raise PageError(f"page {number} is at the wrong depth")
+            if ordered and keys and not _in_order(keys, low, high):
+                raise PageError(f"the keys of page {number} are out of order")
+            self._claim(number, 1)
+        except PageError as error:
+            self._on_error(error, low, high)
+            return
+        if kind == LEAF:
+            yield Leaf(nodes, low, high)
+            return
+        for node, start, stop in zip(nodes, [low, *keys], [*keys, high], strict=True):
+            yield from self._below(node.page, depth - 1, start, stop, ordered)
+
+    def _claim(self, first: int, span: int) -> None:
+        if first + span > len(self.reached) or 1 in self.reached[first : first + span]:
+            raise PageError(f"page {first} is used twice, or runs past the end of the file")
+        self.reached[first : first + span] = b"\1" * span
+
+
+def refuse(error: PageError, low: bytes, high: bytes | None) -> None:
+    raise error
+
+
+def fault_at_open(path: Path) -> str | None:
+    """Damage that LMDB would open without a word, and then crash on or answer wrongly from."""
+    with PageFile(path) as file:
+        raw = file.raw_metas()
+        try:
+            _examine(file, [file.meta(slot, raw[slot]) for slot in (0, 1)])
+        except PageError as error:
+            # Pages can be reused under us, but only after a commit, which changes a meta page.
+            if file.raw_metas() == raw:
+                return str(error)
+    return None
+
+
+def _examine(file: PageFile, metas: list[Meta]) -> None:
+    older, newer = sorted(metas)
+    if (missing := newer.pages - len(file)) > 0:
+        # LMDB never writes pages freed in their own transaction, so a sound file can be short.
+        try:
+            free = Walk(file, refuse).free_pages(newer)
+        except PageError:
+            free = np.empty(0, np.int64)
+        if np.count_nonzero(free >= newer.pages - missing) < missing:
+            raise PageError(f"the end is truncated, by {missing:,} of {newer.pages:,} pages")
+    # LMDB believes the meta page with the higher number, so a wrong one can undo a commit.
+    wrong = any(meta.commit != file.true_commit(meta) for meta in metas)
+    if wrong or newer.commit - older.commit != 1:
+        raise PageError("a meta page has the wrong commit number")
+
+
+def _in_order(keys: list[bytes], low: bytes, high: bytes | None) -> bool:
+    inside = low <= keys[0] and (high is None or keys[-1] < high)
+    return inside and all(map(bytes.__lt__, keys, keys[1:]))
