@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -75,6 +76,11 @@ def compare_with(settings: Settings, a: Content, b: Content) -> Comparison:
         parts=parts,
         truncated=truncated,
     )
+
+
+def score_text(score: float) -> str:
+    """Rounded down, so that no pair seems to reach a threshold that it misses."""
+    return f"{math.floor(score * 1000 + 1e-9) / 1000:.3f}"
 
 
 def keywords_of(settings: Settings) -> dict[str, Any]:

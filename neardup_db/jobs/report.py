@@ -20,7 +20,7 @@ from neardup_db.layout import whole_number
 from neardup_db.results import Cluster, Id, Pair
 from neardup_db.signing import Content
 
-_LARGEST_CLUSTERS = 20
+_LARGEST_CLUSTERS = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +59,8 @@ def report(
     path, advance = Path(path), progress or (lambda share: None)
     if path.is_dir() or not path.parent.is_dir():
         raise StorageError(f"Cannot write the report to {path}: name a file in an existing folder.")
+    if path.resolve().is_relative_to(index.path):
+        raise StorageError(f"Cannot write the report to {path}, which is inside the index.")
 
     survey = index._database.read(
         lambda snapshot: survey_pairs(snapshot, least, examples, lambda share: advance(share / 2))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from neardup_db.jobs.compare import Comparison
+from neardup_db.jobs.compare import Comparison, score_text
 from neardup_db.jobs.compare_diff import Part
 from neardup_db.jobs.report_survey import BIN_WIDTH, BINS_BELOW, MAX_PAIRS, Survey
 from neardup_db.results import Cluster, Pair
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _INVISIBLE = re.compile(
     "[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 )
+_GENERATOR = '<meta name="generator" content="neardup-db">'
 _MEMBERS_SHOWN = 50
 _CHANGES_SHOWN = 60
 _ID_LENGTH, _CHANGE_LENGTH, _CONTEXT_LENGTH = 300, 1200, 160
@@ -50,6 +51,7 @@ def render(
 <html lang="en">
 <head>
 <meta charset="utf-8">
+{_GENERATOR}
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>Near-duplicates in {name}</title>
@@ -69,6 +71,11 @@ def render(
 </body>
 </html>
 """
+
+
+def is_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _GENERATOR.encode() in file.read(200)
 
 
 def _text(value: object, length: int = _ID_LENGTH) -> str:
@@ -152,10 +159,10 @@ def _examples(examples: list[Example], threshold: float) -> Iterator[str]:
         kind, verdict = (
             ("above", "match") if pair.similarity >= threshold else ("below", "no match")
         )
-        exact = f" · exactly {_score(comparison.similarity)}" if comparison else ""
+        exact = f" · exactly {score_text(comparison.similarity)}" if comparison else ""
         yield (
             f'<table class="pair"><caption><b class="{kind}">{verdict}</b> '
-            f"scored {_score(pair.similarity)}{exact}</caption>\n"
+            f"scored {score_text(pair.similarity)}{exact}</caption>\n"
             f"<tr><th><bdi>{_text(pair.a)}</bdi></th><th><bdi>{_text(pair.b)}</bdi></th></tr>\n"
         )
         note = example.note and _text(example.note)
@@ -167,11 +174,6 @@ def _examples(examples: list[Example], threshold: float) -> Iterator[str]:
         if note:
             yield f'<tr><td colspan="2" class="note">{note}</td></tr>'
         yield "</table>\n"
-
-
-def _score(score: float) -> str:
-    """Rounded down, so that no pair seems to reach a threshold that it misses."""
-    return f"{math.floor(score * 1000 + 1e-9) / 1000:.3f}"
 
 
 def _rows(parts: list[Part]) -> Iterator[list[Part | int]]:

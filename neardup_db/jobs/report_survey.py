@@ -25,7 +25,7 @@ BINS_BELOW = 10
 
 @dataclass(slots=True)
 class Survey:
-    """`histogram[n]` counts the pairs from n bin widths above the threshold, identical ones aside."""
+    """`histogram[n]` counts the pairs n bins above the threshold, identical ones aside."""
 
     threshold: float
     documents: int
