@@ -1,1 +1,1 @@
-"""Work that joins sources to an index."""
+"""Whole jobs, from files to results, built on the sources and the index."""

@@ -1,0 +1,117 @@
+"""How a verb ends: errors and warnings as plain lines, signals, and closed pipes."""
+
+import os
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from types import FrameType
+
+import click
+
+from neardup_db.cli.messages import tell, warn
+from neardup_db.cli.text import printable
+from neardup_db.errors import NearDupError, RecallWarning, SettingsError
+
+FAILED = 1
+WRONG_USAGE = 2
+MATCHED = 3
+# What a shell reports for any other tool whose reader has gone.
+CLOSED_PIPE = 128 + signal.SIGPIPE
+
+
+class Stopped(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+@contextmanager
+def plain_exits(ctx: click.Context) -> Iterator[None]:
+    try:
+        with _stopping_on_signals(), _plain_warnings():
+            yield
+    except KeyboardInterrupt as stop:
+        _explain("Stopped.", stop)
+        if isinstance(stop, Stopped):
+            # To die of the signal tells a calling script to stop too, and waits for no thread.
+            signal.signal(stop.number, signal.SIG_DFL)
+            signal.raise_signal(stop.number)
+        ctx.exit(128 + signal.SIGINT)
+    except BrokenPipeError:
+        _abandon_output()
+        ctx.exit(CLOSED_PIPE)
+    except click.ClickException as error:
+        with suppress(AttributeError):
+            error.message = printable(error.message)
+        raise
+    except NearDupError as error:
+        _explain(f"Error: {error}", error)
+        ctx.exit(WRONG_USAGE if isinstance(error, SettingsError) else FAILED)
+    except OSError as error:
+        about = f"{error.filename}: " if error.filename else ""
+        _explain(f"Error: {about}{error.strerror or error}", error)
+        _abandon_output()
+        ctx.exit(FAILED)
+    except MemoryError as error:
+        _explain("Error: There is not enough memory.", error)
+        ctx.exit(FAILED)
+
+
+def set_note(error: BaseException, note: str | None) -> None:
+    """Say how far the verb got, below the error and in place of what the library said."""
+    error.__notes__ = [note] if note else []
+
+
+def _explain(message: str, error: BaseException) -> None:
+    with suppress(OSError):
+        for line in (message, *getattr(error, "__notes__", ())):
+            tell(line)
+
+
+def _abandon_output() -> None:
+    """Python would try the unwritten output again as it exits, and complain."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            if stream is not None:
+                stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+@contextmanager
+def _stopping_on_signals() -> Iterator[None]:
+    def stop(number: int, frame: FrameType | None) -> None:
+        # A second signal does not wait for the cleaning up.
+        signal.signal(number, signal.SIG_DFL)
+        raise Stopped(number)
+
+    in_main = threading.current_thread() is threading.main_thread()
+    before = {
+        number: signal.signal(number, stop)
+        for number in (signal.SIGINT, signal.SIGTERM)
+        if in_main and signal.getsignal(number) is not signal.SIG_IGN
+    }
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
+def _plain_warnings() -> Iterator[None]:
+    shown: set[str] = set()
+
+    def show(message: Warning | str, *where: object, **more: object) -> None:
+        if (text := " ".join(str(message).split())) not in shown:
+            shown.add(text)
+            warn(text)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", RecallWarning)
+        warnings.showwarning = show  # type: ignore[assignment]
+        yield

@@ -1,0 +1,127 @@
+"""The options of the verbs that read documents, and the reading itself."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import click
+
+from neardup_db.cli.messages import say, warn
+from neardup_db.cli.options import bundle
+from neardup_db.cli.progress import bytes_bar
+from neardup_db.cli.text import counted
+from neardup_db.sources import (
+    FORMATS,
+    ReadOptions,
+    Reject,
+    RejectsFile,
+    Source,
+    content_for,
+    find_sources,
+    total_size,
+)
+
+OnReject = Callable[[Reject], object] | None
+
+
+class Counts(Protocol):
+    @property
+    def rejected(self) -> int: ...
+    @property
+    def skipped_files(self) -> int: ...
+    @property
+    def skipped_records(self) -> int: ...
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the user said about the sources."""
+
+    id_field: str = "id"
+    text_field: tuple[str, ...] = ("text",)
+    meta_field: tuple[str, ...] = ()
+    markup: bool = False
+    input_format: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    rejects: str | None = None
+
+    def options(self, unit: str) -> ReadOptions:
+        """For an index of this unit."""
+        return ReadOptions(
+            id_field=self.id_field,
+            text_fields=self.text_field,
+            meta_fields=self.meta_field,
+            content=content_for(unit, html=self.markup),
+            format=self.input_format,
+            encoding=self.encoding,
+            delimiter=self.delimiter,
+        )
+
+    def find(self, patterns: Sequence[str]) -> list[Source]:
+        return find_sources(patterns, exclude=[self.rejects] if self.rejects else [])
+
+    @contextmanager
+    def watching(
+        self, sources: list[Source], label: str
+    ) -> Iterator[tuple[OnReject, Callable[[int], None]]]:
+        """A Reader's `on_reject` and `on_progress`."""
+        with ExitStack() as stack:
+            rejects = None
+            if self.rejects is not None:
+                rejects = stack.enter_context(RejectsFile(self.rejects, sources))
+            yield rejects, stack.enter_context(bytes_bar(label, total_size(sources)))
+
+    def report(self, counts: Counts) -> None:
+        """Say what was passed over."""
+        if counts.skipped_files:
+            say(f"Skipped {counted(counts.skipped_files, 'binary file')}.")
+        if counts.skipped_records:
+            say(f"Skipped {counted(counts.skipped_records, 'WARC record')} with no document.")
+        if counts.rejected:
+            warn(f"Set aside {counted(counts.rejected, 'bad row')} in {self.rejects}.")
+
+
+SOURCE_OPTIONS: dict[str, dict[str, Any]] = {
+    "--id-field": {
+        "metavar": "NAME",
+        "help": "The field with the id. Default: id, or else the file and row.",
+    },
+    "--text-field": {
+        "metavar": "NAME",
+        "multiple": True,
+        "help": "A field with the text; a.b is nested. Repeat to join several. Default: text.",
+    },
+    "--meta-field": {
+        "metavar": "NAME",
+        "multiple": True,
+        "help": "A field to store, which comes back with matches. Repeatable.",
+    },
+    "--markup": {"is_flag": True, "help": "The texts are HTML, whatever their files are called."},
+    "--input-format": {
+        "type": click.Choice(FORMATS),
+        "metavar": "FORMAT",
+        "help": f"One of {', '.join(FORMATS)}. With lines, each line is a document. "
+        "Default: detected.",
+    },
+    "--encoding": {"metavar": "NAME", "help": "The encoding of the sources. Default: detected."},
+    "--delimiter": {"metavar": "CHAR", "help": "What separates CSV cells. Default: detected."},
+    "--rejects": {
+        "type": click.Path(dir_okay=False),
+        "help": "Write bad rows to this file and go on. Default: stop at the first.",
+    },
+}
+
+
+def source_options_without(*flags: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    options = {flag: details for flag, details in SOURCE_OPTIONS.items() if flag not in flags}
+    return bundle("reading", "Reading sources", Reading, options)
+
+
+source_options = source_options_without()
+sources_argument = click.argument(
+    "patterns", metavar="SOURCE...", nargs=-1, required=True, type=click.Path(readable=False)
+)
