@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 import os
+import shlex
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import astuple
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -100,6 +102,7 @@ def import_signatures(
                     progress(done / rows)
     except NearDupError as error:
         error.committed = done
+        error.add_note(f"The first {done:,} rows were dealt with; the rest were not.")
         raise
     return total
 
@@ -107,7 +110,23 @@ def import_signatures(
 def signature_settings(path: PathLike) -> dict[str, Any]:
     """The settings of an exported file: `Index(new, **signature_settings(path))` can import it."""
     with _opened(find_sources(path)[0]) as (_, settings):
-        return {name: getattr(settings, name) for name in Settings.__slots__}
+        return _keywords(settings)
+
+
+def init_command(path: str, settings: dict[str, Any]) -> str:
+    """The command that makes an index with these settings. Fixed defaults are left out."""
+    usual, words = Settings.create(), ["neardup-db", "init", path]
+    for name, value in settings.items():
+        flag = f"--{name.replace('_', '-')}"
+        if name == "layout":
+            words += flag, ",".join(map(str, astuple(value)))
+        elif name == "sketch_bins" or (name != "preset" and value != getattr(usual, name)):
+            words += [flag] if value is True else [flag, str(value)]
+    return shlex.join(words)
+
+
+def _keywords(settings: Settings) -> dict[str, Any]:
+    return {name: getattr(settings, name) for name in Settings.__slots__}
 
 
 def _libraries() -> tuple[Any, Any]:
@@ -225,7 +244,7 @@ def _require_same(index: Index, source: Source, settings: Settings) -> None:
             raise SettingsError(
                 f"{source.label} was exported with {name}={theirs[name]!r}, and {index.path} has "
                 f"{ours[name]!r}. Import it into an index made by: "
-                f"neardup-db init INDEX --like {source.label}"
+                + init_command("INDEX", _keywords(settings))
             )
 
 
@@ -275,7 +294,8 @@ def _decode(scheme: Scheme, rows: Any) -> Batch:
 
 def _without_repeats(batch: Batch) -> Iterator[Batch]:
     """Files that were joined may have an id twice, and `prefer` must decide between those too."""
-    start, seen = 0, set()
+    start = 0
+    seen: set[bytes] = set()
     for row, id in enumerate(batch.ids):
         if id in seen:
             yield batch.take(np.arange(start, row))

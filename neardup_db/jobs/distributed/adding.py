@@ -122,6 +122,7 @@ def add_sources(
                     on_progress(size)
     except NearDupError as error:
         error.committed = tally.rows
+        error.add_note(f"The first {tally.rows:,} rows were dealt with; the rest were not.")
         raise
     return AddSummary(total, *astuple(tally))
 

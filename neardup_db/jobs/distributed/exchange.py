@@ -65,8 +65,8 @@ def storage_errors() -> Iterator[None]:
         raise
     except FileNotFoundError as error:
         raise StorageError(
-            f"A file or folder of the job is missing ({error}). The output and work folders must "
-            "be URLs, or be shared by this machine and every worker."
+            f"A file or folder is missing ({error}). The job's output and work folders must be "
+            "URLs, or be shared by this machine and every worker."
         ) from error
     except OSError as error:
         kind = DiskFullError if error.errno in (errno.ENOSPC, errno.EDQUOT) else StorageError
@@ -79,6 +79,10 @@ class Blocks(NamedTuple):
     path: str
     start: int
     stop: int
+
+
+def size_of(*chunks: list[Blocks]) -> int:
+    return sum(each.stop - each.start for chunk in chunks for each in chunk)
 
 
 @dataclass(frozen=True, slots=True)

@@ -37,9 +37,9 @@ def similar(scheme: KeyScheme, table: Table, split: int | None = None) -> Iterat
     keys, digests = scheme.keys(signatures), scheme.digests(signatures)
     sides = np.arange(len(key)) >= (split or 0)
     order = np.lexsort((digests, sides, key))
-    key, keys_in_order, digests = key[order], keys[order, 0], digests[order]
+    key, digests = key[order], digests[order]
     # Copies collide in the first table, so the others pass over them and stay linear.
-    in_first = keys_in_order == key
+    in_first = keys[order, 0] == key
     if split is None:
         new_key = firsts(key)
         after_copies = _ends(new_key | firsts(digests))
@@ -54,8 +54,8 @@ def similar(scheme: KeyScheme, table: Table, split: int | None = None) -> Iterat
     for starts, stops in spans:
         for places, steps in count_up_to(stops - starts, step):
             one, other = order[places], order[starts[places] + steps]
-            # Whichever test is cheaper comes first.
             kept = np.arange(len(one))
+            # A sketch costs less to compare than the keys, and an exact score far more.
             if not scheme.settings.exact:
                 scores = scheme.signer.score(signatures, one, signatures, other)
                 kept = (scores >= scheme.settings.threshold).nonzero()[0]
@@ -100,5 +100,5 @@ def write_pairs(folder: Folder, blocks: Iterator[bytes]) -> list[PairsFile]:
 
 def _ends(starts_run: Mask) -> Ints:
     """For each place, the end of its run."""
-    ends = np.append(starts_run.nonzero()[0][1:], len(starts_run))
-    return ends[starts_run.cumsum() - 1]
+    ends: Ints = np.append(starts_run.nonzero()[0][1:], len(starts_run))
+    return ends.repeat(np.diff(ends, prepend=0))

@@ -5,13 +5,14 @@ from __future__ import annotations
 import json
 import os
 import uuid
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
-from itertools import combinations
+from itertools import combinations, count, repeat
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from neardup_db.errors import SettingsError
 from neardup_db.extras import require
@@ -24,11 +25,12 @@ from neardup_db.jobs.distributed.stages import Job, Report
 from neardup_db.jobs.distributed.tables import arrow
 from neardup_db.layout import whole_number
 from neardup_db.settings import Settings
-from neardup_db.sources import ReadOptions, Source, find_sources, total_size
+from neardup_db.sources import ReadOptions, Source, find_sources
 from neardup_db.sources.rejects import refuse_overwrite
 
 PathLike = str | os.PathLike[str]
-OnProgress = Callable[[str, int, int | None], object]
+OnProgress = Callable[[str, int, int], object]
+Arguments = tuple[Any, ...]
 
 PARTITION_BYTES = 64 << 20
 _LARGEST_SHARE = 1 << 30
@@ -74,8 +76,8 @@ def shuffle_pairs(
 
     With `collapse_copies`, a document that repeats an older one is paired with the oldest such
     and with nothing else. `wide_keys` saves traffic among billions of documents, and loses the
-    pairs that an index finds only by a chance collision. `on_progress` is given a stage, how much
-    of it is done, and its total if known.
+    pairs that an index finds only by a chance collision. `on_progress` is given a stage, how many
+    bytes it has read, and their total.
     """
     resolved = Settings.create(**settings)
     limit = whole_number("partition_bytes", partition_bytes, 1 << 12, 1 << 32)
@@ -88,16 +90,24 @@ def shuffle_pairs(
         reading = Reading(
             options_for(options, resolved.unit), rejects is not None, None, min(limit, PART_BYTES)
         )
-        pending = target / "_work"
-        scratch = pending if work is None else _folder(work) / f"shuffle-{uuid.uuid4().hex}"
+        # With a name of its own, no straggler of an earlier job can write into this one.
+        name = f"_work-{uuid.uuid4().hex}"
+        pending, scratch = target / name, (target if work is None else _folder(work)) / name
         job = Job(resolved.to_dict(), wide_keys, reading, scratch, pending, limit)
         job.scheme()
         cluster = stack.enter_context(connect(scheduler))
-        run = _Run(cluster, job, on_progress or (lambda stage, done, total: None))
         for folder in (pending, scratch):
             stack.callback(folder.make().remove)
-        spills = run.sign(found, rejects)
-        run.pair(run.shelve(spills, collapse_copies))
+        for name in stages.FOLDERS:
+            (scratch / name).make()
+        run = _Run(cluster, job, on_progress or (lambda stage, done, total: None))
+        if rejects is None:
+            run.sign(found, None)
+        else:
+            refuse_overwrite([Path(rejects)], found)
+            with Path(rejects).open("wb") as file:
+                run.sign(found, file)
+        run.pair(collapse_copies)
         summary = run.publish(target)
         manifest = asdict(summary) | {"settings": resolved.to_dict()}
         target.files.pipe_file(target.file("_SUCCESS"), json.dumps(manifest).encode() + b"\n")
@@ -120,100 +130,82 @@ class _Run:
 
     def __init__(self, cluster: Cluster, job: Job, on_progress: OnProgress) -> None:
         self._cluster, self._job, self._on_progress = cluster, job, on_progress
+        #: What the last stage wrote, which the next one reads.
+        self._spills: list[Spill] = []
         self._pairs: list[PairsFile] = []
         self._tally, self._documents = Tally(), 0
-        self._written: dict[str, list[int]] = {}
+        self._written: defaultdict[str, list[int]] = defaultdict(list)
         self._seconds: dict[str, float] = {}
 
-    def sign(self, sources: list[Source], rejects: PathLike | None) -> list[Spill]:
-        total = total_size(sources)
-        size = min(_LARGEST_SHARE, (total or 0) // (4 * self._cluster.threads()) + 1)
-        shares = shares_of(sources, size)
-        if rejects is None:
-            return self._stage(stages.sign, enumerate(shares), "ids", total=total)[0]
-        refuse_overwrite([Path(rejects)], sources)
-        with Path(rejects).open("wb") as file:
-            outputs = "ids", "rejects"
-            spills, paths = self._stage(stages.sign, enumerate(shares), *outputs, total=total)
-            file.writelines(map(self._job.work.files.cat_file, paths))
-        return spills
+    def sign(self, sources: list[Source], rejects: BinaryIO | None) -> None:
+        total = sum(source.size or 0 for source in sources)
+        shares = shares_of(sources, min(_LARGEST_SHARE, total // (4 * self._cluster.threads()) + 1))
+        for report in self._stage(stages.sign, enumerate(shares), total):
+            if rejects is not None:
+                rejects.writelines(map(self._job.work.files.cat_file, report.rejects))
 
-    def shelve(self, spills: list[Spill], collapse: bool) -> list[Spill]:
-        inputs = self._partitions("ids", spills, stages.settle)
-        outputs = ("contents",) if collapse else ("keys", "shelves")
-        spills, _ = self._stage(stages.settle, ((*each, collapse) for each in inputs), *outputs)
-        self._discard("ids")
-        if collapse:
-            inputs = self._partitions("contents", spills, stages.collapse_copies)
-            spills, _ = self._stage(stages.collapse_copies, inputs, "keys", "shelves")
-            self._discard("contents")
-        return spills
+    def pair(self, collapse: bool) -> None:
+        def chunks(partitions: Iterator[Partition]) -> Iterator[Arguments]:
+            return (chunk for partition in partitions for chunk in partition.each_chunk())
 
-    def pair(self, spills: list[Spill]) -> None:
-        steps = (("keys", stages.sift, "requests"), ("requests", stages.fetch, "buckets"))
-        for name, task, output in steps:
-            partitions = self._partitions(name, spills, task)
-            chunks = (chunk for _, each in partitions for chunk in each.each_chunk())
-            spills, _ = self._stage(task, chunks, output)
-            self._discard(name)
-        self._discard("shelves")
-
-        def blocks() -> Iterator[tuple[Any, ...]]:
-            for _, partition in self._partitions("buckets", spills, stages.score):
+        def couples(partitions: Iterator[Partition]) -> Iterator[Arguments]:
+            for partition in partitions:
                 yield from ((chunk, None) for chunk in partition.chunks)
                 yield from combinations(partition.chunks, 2)
 
-        self._stage(stages.score, blocks())
+        self._reduce("ids", stages.settle, lambda each: zip(count(), each, repeat(collapse)))
+        if collapse:
+            self._reduce("contents", stages.collapse, enumerate)
+        self._reduce("keys", stages.sift, chunks)
+        self._reduce("requests", stages.fetch, chunks)
+        self._reduce("buckets", stages.score, couples)
 
     def publish(self, target: Folder) -> ShuffleSummary:
         names = [f"pairs-{number:06}.jsonl" for number in range(max(1, len(self._pairs)))]
-        summary = ShuffleSummary(
-            sum(each.pairs for each in self._pairs),
-            names,
-            self._documents,
-            *astuple(self._tally),
-            {stage: sum(sizes) for stage, sizes in self._written.items()},
-            dict(self._seconds),
-        )
         if not self._pairs:
             target.files.pipe_file(target.file(names[0]), b"")
         moves = zip((each.path for each in self._pairs), map(target.file, names), strict=False)
-        self._stage(stages.publish, moves)
-        return summary
+        self._cluster.run(partial(stages.run_task, stages.publish, self._job), moves)
+        # This fails if the workers wrote to a folder of their own with the same name.
+        target.files.invalidate_cache()
+        target.files.info(target.file(names[0]))
+        return ShuffleSummary(
+            pairs=sum(each.pairs for each in self._pairs),
+            files=names,
+            documents=self._documents,
+            shuffled_bytes={stage: sum(sizes) for stage, sizes in self._written.items()},
+            cpu_seconds=self._seconds,
+            **asdict(self._tally),
+        )
 
-    def _partitions(
-        self, name: str, spills: list[Spill], reader: Callable[..., Report]
-    ) -> Iterator[tuple[int, Partition]]:
-        written = self._written.setdefault(reader.__name__, [])
-        return enumerate(self._job.exchange(name).partitions(self._cluster, spills, written))
+    def _reduce(
+        self,
+        name: str,
+        task: Callable[..., Report],
+        divide: Callable[[Iterator[Partition]], Iterable[Arguments]],
+    ) -> None:
+        """Run `task` on the partitions of the exchange `name`, and then remove its files."""
+        exchange, spills = self._job.exchange(name), self._spills
+        partitions = exchange.partitions(self._cluster, spills, self._written[task.__name__])
+        self._stage(task, divide(partitions), sum(spill.size for spill in spills))
+        exchange.folder.remove()
 
     def _stage(
-        self,
-        task: Callable[..., Report],
-        inputs: Iterable[tuple[Any, ...]],
-        *outputs: str,
-        total: int | None = None,
-    ) -> tuple[list[Spill], list[str]]:
-        """Run `task` on each input. Gives the spills and the files of rejects, in input order."""
+        self, task: Callable[..., Report], inputs: Iterable[Arguments], total: int
+    ) -> list[Report]:
         stage, done = task.__name__, 0
 
-        def count(report: Report) -> None:
+        def advance(report: Report) -> None:
             nonlocal done
-            done += 1 if total is None else report.input_bytes
+            done = min(total, done + report.input_bytes)
             self._on_progress(stage, done, total)
 
-        for name in outputs:
-            (self._job.work / name).make()
-        reports = self._cluster.run(partial(stages.run_task, task, self._job), inputs, count)
-        spills = flatten(report.spills for report in reports)
-        sizes = [spill.size for spill in spills] + [report.shelved_bytes for report in reports]
-        self._written.setdefault(stage, []).extend(sizes)
+        reports = self._cluster.run(partial(stages.run_task, task, self._job), inputs, advance)
+        self._spills = flatten(report.spills for report in reports)
         self._seconds[stage] = sum(report.cpu_seconds for report in reports)
         for report in reports:
+            self._written[stage] += (report.shelved_bytes, *(each.size for each in report.spills))
             self._pairs += report.pairs
             self._tally += report.tally
             self._documents += report.documents
-        return spills, [path for report in reports for path in report.rejects]
-
-    def _discard(self, name: str) -> None:
-        (self._job.work / name).remove()
+        return reports

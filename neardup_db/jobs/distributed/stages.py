@@ -24,6 +24,7 @@ from neardup_db.jobs.distributed.exchange import (
     Spill,
     encode,
     load,
+    size_of,
     storage_errors,
 )
 from neardup_db.jobs.distributed.megashingles import KeyScheme
@@ -47,6 +48,8 @@ from neardup_db.store.rows import Ints
 
 # An age is a share's number and then a row's; an address is a shelf's number and then a row's.
 _ROW_BITS = 36
+
+FOLDERS = ("ids", "contents", "keys", "requests", "buckets", "shelves", "rejects")
 
 
 @dataclass(slots=True)
@@ -92,6 +95,8 @@ class Job:
 def run_task(task: Callable[..., Report], job: Job, arguments: tuple[Any, ...]) -> Report:
     started = time.thread_time()
     with storage_errors():
+        # Other workers have written files since this one listed a folder.
+        job.work.files.invalidate_cache()
         report = task(job, *arguments)
     report.cpu_seconds = time.thread_time() - started
     return report
@@ -125,21 +130,21 @@ def sign(job: Job, number: int, share: list[Source]) -> Report:
     return report
 
 
-def settle(job: Job, number: int, partition: Partition, collapse: bool) -> Report:
-    """From documents by id to the last version of each: shelved, or to `collapse`, by content."""
+def settle(job: Job, number: int, partition: Partition, by_content: bool) -> Report:
+    """From documents by id to the last version of each: shelved, or sent on `by_content`."""
     scheme = job.scheme()
     table = _fold(job, partition, lambda table: _last_versions(scheme, table))
     table = table.take(scheme.has_features(signatures_in(table)).nonzero()[0])
-    if collapse:
+    if by_content:
         digests = mix(scheme.digests(signatures_in(table)).view(np.uint64))
         report = Report(job.exchange("contents").spill([with_key(table, digests)]))
     else:
         report = _shelve(job, scheme, number, table)
-    report.documents = len(table)
+    report.documents, report.input_bytes = len(table), size_of(*partition.chunks)
     return report
 
 
-def collapse_copies(job: Job, number: int, partition: Partition) -> Report:
+def collapse(job: Job, number: int, partition: Partition) -> Report:
     """Shelve the oldest of each set of identical documents, and pair it with the others."""
 
     def oldest(table: Table) -> Table:
@@ -155,6 +160,7 @@ def collapse_copies(job: Job, number: int, partition: Partition) -> Report:
     originals = _fold(job, partition, oldest)
     report = _shelve(job, job.scheme(), number, originals)
     report.pairs = pairing.write_pairs(job.pending, lines())
+    report.input_bytes = size_of(*partition.chunks)
     return report
 
 
@@ -168,7 +174,7 @@ def sift(job: Job, chunk: list[Blocks], crowded: bool) -> Report:
         keys, addresses = keys[order], addresses[order]
     shelves = mix((addresses >> _ROW_BITS).view(np.uint64))
     requests = table_of(key=shelves, address=addresses, megashingle=keys)
-    return Report(job.exchange("requests").spill([requests]))
+    return Report(job.exchange("requests").spill([requests]), input_bytes=size_of(chunk))
 
 
 def fetch(job: Job, chunk: list[Blocks], crowded: bool) -> Report:
@@ -189,7 +195,7 @@ def fetch(job: Job, chunk: list[Blocks], crowded: bool) -> Report:
             for some in np.split(wanted, firsts(steps).nonzero()[0][1:]):
                 yield with_key(shelf.take(rows[some]), megashingles[some])
 
-    return Report(job.exchange("buckets").spill(documents()))
+    return Report(job.exchange("buckets").spill(documents()), input_bytes=size_of(chunk))
 
 
 def score(job: Job, chunk: list[Blocks], other: list[Blocks] | None) -> Report:
@@ -198,7 +204,8 @@ def score(job: Job, chunk: list[Blocks], other: list[Blocks] | None) -> Report:
     if other is not None:
         table, split = arrow().concat_tables([table, job.load(other)]).combine_chunks(), len(table)
     found = pairing.similar(job.scheme(), table, split)
-    return Report(pairs=pairing.write_pairs(job.pending, pairing.lines(table, found)))
+    pairs = pairing.write_pairs(job.pending, pairing.lines(table, found))
+    return Report(pairs=pairs, input_bytes=size_of(chunk) if other is None else 0)
 
 
 def publish(job: Job, path: str, target: str) -> Report:

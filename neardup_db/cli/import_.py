@@ -1,0 +1,49 @@
+"""neardup-db import"""
+
+from typing import Literal
+
+import click
+
+from neardup_db.cli.exits import set_note
+from neardup_db.cli.messages import report_added
+from neardup_db.cli.options import index_argument, timeout_option, verb
+from neardup_db.cli.progress import share_bar
+from neardup_db.errors import IndexNotFoundError
+from neardup_db.index import Index
+
+
+@verb("import", "neardup-db import all.ndb north.parquet 'parts/*.parquet'")
+@index_argument
+@click.argument(
+    "files", metavar="FILE...", nargs=-1, required=True, type=click.Path(readable=False)
+)
+@click.option(
+    "--prefer",
+    type=click.Choice(["newer", "ours", "theirs"]),
+    default="newer",
+    help="Of two documents with one id, keep the one seen last, that of INDEX, or that of FILE. "
+    "Default: newer.",
+)
+@timeout_option
+def command(
+    path: str,
+    files: tuple[str, ...],
+    prefer: Literal["newer", "ours", "theirs"],
+    timeout: float | None,
+) -> None:
+    """Add the documents of files that export wrote.
+
+    A FILE may also be a folder, a glob or a URL. INDEX must exist and have the files' settings;
+    if not, the error gives the init command that makes such an index.
+    """
+    from neardup_db.jobs.signature_files import import_signatures, init_command, signature_settings
+
+    try:
+        index = Index(path, create=False, timeout=timeout)
+    except IndexNotFoundError as error:
+        set_note(error, f"Make it with: {init_command(path, signature_settings(files[0]))}")
+        raise
+    with index:
+        with share_bar("Importing") as progress:
+            result = import_signatures(index, files, prefer=prefer, progress=progress)
+        report_added(result, path, len(index))
