@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -69,6 +69,8 @@ class NearDupPipeline:
         self._dropped = {"duplicate"} if action == "drop" else set()
         if settings.getbool("NEARDUP_DROP_UNCHANGED"):
             self._dropped.add("unchanged")
+        # Any item may lack one of its fields, but one that all lack is likely misspelt.
+        self._unseen: set[str] | None = None
         # Not Scrapy's shared pool: items that wait for another writer would starve DNS look-ups.
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="neardup-db")
 
@@ -84,6 +86,10 @@ class NearDupPipeline:
         if hasattr(self, "_index"):
             await self._off_the_loop(self._index.close)
         self._thread.shutdown(wait=False)
+        for name in sorted(self._unseen or ()):
+            logger.warning(
+                "No item had the field %r.", name, extra={"spider": self._crawler.spider}
+            )
 
     async def process_item(self, item: Any) -> Any:
         adapter = ItemAdapter(item)
@@ -125,12 +131,12 @@ class NearDupPipeline:
         )
 
     def _screen(self, item: dict[str, Any]) -> tuple[Id, Verdict]:
+        names = self._options.required_fields if self._unseen is None else self._unseen
+        self._unseen = {name for name in names if fields.look_up(item, name) is fields.MISSING}
         id = _id_of(item, self._options.id_field)
         try:
-            content, meta = (
-                fields.content_of(item, self._options),
-                fields.meta_of(item, self._options),
-            )
+            content = fields.content_of(item, self._options)
+            meta = fields.meta_of(item, self._options)
             batch = self._settings["NEARDUP_BATCH"]
             return id, self._index.add_if_new(id, content, meta, batch=batch)
         except NearDupError as error:
@@ -168,7 +174,7 @@ class NearDupPipeline:
         return future.result()
 
 
-def _refuse_unknown(names: Any) -> None:
+def _refuse_unknown(names: Iterable[Any]) -> None:
     for name in names:
         if name not in _DEFAULTS:
             raise SettingsError(f"Unknown setting {name}. The settings are {', '.join(_DEFAULTS)}.")
