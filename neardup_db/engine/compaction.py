@@ -132,7 +132,9 @@ def copy_rows(source: Snapshot, draft: Draft, progress: Progress) -> None:
     stop = source.manifest.next_number
     oldest = next(source.transaction.scan(SIGNATURES, size=1), None)
     start = stop if oldest is None else int(oldest.keys[0])
+    documents = 0
     for rows in source.transaction.scan(DOCUMENTS, size=_BYTES_PER_STEP // 4):
+        documents += len(rows)
         with draft.writing() as writer:
             writer.transaction.append(DOCUMENTS, rows)
             writer.store_labels(source.labels_of(rows))
@@ -163,6 +165,9 @@ def copy_rows(source: Snapshot, draft: Draft, progress: Progress) -> None:
         with draft.writing() as writer:
             writer.transaction.append(table, Rows(postings))
         progress(0.4 + 0.6 * read / total)
+    # A damaged tree can hide rows from a scan, and the copy would make their loss final.
+    if (documents, read) != (source.manifest.documents, total):
+        raise source.transaction.damage("its tables are not as large as its manifest says")
 
     with draft.writing() as writer:
         manifest = writer.manifest

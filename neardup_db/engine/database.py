@@ -29,6 +29,7 @@ from neardup_db.store.environment import Environment
 from neardup_db.store.folder import Folder, Generation
 
 MAX_TRANSACTION_BYTES = 512 << 20
+_TRIES_TO_REVEAL = 20
 
 Result = TypeVar("Result")
 
@@ -68,6 +69,7 @@ class Database:
         self.scheme = Scheme(Settings.from_dict(stored["settings"]))
         self.scheme.settings.require(**given)
         if not readonly:
+            self._reveal_last_commit(generation.environment)
             self._remove_leftovers()
 
     def close(self) -> None:
@@ -161,6 +163,7 @@ class Database:
     def writer(self) -> Writer:
         """Begin to write. The caller holds the write lock, and commits."""
         generation, cache = self._follow()
+        generation.sync_pointer()
         transaction = generation.environment.begin(write=True)
         try:
             writer = Writer(self.scheme, transaction, cache)
@@ -198,6 +201,18 @@ class Database:
                 raise UsageError(f"Another index has replaced {self.folder.path}. Open it anew.")
             current = self._current = generation, Cache()
         return current
+
+    def _reveal_last_commit(self, environment: Environment) -> None:
+        """A writer killed just after its commit leaves that unseen until the next one begins."""
+        for _ in range(_TRIES_TO_REVEAL):
+            written = environment.last_commit()
+            transaction, visible = environment.begin_numbered()
+            transaction.close()
+            if visible >= written:
+                return
+            with suppress(StorageError, LockTimeoutError, UsageError):
+                with self.folder.write_lock.held(0.005):
+                    environment.begin(write=True).close()
 
     def _remove_leftovers(self) -> None:
         with suppress(StorageError):

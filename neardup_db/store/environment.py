@@ -13,13 +13,14 @@ from typing import Any
 
 import lmdb
 
-from neardup_db.errors import CorruptionError, NearDupError, ReadOnlyError
+from neardup_db.errors import CorruptionError, NearDupError, ReadOnlyError, StorageError
 from neardup_db.store import faults, pages
 from neardup_db.store.transaction import Transaction
 
 DATA_FILE = "data.mdb"
 MAX_READERS = 1022
 
+_LOCK_FILE = "lock.mdb"
 _HEADROOM = 1 << 38
 _LEAST_HEADROOM = 1 << 20
 _SMALLEST_FILE = 3 * 4096
@@ -95,8 +96,19 @@ class Environment:
 
     def end(self, raw: Any) -> None:
         if not self.inherited:
+            # Writers cannot see a reader without a lock, and reuse its pages two commits on.
+            overtaken = self._unseen and self.last_commit() - raw.id() >= 2
             raw.abort()
             self._leave()
+            if overtaken:
+                raise StorageError(
+                    f"{self.folder.parent} was written to during a read. To read beside a writer, "
+                    f"a process needs permission to write {self.folder.name}/{_LOCK_FILE}."
+                )
+
+    def last_commit(self) -> int:
+        """The number of the newest commit in the file, which readers may not see yet."""
+        return int(self._raw.info()["last_txnid"])
 
     def cover_free_pages(self) -> None:
         """LMDB never writes pages freed in their own transaction; a short file looks truncated."""
@@ -115,7 +127,10 @@ class Environment:
         return max(0, self.used_bytes() - int(in_use) * self._page_size)
 
     def explain(self, error: Exception) -> NearDupError:
-        return faults.explain(error, self.folder.parent)
+        explained = faults.explain(error, self.folder.parent)
+        if isinstance(explained, StorageError):
+            pages.mark_failed_commit(self.folder / DATA_FILE)
+        return explained
 
     def damage(self, what: str) -> CorruptionError:
         return faults.damage(self.folder.parent, what)
@@ -164,13 +179,14 @@ class Environment:
             _guard.notify_all()
 
     def _open(self, *, create: bool) -> None:
-        data, lock = self.folder / DATA_FILE, self.folder / "lock.mdb"
+        data, lock = self.folder / DATA_FILE, self.folder / _LOCK_FILE
         size = 0 if create else data.stat().st_size
         if size < _SMALLEST_FILE and not create:
             raise self.damage(f"{DATA_FILE} is truncated")
         if not create and (fault := pages.fault_at_open(data)):
             raise self.damage(f"in {DATA_FILE}, {fault}")
         may_lock = os.access(lock if lock.exists() else self.folder, os.W_OK)
+        self._unseen = not may_lock
         self._readonly = not create and not (may_lock and os.access(data, os.W_OK))
         if may_lock and not lock.exists():
             # LMDB maps this file sparse, and would die of SIGBUS on a full disk.
@@ -186,6 +202,8 @@ class Environment:
             mode=0o666,
             readahead=False,
             max_readers=MAX_READERS,
+            # A spare keeps its reader slot, which a forked child would free under the parent.
+            max_spare_txns=0,
             lib_version=0,
         )
         self._page_size = int(self._raw.stat()["psize"])

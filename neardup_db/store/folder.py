@@ -29,6 +29,7 @@ class Generation:
     def __init__(self, environment: Environment, pointer: str, descriptor: int) -> None:
         self.environment = environment
         self._pointer = pointer
+        self._synced = False
         # While the pointer file is open its inode is not reused, so `is_current` cannot be fooled.
         self._descriptor = descriptor
         self._inode = os.fstat(descriptor).st_ino
@@ -38,6 +39,14 @@ class Generation:
             return os.stat(self._pointer).st_ino == self._inode and not self.environment.inherited  # noqa: PTH116
         except OSError:
             return False
+
+    def sync_pointer(self) -> None:
+        """Before the first write: whoever switched to this generation may have died too soon."""
+        if not self._synced:
+            index = self.environment.folder.parent
+            with faults.explained(index):
+                sync(index)
+            self._synced = True
 
     def __del__(self) -> None:
         os.close(self._descriptor)

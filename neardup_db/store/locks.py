@@ -95,6 +95,8 @@ class FileLock:
         return descriptor
 
     def _close_all(self) -> None:
+        if self._held is not None:
+            _holders.pop(self._paths[1], None)
         self._idle, self._held = [], None
         while self._descriptors:
             os.close(self._descriptors.pop())

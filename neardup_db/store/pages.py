@@ -6,6 +6,7 @@ import mmap
 import os
 import struct
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -69,6 +70,7 @@ OnError = Callable[[PageError, bytes, bytes | None], None]
 
 class PageFile:
     def __init__(self, path: Path) -> None:
+        self._folder = path.parent
         self._descriptor = os.open(path, os.O_RDONLY)
         sizes = (mmap.PAGESIZE, 4096, 8192, 16384, 32768)
         magic = struct.pack("=I", _MAGIC)
@@ -109,6 +111,13 @@ class PageFile:
                 return int(struct.unpack("=Q", nodes[-1].key)[0])
             number = nodes[-1].page
         raise PageError("the list of free pages is malformed")
+
+    def failure_mark(self, metas: list[Meta]) -> Path:
+        """A file that exists if the commit after these failed, and LMDB took it back.
+
+        That leaves the new trees under an old number, exactly as damage to the number would.
+        """
+        return self._folder / f"failed-{max(metas).commit + 1}"
 
     def kind(self, number: int) -> tuple[int, int]:
         """What a page says that it is, and if it starts a value, how many pages that has."""
@@ -246,6 +255,14 @@ def fault_at_open(path: Path) -> str | None:
     return None
 
 
+def mark_failed_commit(path: Path) -> None:
+    """After a write error: keep `fault_at_open` from taking its traces for damage."""
+    with suppress(OSError, PageError), PageFile(path) as file:
+        metas = [file.meta(slot, raw) for slot, raw in enumerate(file.raw_metas())]
+        if file.true_commit(min(metas)) > max(metas).commit:
+            file.failure_mark(metas).touch()
+
+
 def _examine(file: PageFile, metas: list[Meta]) -> None:
     older, newer = sorted(metas)
     if (missing := newer.pages - len(file)) > 0:
@@ -257,7 +274,8 @@ def _examine(file: PageFile, metas: list[Meta]) -> None:
         if np.count_nonzero(free >= newer.pages - missing) < missing:
             raise PageError(f"the end is truncated, by {missing:,} of {newer.pages:,} pages")
     # LMDB believes the meta page with the higher number, so a wrong one can undo a commit.
-    wrong = any(meta.commit != file.true_commit(meta) for meta in metas)
+    witnesses = [newer] if file.failure_mark(metas).exists() else metas
+    wrong = any(meta.commit != file.true_commit(meta) for meta in witnesses)
     if wrong or newer.commit - older.commit != 1:
         raise PageError("a meta page has the wrong commit number")
 

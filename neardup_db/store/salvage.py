@@ -93,11 +93,12 @@ class Salvage:
             self._sweep(free, meta.pages if meta else 0)
 
     def _last_meta(self) -> Meta | None:
-        metas = []
-        for slot, raw in enumerate(self._file.raw_metas()):
-            meta = self._file.meta(slot, raw, strict=False)
+        file, metas = self._file, []
+        claimed = [file.meta(slot, raw, strict=False) for slot, raw in enumerate(file.raw_metas())]
+        taken_back = file.failure_mark(claimed).exists()
+        for slot, meta in enumerate(claimed):
             try:
-                metas.append(meta._replace(commit=self._file.true_commit(meta)))
+                metas.append(meta if taken_back else meta._replace(commit=file.true_commit(meta)))
             except PageError:
                 if meta.commit and meta.commit % 2 == slot:
                     metas.append(meta)
