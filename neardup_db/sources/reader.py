@@ -41,7 +41,7 @@ class Reader:
     def rows_of(self, source: Source, after: int = 0) -> Iterator[Row]:
         """The rows of one source. Those numbered up to `after` are passed over unparsed."""
         self._reached = 0
-        for item in self._items(source, after):
+        for item in self.items_of(source, after):
             if isinstance(item, Row):
                 self.rows += 1
                 yield item
@@ -56,7 +56,8 @@ class Reader:
         self.rejected += 1
         self._on_reject(reject)
 
-    def _items(self, source: Source, after: int) -> Iterator[Row | Reject]:
+    def items_of(self, source: Source, after: int) -> Iterator[Row | Reject]:
+        """As `rows_of`, with the rejects in the same stream and neither of them counted."""
         opened = None
         try:
             with open_format(source, self._options, self._reach) as opened:
@@ -68,6 +69,8 @@ class Reader:
                 yield _unreadable(source, opened, damage)
         if opened:
             self.skipped_records += opened.skipped
+
+    _items = items_of
 
     def _reach(self, position: int) -> None:
         if self._on_progress and position > self._reached:

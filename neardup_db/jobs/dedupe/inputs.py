@@ -19,7 +19,7 @@ from neardup_db.sources.streams import SUFFIXES, chunks_of, open_source
 @dataclass(frozen=True, slots=True)
 class Input:
     source: Source
-    #: Its source label in the index: the real path, the URL, or for a pipe a hash of its bytes.
+    #: Its source label in the index: a URL with links resolved, or a hash of what a pipe gave.
     origin: str
     #: Changes when the content does.
     stamp: str
@@ -28,7 +28,7 @@ class Input:
     def of(cls, source: Source, options: ReadOptions, spare_path: Path) -> Input:
         """A pipe is first copied to `spare_path`."""
         if source.size is not None or source.is_url:
-            origin = source.path if source.is_url else os.path.realpath(source.path)
+            origin = source.path if source.is_url else f"file://{os.path.realpath(source.path)}"
             return cls(source, origin, _stamp(source))
         digest = xxhash.xxh3_128()
         try:

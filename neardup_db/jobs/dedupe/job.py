@@ -8,7 +8,7 @@ import shutil
 import sqlite3
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -35,7 +35,8 @@ from neardup_db.jobs.dedupe.screen import Screen
 from neardup_db.jobs.dedupe.summary import DedupeSummary
 from neardup_db.jobs.dedupe.writing import Writing
 from neardup_db.layout import whole_number
-from neardup_db.sources import ReadOptions, content_for
+from neardup_db.settings import Settings
+from neardup_db.sources import Reader, ReadOptions, content_for
 from neardup_db.sources.finding import PathLike
 
 _WORK_FOLDER = ".neardup-db-unfinished"
@@ -55,6 +56,7 @@ def dedupe(
     dry_run: bool = False,
     options: ReadOptions | None = None,
     workers: int | None = None,
+    timeout: float | None = None,
     on_progress: OnProgress | None = None,
     **settings: Any,
 ) -> DedupeSummary:
@@ -64,9 +66,9 @@ def dedupe(
     `dropped` names that row. Bad rows go to the file `rejects`, or else raise InputError. The same
     call, repeated or after an interruption, gives the same files.
 
-    `index` is open, or a path that is opened or created with `settings`. A dry run neither changes
-    nor creates it, and needs no `out`. `on_progress` is given a stage ("read", "screen" or
-    "write"), how much of it is done, and its total.
+    `index` is open, or a path that is opened or created with `settings` and `timeout`. A dry run
+    neither changes nor creates it, and needs no `out`. `on_progress` is given a stage ("read",
+    "screen" or "write"), how much of it is done, and its total.
     """
     if keep not in ("first", "longest"):
         raise SettingsError(f"keep must be 'first' or 'longest', not {keep!r}.")
@@ -81,13 +83,26 @@ def dedupe(
     targets = Targets.of(index_path, out, dropped, rejects)
     with _explained(targets.out), ExitStack() as stack:
         found, passed_over = targets.find(sources)
-        target, stored = _open(index, settings, dry_run, stack)
+        stored = _existing(index, settings, dry_run, timeout, stack)
+        chosen = stored.scheme.settings if stored else Settings.create(**settings)
         options = options or ReadOptions()
         if options.content == "text":
-            options = replace(options, content=content_for(target.scheme.settings.unit))
+            options = replace(options, content=content_for(chosen.unit))
         work, journal = stack.enter_context(_work_folder(targets.out))
         inputs = [Input.of(each, options, work / f"pipe-{at}") for at, each in enumerate(found)]
         plan = Plan.make(inputs, passed_over, targets, stored)
+        if dry_run:
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="neardup-db-")))
+            target = stack.enter_context(closing(Database(scratch / "index", asdict(chosen))))
+        elif stored:
+            target = stored
+        else:
+            # A mistake that the first row shows leaves no empty index behind.
+            on_reject = None if rejects is None else lambda reject: None
+            next(iter(Reader([inputs[0].source], options, on_reject=on_reject)), None)
+            target = stored = stack.enter_context(
+                closing(Database(index_path, settings, timeout=timeout))
+            )
         if not dry_run:
             plan.record(target, batch)
 
@@ -124,28 +139,26 @@ def dedupe(
         return _summary(journal, resumed, written)
 
 
-def _open(
-    index: Index | PathLike, settings: dict[str, Any], dry_run: bool, stack: ExitStack
-) -> tuple[Database, Database | None]:
-    """The index that survivors go to, and the one that holds earlier runs."""
-    stored = None
-    if isinstance(index, Index):
-        stored = index._database
-        stored.scheme.settings.require(**settings)
-        if stored.open_writer is not None:
-            raise UsageError("dedupe commits as it goes, so it cannot run inside a transaction.")
-    elif dry_run:
-        with suppress(IndexNotFoundError):
-            stored = stack.enter_context(closing(Database(Path(index), settings, readonly=True)))
-    else:
-        stored = stack.enter_context(closing(Database(Path(index), settings)))
-    if stored and not dry_run:
-        stored.require_writable()
-        return stored, stored
-    if stored:
-        settings = asdict(stored.scheme.settings)
-    scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="neardup-db-")))
-    return stack.enter_context(closing(Database(scratch / "index", settings))), stored
+def _existing(
+    index: Index | PathLike,
+    settings: dict[str, Any],
+    dry_run: bool,
+    timeout: float | None,
+    stack: ExitStack,
+) -> Database | None:
+    if not isinstance(index, Index):
+        try:
+            index = Index(index, readonly=dry_run, create=False, timeout=timeout, **settings)
+        except IndexNotFoundError:
+            return None
+        stack.enter_context(index)
+    database = index._database
+    database.scheme.settings.require(**settings)
+    if database.open_writer is not None:
+        raise UsageError("dedupe commits as it goes, so it cannot run inside a transaction.")
+    if not dry_run:
+        database.require_writable()
+    return database
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from neardup_db.engine.batch import Batch
 from neardup_db.engine.database import Database
 from neardup_db.engine.snapshot import Snapshot
 from neardup_db.engine.writer import Writer
-from neardup_db.errors import InputError
+from neardup_db.errors import InputError, NearDupError
 from neardup_db.jobs.dedupe.inputs import Input
 from neardup_db.jobs.dedupe.journal import REST, Journal, Reason
 from neardup_db.jobs.dedupe.screen import Entry, Original, Outcome, Screen
@@ -60,9 +60,13 @@ class Judging:
     def run(self) -> None:
         self._places = {each.source.path: at for at, each in enumerate(self.inputs)}
         journal, settings = self.journal, self.target.scheme.settings
-        pipeline.run_pipeline(
-            self._rows(), settings, self._sign, self._use, lambda row: row.content
-        )
+        try:
+            pipeline.run_pipeline(
+                self._rows(), settings, self._sign, self._use, lambda row: row.content
+            )
+        except NearDupError as error:
+            error.__notes__ = ["No output was written. Run dedupe again once this is put right."]
+            raise
         journal.progress.source, journal.progress.row = len(self.inputs), 0
         journal.commit()
         done, total = journal.progress.kept + journal.count(Reason.DROPPED), journal.held()

@@ -71,7 +71,8 @@ class Writing:
         if publish(path, self.work / "partial", write):
             return True
         # A file that an earlier run kept, and this one drops, must not stay in the output.
-        if path.is_file() and Path(each.origin).is_file() and filecmp.cmp(path, each.origin, False):
+        original = Path(each.source.path)
+        if path.is_file() and original.is_file() and filecmp.cmp(path, original, shallow=False):
             path.unlink()
         return False
 
