@@ -21,6 +21,7 @@ from tools.bench.workbench import Workbench, read_texts, sample
 CORPUS_SAMPLE = 5000
 COMPACT_THRESHOLD = 0.95
 CLEARLY_ABOVE, CLEARLY_BELOW = 0.05, 0.1
+BORDER = 0.02
 # Scores are collected well below the threshold, or only overestimates would count near it.
 SCORE_FLOOR = 0.5
 EXACT, WEIGHTED, COMPACT = f"{OURS}, exact", f"{OURS}, weighted", f'{OURS}, "compact" (at 0.95)'
@@ -70,8 +71,10 @@ def _compare(bench: Workbench, result: Result, name: str, texts: list[str]) -> N
         for label, seeds in runs.items()
     }
     rows = [[label, round(m.pop("true pairs")), *m.values()] for label, m in means.items()]
+    borderline = sum(abs(similarity - THRESHOLD) <= BORDER for similarity in truth.values())
     method = (
         f"{len(texts):,} documents without exact repeats; means over seeds 1 to {bench.seeds}. "
+        f"{borderline:,} pairs lie within {BORDER} of {THRESHOLD}, on either side. "
         f"Clear pairs are at least {CLEARLY_ABOVE} above the threshold (half way to 1 at 0.95); "
         f"clear errors are over {CLEARLY_BELOW} below it. Bias and RMS error are those of the "
         "scores of candidates truly at or above the threshold. The peers get the oracle's own "

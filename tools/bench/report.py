@@ -97,7 +97,7 @@ def format_cell(cell: Cell) -> str:
         return cell
     if isinstance(cell, int) or abs(cell) >= 100:
         return f"{cell:,.0f}"
-    return f"{cell:.4f}" if abs(cell) <= 1 else f"{cell:#.3g}".rstrip(".")
+    return f"{cell:.4f}" if abs(cell) < 1 else f"{cell:#.3g}".rstrip(".")
 
 
 def markdown_table(table: Table) -> str:

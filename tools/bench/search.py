@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
-from statistics import median
+from statistics import mean, median
 
 import numpy as np
 
@@ -51,15 +51,18 @@ def single(bench: Workbench) -> Result:
             )
     medians = {name: median(times) for name, times in quiet.items()}
     rows = [
-        [name, p50, np.percentile(quiet[name], 99), medians["Lance"] / p50, median(busy[name])]
+        [
+            *(name, p50, np.percentile(quiet[name], 99), medians["Lance"] / p50),
+            *(median(busy[name]), mean(busy[name])),
+        ]
         for name, p50 in medians.items()
     ]
-    columns = ["index", "median µs", "p99 µs", "Lance ÷ this", "median µs beside a busy thread"]
+    columns = ["index", "median µs", "p99 µs", "Lance ÷ this", "busy: median µs", "busy: mean µs"]
     method = (
         f"{len(queries)} stored texts as queries over {len(bench.texts):,} documents, signing "
         f"included, the best {LIMIT} with ids and scores, a warm cache, {bench.repeats} "
-        f"interleaved rounds. The uncompacted index grew by {commits:,} commits. The busy thread "
-        f"spins in Python, beside {QUERIES_BESIDE_BUSY_THREAD} of the queries."
+        f"interleaved rounds. The uncompacted index grew by {commits:,} commits. Busy: another "
+        f"thread spins in Python beside {QUERIES_BESIDE_BUSY_THREAD} of the queries."
     )
     return Result(
         [Table("One query", columns, rows, method)],
