@@ -36,7 +36,7 @@ def command(path: str, repair: bool, timeout: float | None, format: str | None) 
     else:
         write_object(asdict(report), format)
     documents = counted(report.documents, "document")
-    if report.repaired:
+    if report.repaired and report.ok:
         outcome = "Some data was lost." if report.lost else "Nothing was lost."
         tell(f"Repaired {path}, which holds {documents}. {outcome}")
     elif report.ok:
@@ -44,5 +44,5 @@ def command(path: str, repair: bool, timeout: float | None, format: str | None) 
     else:
         remedy = "Restore a backup." if repair else "Restore a backup, or run check --repair."
         tell(f"Error: {path} is damaged. {remedy}")
-    if report.lost or not (report.ok or report.repaired):
+    if report.lost or not report.ok:
         raise click.exceptions.Exit(FAILED)

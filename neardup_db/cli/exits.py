@@ -1,18 +1,17 @@
 """How a verb ends: errors and warnings as plain lines, signals, and closed pipes."""
 
+import io
 import os
 import signal
 import sys
-import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from types import FrameType
 
 import click
 
 from neardup_db.cli.messages import tell, warn
-from neardup_db.cli.text import printable
+from neardup_db.cli.signals import Stopped, stopping_on_signals
 from neardup_db.errors import NearDupError, RecallWarning, SettingsError
 
 FAILED = 1
@@ -22,32 +21,25 @@ MATCHED = 3
 CLOSED_PIPE = 128 + signal.SIGPIPE
 
 
-class Stopped(KeyboardInterrupt):
-    """Ctrl-C or SIGTERM."""
-
-    def __init__(self, number: int) -> None:
-        self.number = number
-
-
 @contextmanager
 def plain_exits(ctx: click.Context) -> Iterator[None]:
     try:
-        with _stopping_on_signals(), _plain_warnings():
+        with stopping_on_signals(), _plain_warnings():
             yield
     except KeyboardInterrupt as stop:
         _explain("Stopped.", stop)
         if isinstance(stop, Stopped):
-            # To die of the signal tells a calling script to stop too, and waits for no thread.
-            signal.signal(stop.number, signal.SIG_DFL)
-            signal.raise_signal(stop.number)
+            stop.end_process()
         ctx.exit(128 + signal.SIGINT)
     except BrokenPipeError:
         _abandon_output()
         ctx.exit(CLOSED_PIPE)
     except click.ClickException as error:
-        with suppress(AttributeError):
-            error.message = printable(error.message)
-        raise
+        # Click repeats what was typed, which may be any file's name.
+        error.show(usage := io.StringIO())
+        for line in usage.getvalue().splitlines():
+            tell(line)
+        ctx.exit(error.exit_code)
     except NearDupError as error:
         _explain(f"Error: {error}", error)
         ctx.exit(WRONG_USAGE if isinstance(error, SettingsError) else FAILED)
@@ -83,26 +75,6 @@ def _abandon_output() -> None:
 
 
 @contextmanager
-def _stopping_on_signals() -> Iterator[None]:
-    def stop(number: int, frame: FrameType | None) -> None:
-        # A second signal does not wait for the cleaning up.
-        signal.signal(number, signal.SIG_DFL)
-        raise Stopped(number)
-
-    in_main = threading.current_thread() is threading.main_thread()
-    before = {
-        number: signal.signal(number, stop)
-        for number in (signal.SIGINT, signal.SIGTERM)
-        if in_main and signal.getsignal(number) is not signal.SIG_IGN
-    }
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
-@contextmanager
 def _plain_warnings() -> Iterator[None]:
     shown: set[str] = set()
 
@@ -113,5 +85,5 @@ def _plain_warnings() -> Iterator[None]:
 
     with warnings.catch_warnings():
         warnings.simplefilter("always", RecallWarning)
-        warnings.showwarning = show  # type: ignore[assignment]
+        warnings.showwarning = show
         yield

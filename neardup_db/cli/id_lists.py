@@ -1,9 +1,17 @@
 """Files of ids: one on each line, or a field of a table."""
 
+import re
 from collections.abc import Callable, Iterator
+from itertools import chain
 
+from neardup_db.errors import InputError
 from neardup_db.results import Id
-from neardup_db.sources import Reader, ReadOptions, Source
+from neardup_db.sources import Reader, ReadOptions, Row, Source
+from neardup_db.sources.fields import MISSING, field_names, id_of, look_up, no_such_field
+from neardup_db.sources.json_rows import parse_json
+
+_TABLE_NAME = re.compile(r"\.(json|csv|tsv|tab|parquet|parq|pq)(\.(gz|zstd?|bz2|xz))?\Z", re.I)
+_JSON_LINE = re.compile(r'\{\s*"|".*"\Z')
 
 
 def read_ids(
@@ -12,6 +20,38 @@ def read_ids(
     encoding: str | None,
     on_progress: Callable[[int], None],
 ) -> Iterator[Id]:
-    options = ReadOptions(encoding=encoding, format="lines")
-    for row in Reader(sources, options, on_progress=on_progress):
-        yield row.content.strip()
+    """A file is a table if its name says so or `field` is given. Blank ids are passed over."""
+
+    def ids_of(source: Source) -> Iterator[Id | None]:
+        if field is None and not _TABLE_NAME.search(source.name):
+            options = ReadOptions(format="lines", encoding=encoding)
+            return map(_id_on_line, Reader([source], options, on_progress=on_progress))
+        name = field or "id"
+        options = ReadOptions(id_field=name, text_fields=(name,), encoding=encoding)
+        return map(_id_in_table, Reader([source], options, on_progress=on_progress))
+
+    return (id for id in chain.from_iterable(map(ids_of, sources)) if id is not None)
+
+
+def _id_on_line(row: Row) -> Id | None:
+    """The line itself, unless it is JSON, as our own results and those of `jq` are."""
+    line: str = row.content.removeprefix("\ufeff").strip()
+    if not _JSON_LINE.match(line):
+        return line or None
+    try:
+        value = parse_json(line)
+        if isinstance(value, str):
+            return value
+        if (found := look_up(value, "id")) is MISSING:
+            raise no_such_field("id", field_names(value))
+        return id_of(found)
+    except InputError as error:
+        raise InputError(f"{row.place}: {error}") from error
+
+
+def _id_in_table(row: Row) -> Id | None:
+    if row.has_id:
+        return row.id
+    if row.content and str(row.content).strip():
+        raise InputError(f"{row.source.label} has no fields; for a plain list leave --id-field out")
+    return None
