@@ -9,11 +9,10 @@ from __future__ import annotations
 import re
 import unicodedata
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from itertools import groupby
+from itertools import groupby, islice
 
 _UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
@@ -27,6 +26,7 @@ _TOKEN = re.compile(
     f"([{_SEPARATORS}]*+([{_UNSPACED}]|[^{_SEPARATORS}{_UNSPACED}]+)?[{_SEPARATORS}]*)"
 )
 _ANCHOR_WIDTH = 4
+_MOST_ANCHORS = 50_000
 _SMALL_GAP = 200 * 200
 # Pairs of tokens that difflib may weigh in all; past that, a gap is shown as one change.
 _BUDGET = 100 * _SMALL_GAP
@@ -49,8 +49,7 @@ def diff_texts(a: str, b: str) -> list[Part]:
 
     def tokenize(text: str) -> tuple[list[str], list[str]]:
         tokens = [(whole, word) for whole, word in _TOKEN.findall(text) if whole]
-        keys = [unicodedata.normalize("NFKC", word).casefold() for _, word in tokens]
-        return [whole for whole, _ in tokens], keys
+        return [whole for whole, _ in tokens], [_key(word) for _, word in tokens]
 
     (shown_a, keys_a), (shown_b, keys_b) = tokenize(a), tokenize(b)
     return [
@@ -68,6 +67,11 @@ def diff_bytes(a: bytes, b: bytes) -> list[Part]:
     return [
         Part(show(a[i:end_i]), show(b[j:end_j]), same) for same, i, end_i, j, end_j in _spans(a, b)
     ]
+
+
+def _key(word: str) -> str:
+    # Normalization is quadratic in a run of combining marks.
+    return (unicodedata.normalize("NFKC", word) if len(word) < 200 else word).casefold()
 
 
 def _spans(a: _Keys, b: _Keys) -> Iterator[_Span]:
@@ -115,10 +119,19 @@ def _blocks(a: _Keys, b: _Keys) -> Iterator[tuple[int, int, int]]:
 def _anchors(a: _Keys, b: _Keys) -> list[tuple[int, int]]:
     """The places of the most phrases that occur once in each, and in the same order."""
 
+    def phrases(keys: _Keys) -> Iterator[Hashable]:
+        return zip(*(keys[shift:] for shift in range(_ANCHOR_WIDTH)), strict=False)
+
+    # Long documents need only some of their phrases: a match is followed for as long as it goes.
+    stride = 1 + len(a) // _MOST_ANCHORS
+    tried = set(islice(phrases(a), 0, None, stride))
+
     def unique_phrases(keys: _Keys) -> dict[Hashable, int]:
-        phrases = list(zip(*(keys[shift:] for shift in range(_ANCHOR_WIDTH)), strict=False))
-        counts = Counter(phrases)
-        return {phrase: at for at, phrase in enumerate(phrases) if counts[phrase] == 1}
+        places: dict[Hashable, int] = {}
+        for at, phrase in enumerate(phrases(keys)):
+            if phrase in tried:
+                places[phrase] = -1 if phrase in places else at
+        return {phrase: at for phrase, at in places.items() if at >= 0}
 
     in_b = unique_phrases(b)
     shared = [(i, in_b[phrase]) for phrase, i in unique_phrases(a).items() if phrase in in_b]

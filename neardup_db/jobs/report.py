@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from neardup_db import arguments
 from neardup_db.engine.documents import encode_id
 from neardup_db.errors import StorageError
 from neardup_db.index import Index
@@ -54,7 +55,7 @@ def report(
     It shows up to `examples` pairs on each side of the threshold. The index holds no text: to see
     their differences, pass the `documents` as for `add_many`. They are streamed.
     """
-    least = index._threshold(threshold)
+    least = index.settings.threshold if threshold is None else arguments.threshold(threshold)
     examples = whole_number("examples", examples, 0, 1000)
     path, advance = Path(path), progress or (lambda share: None)
     if path.is_dir() or not path.parent.is_dir():

@@ -131,7 +131,7 @@ def test_the_command_line_answers_during_a_crawl(site, path):
         assert crawl.finish()[0][0] == {"new": ARTICLES}
 
 
-def test_loaded_items_and_items_that_cannot_be_checked(site, path):
+def test_loaded_items_items_that_cannot_be_checked_and_a_conflicting_setting(site, path):
     loaded = {
         "LOADED_ITEMS": True,
         "NEARDUP_HTML": False,
@@ -144,9 +144,13 @@ def test_loaded_items_and_items_that_cannot_be_checked(site, path):
     }
     wrong_field = {"NEARDUP_TEXT_FIELDS": ["content"], "NEARDUP_PATH": path + "2"}
     held = {"NEARDUP_TIMEOUT": "0.01", "NEARDUP_PATH": path + "3", "NEARDUP_ACTION": "tag"}
+    conflicting = {"NEARDUP_PATH": path + "3", "NEARDUP_SETTINGS": {"width": 3}}
+    spiders = [(f"{site.url}/news/0", own) for own in (loaded, wrong_field, held)]
     with Index(path + "3") as index, index.transaction():
-        crawl = Crawl(path, *((f"{site.url}/news/0", own) for own in (loaded, wrong_field, held)))
-        results = crawl.finish()
+        crawl = Crawl(path, *spiders, (f"{site.url}/mirror/0", conflicting))
+        *results, stopped = crawl.finish()
+    assert stopped == ({}, []) and "/mirror/0" not in site.requested
+    assert "created with width=5" in crawl.log
     assert [len(items) for _, items in results] == [ARTICLES] * 3
     assert [stats for stats, _ in results] == [
         {"new": ARTICLES, "untagged": ARTICLES},
@@ -162,14 +166,6 @@ def test_loaded_items_and_items_that_cannot_be_checked(site, path):
         assert (stored.meta, stored.batch) == ({"title": ["Story 1"]}, "march")
         assert stored.signature == index.sign(f"Story 1 {text(1, 300)}")
         assert index.settings.threshold == 0.9
-
-
-def test_a_conflicting_setting_stops_the_crawl_before_any_request(site, path):
-    Index(path).close()
-    crawl = Crawl(path, (f"{site.url}/news/0", {"NEARDUP_SETTINGS": {"width": 3}}))
-    assert crawl.finish() == [({}, [])]
-    assert "created with width=5" in crawl.log
-    assert site.requested == []
 
 
 @pytest.mark.parametrize(

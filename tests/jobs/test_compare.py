@@ -56,7 +56,7 @@ def bytes_of(part):
 
 
 def test_each_edit_of_a_long_text_is_found():
-    a = text(1, 30_000)
+    a = text(1, 60_000)
     b = edited(a, 300)
     shown = " ".join(new for _, new in changes(compare(a, b))).split()
     assert shown == [word for word in b.split() if word.startswith("x")]
