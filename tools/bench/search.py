@@ -16,7 +16,7 @@ from tools.bench.report import OURS, Bars, Result, Table, Target
 from tools.bench.workbench import Workbench, sample, with_ids
 
 QUERIES = 500
-QUERIES_BESIDE_BUSY_THREAD = 40
+QUERIES_BESIDE_BUSY_THREAD = 20
 LIMIT = 10
 BULK_COMMITS = 300
 SINGLE_COMMITS = 500
