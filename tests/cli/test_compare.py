@@ -2,10 +2,9 @@ import json
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
 from neardup_db import Index
-from neardup_db.cli import main
+from tests.cli import commands
 from tests.texts import edited, exact_jaccard, text
 
 A, B = text(1), edited(text(1))
@@ -19,8 +18,8 @@ def files(tmp_path, monkeypatch):
     Path("rows.csv").write_text(f"key,body\n1,stale\n2,{B}\n1,{A}\n")
 
 
-def run(*arguments):
-    return CliRunner().invoke(main, ["compare", *arguments], catch_exceptions=False)
+def run(*arguments, **options):
+    return commands.run("compare", *arguments, **options)
 
 
 @pytest.mark.parametrize(
@@ -64,5 +63,4 @@ def test_texts_cannot_steer_the_terminal():
     ],
 )
 def test_mistakes(arguments, status, message):
-    result = run(*arguments.split())
-    assert result.exit_code == status and message in result.stderr
+    assert message in run(*arguments.split(), status=status).stderr

@@ -3,9 +3,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
-from neardup_db.cli import main
+from tests.cli import commands
 from tests.texts import edited, text
 
 
@@ -14,8 +13,8 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def run(line, input=None):
-    return CliRunner().invoke(main, ["plan", *line.split()], input, catch_exceptions=False)
+def run(line, **options):
+    return commands.run("plan", *line.split(), **options)
 
 
 def test_the_curve_of_a_layout():
@@ -31,7 +30,7 @@ def test_the_curve_of_a_layout():
 
 def test_a_sample_from_standard_input():
     lines = "\n".join([text(1), edited(text(1)), text(2), text(3), text(3)])
-    result = json.loads(run("- --input-format lines --try 0.7 --sample-size 4", lines).stdout)
+    result = json.loads(run("- --input-format lines --try 0.7 --sample-size 4", input=lines).stdout)
     assert (result["sampled"], result["features"]) == (4, 116)
     assert result["trials"] == [
         {"threshold": 0.7, "pairs": 1, "recall": 1, "precision": 1, "removed": 0.25}
@@ -39,8 +38,8 @@ def test_a_sample_from_standard_input():
 
 
 def test_mistakes(monkeypatch):
-    assert "needs a SOURCE" in run("--try 0.5").stderr
-    assert ".png" in run("--plot curve.txt").stderr
-    assert "missing/p.svg" in run("--plot missing/p.svg").stderr
+    assert "needs a SOURCE" in run("--try 0.5", status=2).stderr
+    assert ".png" in run("--plot curve.txt", status=2).stderr
+    assert "missing/p.svg" in run("--plot missing/p.svg", status=1).stderr
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    assert "neardup-db[plot]" in run("--plot p.png").stderr
+    assert "neardup-db[plot]" in run("--plot p.png", status=1).stderr

@@ -1,14 +1,13 @@
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
-from neardup_db.cli import main
+from tests.cli import commands
 from tests.texts import edited, text
 
 
-def run(line):
-    return CliRunner().invoke(main, line.split(), catch_exceptions=False)
+def run(line, **options):
+    return commands.run(*line.split(), **options)
 
 
 @pytest.fixture(autouse=True)
@@ -17,7 +16,7 @@ def index(tmp_path, monkeypatch):
     Path("notes").mkdir()
     Path("notes/a.txt").write_text(text(1))
     Path("notes/b.html").write_text(edited(text(1)))
-    assert run("add i.ndb notes").exit_code == 0
+    run("add i.ndb notes")
 
 
 def test_differences_need_the_sources():
@@ -29,12 +28,12 @@ def test_differences_need_the_sources():
 
 
 def test_a_report_replaces_an_earlier_one_but_no_source():
-    assert [run("report i.ndb notes --out notes/r.html").exit_code for _ in "12"] == [0, 0]
-    refused = run("report i.ndb notes --out notes/b.html")
-    assert refused.exit_code == 1 and "overwrite" in refused.stderr
+    for _ in range(2):
+        run("report i.ndb notes --out notes/r.html")
+    assert "overwrite" in run("report i.ndb notes --out notes/b.html", status=1).stderr
     assert Path("notes/b.html").read_text() == edited(text(1))
 
 
 def test_a_missing_index_is_not_created():
-    assert run("report none.ndb").exit_code == 1
+    run("report none.ndb", status=1)
     assert not Path("none.ndb").exists() and not Path("report.html").exists()
