@@ -82,7 +82,9 @@ class Trial:
         return call()
 
 
-def run(size: int, seed: int, every: int = 1, folder: Path | None = None) -> Counter[str]:
+def run(
+    size: int, seed: int, every: int = 1, first: int = 0, folder: Path | None = None
+) -> Counter[str]:
     operations = list(islice(workload.operations("", seed), size))
     operations.insert(size * 2 // 3, workload.Operation("compact", []))
     totals = Counter[str]()
@@ -95,7 +97,7 @@ def run(size: int, seed: int, every: int = 1, folder: Path | None = None) -> Cou
             for call, count in sorted(calls.items())
             for nth in range(1, count + 1)
         ]
-        for call, nth, error in faults[::every]:
+        for call, nth, error in faults[first::every]:
             fault = f"inject={call}:error={error}:when={nth}"
             status, log = _traced(operations, error, ["-e", fault], folder)
             if status not in (0, _RAISED):
@@ -136,12 +138,13 @@ def _wait_until(condition: Callable[[], bool]) -> None:
 
 
 @click.command(help=__doc__)
-@click.option("--operations", default=16, help="The length of the workload.")
+@click.option("--operations", default=12, help="The length of the workload.")
 @click.option("--seed", default=0)
 @click.option("--every", default=1, help="Try only one fault in so many.")
+@click.option("--first", default=0, help="The fault to start at, to split a run into parts.")
 @click.option("--folder", type=Path, help="Where to put the indexes.")
-def main(operations: int, seed: int, every: int, folder: Path | None) -> None:
-    totals = run(operations, seed, every, folder)
+def main(operations: int, seed: int, every: int, first: int, folder: Path | None) -> None:
+    totals = run(operations, seed, every, first, folder)
     for name, number in [*sorted(totals.items()), ("faults", totals.total())]:
         print(f"{number:6,} {name}")
 

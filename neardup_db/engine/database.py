@@ -26,7 +26,7 @@ from neardup_db.errors import (
 )
 from neardup_db.settings import Settings
 from neardup_db.store.environment import Environment
-from neardup_db.store.folder import Folder, Generation
+from neardup_db.store.folder import Folder, Generation, write_spare
 
 MAX_TRANSACTION_BYTES = 512 << 20
 _TRIES_TO_REVEAL = 20
@@ -210,9 +210,11 @@ class Database:
             transaction.close()
             if visible >= written:
                 return
-            with suppress(StorageError, LockTimeoutError, UsageError):
-                with self.folder.write_lock.held(0.005):
-                    environment.begin(write=True).close()
+            with (
+                suppress(StorageError, LockTimeoutError, UsageError),
+                self.folder.write_lock.held(0.005),
+            ):
+                environment.begin(write=True).close()
 
     def _remove_leftovers(self) -> None:
         with suppress(StorageError):
@@ -224,6 +226,7 @@ class Database:
 
 
 def initialize(environment: Environment, header: bytes, manifest: Manifest) -> None:
+    write_spare(environment.folder, header)
     with closing(environment.begin(write=True)) as transaction:
         transaction.set_record(SETTINGS_RECORD, header)
         transaction.set_record(MANIFEST_RECORD, manifest.encode())

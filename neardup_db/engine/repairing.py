@@ -37,7 +37,7 @@ from neardup_db.errors import CorruptionError
 from neardup_db.settings import Settings
 from neardup_db.signing import Signatures
 from neardup_db.store.environment import DATA_FILE
-from neardup_db.store.folder import Folder, sync
+from neardup_db.store.folder import Folder, read_spare, sync
 from neardup_db.store.pages import PageFile
 from neardup_db.store.rows import Ints, Rows, Table
 from neardup_db.store.salvage import Salvage
@@ -72,9 +72,11 @@ def rebuild(folder: Folder, progress: Progress) -> list[str]:
     damaged = folder.current()
     with PageFile(damaged / DATA_FILE) as file, tempfile.TemporaryFile(dir=folder.path) as ids:
         salvage = Salvage(file, _TABLES)
-        if len(headers := salvage.records[SETTINGS_RECORD]) != 1:
+        if not salvage.found_anything:
+            raise _hopeless(folder, "nothing in its data file can be read")
+        header = read_spare(damaged) or min(salvage.records[SETTINGS_RECORD], default=None)
+        if header is None:
             raise _hopeless(folder, "no copy of its settings can be read")
-        (header,) = headers
         scheme = Scheme(Settings.from_dict(msgpack.unpackb(header)["settings"]))
         with new_generation(folder, scheme, header, len(file) * file.page_size) as draft:
             if lost := _Rescue(salvage, draft, ids).run(progress):
@@ -112,7 +114,7 @@ class _Rescue:
             # A stale note would have a job pass over rows, so only current ones are kept.
             notes = self.salvage.sure.read(NOTES, distinct(self.salvage.sure.ranges(NOTES)[:, 0]))
             writer.transaction.append(NOTES, _one_for_each_key(notes))
-        self._merge(patient=False)
+        self._merge(to_the_end=True)
         return list(self._losses())
 
     def _losses(self) -> Iterator[str]:
@@ -213,15 +215,15 @@ class _Rescue:
             writer.more_follows = True
             writer.retire(writer.documents_named(batch.ids, batch.id_keys)[1].keys)
             writer.append(batch, numbered=True)
-        self._merge(patient=True)
+        self._merge(to_the_end=False)
 
-    def _merge(self, *, patient: bool) -> None:
+    def _merge(self, *, to_the_end: bool) -> None:
         merging_on = True
         while merging_on:
             with self.draft.writing() as writer:
                 merging.advance(writer)
                 merging_on = any(run.inputs for run in writer.manifest.runs)
-                merging_on &= not patient or writer.manifest.credit > 0
+                merging_on &= to_the_end or writer.manifest.credit > 0
 
 
 def _one_for_each_key(rows: Rows) -> Rows:

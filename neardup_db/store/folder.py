@@ -10,12 +10,15 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
+from xxhash import xxh3_64_digest
+
 from neardup_db.errors import DiskFullError, FormatError, NearDupError
 from neardup_db.store import faults
 from neardup_db.store.environment import DATA_FILE, Environment
 from neardup_db.store.locks import FileLock
 
 FORMAT_VERSION = 1
+SPARE_FILE = "settings.spare"
 
 _POINTER = re.compile(rb"neardup-db format (\d{1,9})\r?\n(?:(generation-\d{1,18})\r?\n\Z)?")
 _OURS = re.compile(r"CREATING|(write|compact)\.(lock|queue)|(generation|discarded)-\d+")
@@ -130,6 +133,8 @@ class Folder:
     def start_generation(self) -> Environment:
         """An empty generation after the current one. The caller holds `compact_lock`."""
         with faults.explained(self.path):
+            if not (self.current() / DATA_FILE).is_file():
+                raise faults.damage(self.path, "its CURRENT file names no data")
             self.remove_leftovers()
             folder = self.path / f"generation-{_number(self.current()) + 1}"
             folder.mkdir()
@@ -245,6 +250,21 @@ def sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def write_spare(generation: Path, settings: bytes) -> None:
+    """A second copy of the one record without which repair can make nothing of the rest."""
+    with faults.explained(generation.parent):
+        (generation / SPARE_FILE).write_bytes(xxh3_64_digest(settings) + settings)
+        sync(generation / SPARE_FILE)
+
+
+def read_spare(generation: Path) -> bytes | None:
+    with suppress(OSError):
+        content = (generation / SPARE_FILE).read_bytes()
+        if xxh3_64_digest(content[8:]) == content[:8]:
+            return content[8:]
+    return None
 
 
 def _write_pointer(path: Path, generation: Path) -> None:

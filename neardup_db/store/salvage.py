@@ -72,9 +72,13 @@ class Salvage:
         self.commit: int | None = None
         # Whether the last commit is known to be `commit`, and not one after it.
         self.is_latest = False
+        self.found_anything = False
         self._file, self._tables = file, tables
+        # Ranges of tables: where values are lost, and where the tree could not be followed.
         self._holes: list[tuple[int, int]] = []
-        self._walk = Walk(file, self._note_hole)
+        self._gaps: list[tuple[int, int]] = []
+        self._entries = 0
+        self._walk = Walk(file, lambda _, low, high: self._gaps.append(_tables_between(low, high)))
         self._gather()
 
     def may_have_lost(self, table: Table) -> bool:
@@ -82,15 +86,19 @@ class Salvage:
 
     def _gather(self) -> None:
         meta, free = self._last_meta(), None
-        if meta is not None:
+        if meta is not None and self.is_latest:
             with suppress(PageError):
                 walk = Walk(self._file, refuse)
                 free = set(walk.free_pages(meta).tolist())
                 self._walk.reached = walk.reached
-        if meta is None or not self._follow_tree(meta, free):
-            self._holes.append((0, KEY_LIMIT))
-        if self._holes:
+            # A root that is listed as free may be an old one, which a damaged meta page names.
+            if free is None or meta.main.root not in free:
+                self._follow_tree(meta, free or set())
+        wanted = meta.main.entries if meta and self.is_latest else -1
+        if self._holes or self._gaps or self._entries != wanted:
             self._sweep(free, meta.pages if meta else 0)
+            if self._entries != wanted:
+                self._holes += self._gaps or [(0, KEY_LIMIT)]
 
     def _last_meta(self) -> Meta | None:
         file, metas = self._file, []
@@ -109,36 +117,38 @@ class Salvage:
         self.is_latest = len(metas) == 2 and meta.commit - min(metas).commit == 1
         return meta
 
-    def _follow_tree(self, meta: Meta, free: set[int] | None) -> bool:
-        """False if parts of the tree are missing, and nobody can say which."""
-        if not self.is_latest or (free is not None and meta.main.root in free):
-            return False
-        entries = 0
+    def _follow_tree(self, meta: Meta, free: set[int]) -> None:
         for leaf in self._walk.leaves(meta.main):
-            entries += len(leaf.nodes)
+            self._entries += len(leaf.nodes)
             for node in leaf.nodes:
                 try:
                     value = self._walk.value(node)
-                    # A damaged pointer can lead to an intact block that is no longer in use.
-                    strayed = free is not None and node.page in free and not fits(node.key, value)
-                    if strayed or not self._take(node, value, self.sure):
-                        raise PageError
-                except PageError as error:
-                    self._note_hole(error, node.key, node.key)
-        return bool(self._holes) or entries == meta.main.entries
+                except PageError:
+                    value = b""
+                # A damaged pointer can lead to an intact block that is no longer in use.
+                strayed = node.page in free and not fits(node.key, value)
+                if strayed or not self._take(node, value, self.sure):
+                    self._holes.append(_tables_between(node.key, node.key))
 
     def _sweep(self, free: set[int] | None, pages: int) -> None:
         """Read the pages that the tree did not lead to. Those that are not free are current."""
         for number in range(2, len(self._file)):
             if self._walk.reached[number]:
                 continue
-            blocks = None
-            if free is None or not self.is_latest:
-                blocks = self.doubtful
-            elif number < pages and number not in free:
+            blocks = self.doubtful if free is None else None
+            if free is not None and number < pages and number not in free:
                 blocks = self.sure
+                self._count_entries(number)
             for node, value in self._values_on(number):
                 self._take(node, value, blocks)
+
+    def _count_entries(self, number: int) -> None:
+        """Count the intact entries of a current leaf: with all of them, no gap hides anything."""
+        with suppress(PageError):
+            kind, nodes = self._file.nodes(number)
+            for node in nodes if kind == LEAF else []:
+                if node.offset + node.size <= len(self._file) * self._file.page_size:
+                    self._entries += is_intact(self._file.read(node.offset, node.size))
 
     def _values_on(self, number: int) -> Iterator[tuple[Node, bytes]]:
         file = self._file
@@ -165,6 +175,7 @@ class Salvage:
     def _take(self, node: Node, value: bytes, blocks: Blocks | None) -> bool:
         if not is_intact(value):
             return False
+        self.found_anything = True
         if node.key.startswith(RECORD_PREFIX):
             self.records[node.key[len(RECORD_PREFIX) :]].add(value[CHECKSUM_SIZE:])
             return True
@@ -173,5 +184,6 @@ class Salvage:
             blocks.add(table, first, last, node.offset, node.size)
         return True
 
-    def _note_hole(self, error: PageError, low: bytes, high: bytes | None) -> None:
-        self._holes.append((table_of(low), KEY_LIMIT if high is None else table_of(high)))
+
+def _tables_between(low: bytes, high: bytes | None) -> tuple[int, int]:
+    return table_of(low), KEY_LIMIT if high is None else table_of(high)
