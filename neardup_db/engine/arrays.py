@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from neardup_db.ragged import offsets_of
-from neardup_db.store.rows import Ints, Mask
+from neardup_db.store.rows import Ints, Mask, side_by_side
 
 NONE: Ints = np.empty(0, np.int64)
 
@@ -29,6 +29,19 @@ def distinct(values: Ints) -> Ints:
     return values[firsts(values)]
 
 
+def distinct_with_places(values: Ints) -> tuple[Ints, Ints]:
+    """The distinct values in order, and where each of `values` is among them."""
+    if not len(values):
+        return NONE, NONE
+    least = values.min()
+    span = values.max() - least + 1
+    if span > 16 * len(values):
+        return np.unique(values, return_inverse=True)
+    offsets, present = values - least, np.zeros(span, bool)
+    present[offsets] = True
+    return present.nonzero()[0] + least, (present.cumsum() - 1)[offsets]
+
+
 def repeated(values: Ints) -> Mask:
     """Which of these sorted values occur more than once."""
     mask = ~firsts(values)
@@ -42,26 +55,31 @@ def ranks(groups: Ints) -> Ints:
     return places - np.maximum.accumulate(places * firsts(groups))
 
 
-def sort_pairs(major: Ints, minor: Ints) -> Ints:
+def sort_pairs(major: Ints, minor: Ints, *, distinct: bool = False) -> Ints:
     """The pairs as the sorted rows of a matrix."""
-    pairs = np.empty((len(major), 2), np.int64)
     if not len(major):
-        return pairs
+        return NONE.reshape(0, 2)
     major_base, minor_base = int(major.min()), int(minor.min())
     shift = (int(minor.max()) - minor_base).bit_length()
-    if (int(major.max()) - major_base).bit_length() + shift > 63:
+    bits = (int(major.max()) - major_base).bit_length() + shift
+    if bits > 63:
         order = np.lexsort((minor, major))
-        pairs[:, 0], pairs[:, 1] = major[order], minor[order]
-        return pairs
+        pairs = side_by_side(major[order], minor[order])
+        return pairs[firsts(pairs[:, 0]) | firsts(pairs[:, 1])] if distinct else pairs
     # Sorting plain integers is many times faster than finding an order.
-    packed = major - major_base
+    packed: NDArray[Any] = major - major_base
     packed <<= shift
     packed += minor
     packed -= minor_base
+    if bits < 32:
+        packed = packed.astype(np.int32)
     packed.sort()
-    np.add(packed >> shift, major_base, out=pairs[:, 0])
+    if distinct:
+        packed = packed[firsts(packed)]
+    pairs = np.empty((len(packed), 2), np.int64)
+    np.add(packed >> shift, major_base, out=pairs[:, 0], dtype=np.int64)
     packed &= (1 << shift) - 1
-    np.add(packed, minor_base, out=pairs[:, 1])
+    np.add(packed, minor_base, out=pairs[:, 1], dtype=np.int64)
     return pairs
 
 

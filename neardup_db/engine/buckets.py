@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from neardup_db.engine.arrays import count_up_to, firsts, repeated
+from neardup_db.engine.arrays import count_up_to, distinct_with_places, firsts, repeated
 from neardup_db.engine.keys import COPIES, MEGASHINGLES, SPACE, signature_numbers
 from neardup_db.engine.postings import all_postings, whole_buckets
 from neardup_db.engine.search import Scores
@@ -15,7 +15,7 @@ from neardup_db.store.rows import Ints
 Progress = Callable[[float], None]
 
 _POSTINGS_PER_STEP = 1 << 18
-_PAIRS_PER_STEP = 1 << 17
+_PAIRS_PER_STEP = 1 << 16
 _EXACT_PAIRS_PER_STEP = 4096
 
 
@@ -42,7 +42,7 @@ def similar_pairs(
     A pair comes only from the first table in which it collides, so that it comes once.
     """
     scheme = snapshot.scheme
-    wanted, places = np.unique(postings[:, 1], return_inverse=True)
+    wanted, places = distinct_with_places(postings[:, 1])
     found, signatures = snapshot.signatures(wanted)
     rows = np.full(len(wanted), -1)
     rows[found] = np.arange(len(found))

@@ -2,6 +2,7 @@
 
 import numbers
 from datetime import UTC, datetime, timedelta
+from itertools import accumulate
 from typing import Any
 
 import msgpack
@@ -109,6 +110,19 @@ def decode(documents: Rows) -> tuple[list[Id], list[bytes]]:
     sizes = documents.cells[:, ID_SIZE].tolist()
     pairs = zip(ids, sizes, strict=True)
     return [int(id) if size & 1 else id.decode("utf-8", _TEXT) for id, size in pairs], metas
+
+
+def decode_some(documents: Rows, rows: list[int]) -> list[tuple[Id, Any]]:
+    """The id and metadata of a few of these rows."""
+    assert documents.data is not None
+    data, sizes = documents.data.tobytes(), documents.cells[:, ID_SIZE].tolist()
+    offsets = list(accumulate(documents.cells[:, LENGTH].tolist(), initial=0))
+    decoded: list[tuple[Id, Any]] = []
+    for row in rows:
+        middle = offsets[row] + (sizes[row] >> 1)
+        id, meta = data[offsets[row] : middle], decode_meta(data[middle : offsets[row + 1]])
+        decoded.append((int(id) if sizes[row] & 1 else id.decode("utf-8", _TEXT), meta))
+    return decoded
 
 
 def _check_shape(meta: Any) -> None:

@@ -15,7 +15,7 @@ from neardup_db.engine.tables import ADDED, DOCUMENTS, NUMBER
 from neardup_db.engine.writer import Writer
 from neardup_db.errors import InputError, NearDupError
 from neardup_db.results import AddResult, Id
-from neardup_db.store.rows import Mask, Rows
+from neardup_db.store.rows import Ints, Mask, Rows
 
 _IDS_PER_COMMIT = 32768
 
@@ -29,16 +29,20 @@ def store(writer: Writer, batch: Batch) -> AddResult:
     if batch.signatures.samples is not None:
         few = batch.signatures.samples.lengths < 8 * FEWEST_SAMPLES
         too_short = int(np.count_nonzero(few & filled))
+    added, unbroken = stored, np.ones(len(batch), bool)
+    starts_filled = filled
     if len(batch) > 1 and len(distinct(batch.id_keys)) < len(batch):
-        last = np.array(sorted({id: row for row, id in enumerate(batch.ids)}.values()))
-        batch, filled = batch.take(last), filled[last]
+        last, first, unbroken, added = _outcomes(
+            batch.ids, scheme.digests(batch.signatures), filled
+        )
+        batch, filled, starts_filled = batch.take(last), filled[last], filled[first]
 
-    fresh, added = filled.copy(), int(np.count_nonzero(filled))
+    fresh = filled.copy()
     places, old = writer.documents_named(batch.ids, batch.id_keys)
     if len(places):
-        added -= int(np.count_nonzero(filled[places]))
+        added -= int(np.count_nonzero(starts_filled[places]))
         before = scheme.digests(writer.signatures_of(old, whole=False))
-        same = (before == scheme.digests(batch.signatures)[places]) & filled[places]
+        same = (before == scheme.digests(batch.signatures)[places]) & (filled & unbroken)[places]
         # The same text keeps its number, and so its age and its place behind any cursor.
         renewed = batch.documents.take(places[same])
         renewed.cells[:, NUMBER : ADDED + 1] = old.cells[same, NUMBER : ADDED + 1]
@@ -48,6 +52,25 @@ def store(writer: Writer, batch: Batch) -> AddResult:
         fresh[places[same]] = False
     writer.append(batch.where(fresh))
     return AddResult(added, stored - added, empty, too_short=too_short)
+
+
+def _outcomes(ids: list[bytes], digests: Ints, filled: Mask) -> tuple[Ints, Ints, Mask, int]:
+    """Each id's last row, first row, and whether its content never changed; and the rows that add.
+
+    Ids come in the order in which their last content first appeared, which is their age.
+    """
+    contents = np.where(filled, digests, 0).tolist()
+    outcomes: dict[bytes, tuple[int, int, bool]] = {}
+    added = 0
+    for row, id in enumerate(ids):
+        last, first, unbroken = outcomes.get(id, (row, row, True))
+        added += bool(contents[row]) and (last == row or not contents[last])
+        if contents[last] != contents[row]:
+            del outcomes[id]
+            unbroken = False
+        outcomes[id] = row, first, unbroken
+    lasts, firsts, unchanged = map(np.array, zip(*outcomes.values(), strict=True))
+    return lasts, firsts, unchanged, added
 
 
 def add_stream(

@@ -21,6 +21,8 @@ CONTENTS, MEGASHINGLES, SAMPLED = 2 * SPACE, 3 * SPACE, 1 << 46
 # A sampled shingle's key ends in its document's sample count, up to this.
 LARGEST_COUNT = 63
 
+_KEY_SHIFT = np.array(32, np.uint64)
+
 
 class Scheme:
     """An index's settings, with how they turn documents into signatures and those into keys."""
@@ -31,6 +33,11 @@ class Scheme:
         self.signer = Signer(settings)
         self.record_size = self.signer.record.itemsize
         self.tables = layout.keys
+        fields = self.signer.record.fields
+        assert fields is not None
+        self._size_bytes = slice(fields["size"][1], fields["supershingles"][1])
+        self._supershingle_bytes = slice(fields["supershingles"][1], fields["sketch"][1])
+        self._supershingle = fields["supershingles"][0].base
         self._members = np.array(layout.combinations)
         self._spaces = (MEGASHINGLES + SPACE * np.arange(layout.keys)).astype(np.uint64)
         self._multipliers = np.array(_multipliers(layout.agree), np.uint64)
@@ -44,11 +51,16 @@ class Scheme:
     def has_features(self, signatures: Signatures) -> NDArray[np.bool_]:
         return self.field(signatures, "size").astype(bool)
 
+    def is_empty(self, signature: Signatures) -> bool:
+        """`has_features` for a single one, at less cost."""
+        return not any(signature.records[0, self._size_bytes].tobytes())
+
     def megashingles(self, signatures: Signatures) -> Ints:
         """A row of keys for each signature, one key per table."""
-        members = self.field(signatures, "supershingles").take(self._members, axis=1)
+        supershingles = signatures.records[:, self._supershingle_bytes].view(self._supershingle)
+        members = supershingles.astype(np.uint64).take(self._members, axis=1)
         keys: NDArray[np.uint64] = members @ self._multipliers
-        keys >>= 32
+        keys >>= _KEY_SHIFT
         keys += self._spaces
         return keys.view(np.int64)
 

@@ -13,6 +13,7 @@ from neardup_db.engine import buckets
 from neardup_db.engine import documents as codec
 from neardup_db.engine.arrays import count_up_to
 from neardup_db.engine.buckets import Progress
+from neardup_db.engine.building import build
 from neardup_db.engine.search import Scores, search
 from neardup_db.engine.snapshot import Snapshot
 from neardup_db.errors import InputError
@@ -20,7 +21,7 @@ from neardup_db.ragged import offsets_of
 from neardup_db.results import Id, Pair
 from neardup_db.store.rows import Ints, Rows
 
-_PAIRS_PER_STEP = 1 << 14
+_PAIRS_PER_STEP = 1 << 12
 # Looking up one document costs about as much as streaming past this many.
 _LOOKUP_COST = 50
 _CURSOR = re.compile(r"([0-9a-f]{16})-([0-9a-f]{1,16})")
@@ -117,4 +118,4 @@ def _ids(documents: Rows) -> np.ndarray[tuple[int], np.dtype[np.object_]]:
 
 
 def _pairs(older: np.ndarray, newer: np.ndarray, scores: Scores) -> Iterator[Pair]:
-    return map(Pair, older.tolist(), newer.tolist(), scores.tolist())
+    return iter(build(Pair, len(scores), older.tolist(), newer.tolist(), scores.tolist()))

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, repeat
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from neardup_db.engine import documents as codec
-from neardup_db.engine.arrays import NONE, distinct, firsts, ranks, sort_pairs
+from neardup_db.engine.arrays import NONE, distinct, distinct_with_places, firsts, ranks, sort_pairs
+from neardup_db.engine.building import build
 from neardup_db.engine.snapshot import NO_DOCUMENTS, Snapshot
 from neardup_db.ragged import offsets_of, spans
 from neardup_db.results import Match
@@ -20,11 +22,13 @@ from neardup_db.store.rows import Ints, Mask, Rows
 Scores = NDArray[np.float64]
 
 NO_SCORES: Scores = np.empty(0)
+_FIRST: Ints = np.zeros(1, np.int64)
 
 # These bound a step's memory. Nothing is lost to them: a step that would pass one is split.
-_POSTINGS_PER_STEP = 1 << 21
+_POSTINGS_PER_STEP = 1 << 22
 _QUERIES_PER_STEP = 8192
 _EXACT_PAIRS_PER_STEP = 4096
+_FEW_MATCHES = 16
 
 
 @dataclass(slots=True)
@@ -46,18 +50,22 @@ class Hits:
     def matches(self) -> list[Match]:
         if not len(self.rows):
             return []
-        ids, metas = codec.decode(self.documents)
-        found = zip(self.rows.tolist(), self.scores.tolist(), strict=True)
+        documents, rows, scores = self.documents, self.rows.tolist(), self.scores.tolist()
+        if len(rows) <= _FEW_MATCHES:
+            found = zip(codec.decode_some(documents, rows), scores, strict=True)
+            return [Match(id, score, meta) for (id, meta), score in found]
+        ids, metas = codec.decode(documents)
+        decoded: Iterator[Any] = repeat(None)
         if any(metas):
-            return [Match(ids[row], score, codec.decode_meta(metas[row])) for row, score in found]
-        return [Match(ids[row], score) for row, score in found]
+            decoded = map(codec.decode_meta, map(metas.__getitem__, rows))
+        return build(Match, len(rows), map(ids.__getitem__, rows), scores, decoded)
 
 
 NO_HITS = Hits(NONE, NONE, NO_SCORES, NO_DOCUMENTS)
 
 
 def search_one(snapshot: Snapshot, query: Signatures, threshold: float, limit: int | None) -> Hits:
-    if not snapshot.scheme.has_features(query)[0]:
+    if snapshot.scheme.is_empty(query):
         return NO_HITS
     _, postings = snapshot.lookup(snapshot.scheme.megashingles(query)[0])
     if not len(postings):
@@ -82,6 +90,8 @@ def rank(snapshot: Snapshot, signatures: Ints, scores: Scores, limit: int | None
         return NO_HITS
     owners, documents = snapshot.holders(signatures, limit)
     scores = scores[owners]
+    if len(scores) == 1 and limit != 0:
+        return Hits(_FIRST, _FIRST, scores, documents)
     order = np.lexsort((documents.keys, -scores))[:limit]
     return Hits(np.zeros(len(order), np.int64), order, scores[order], documents)
 
@@ -94,10 +104,9 @@ def search(
         yield search_one(snapshot, queries, threshold, limit)
         return
     for owners, numbers, scores in similar_signatures(snapshot, queries, threshold):
-        signatures = distinct(numbers)
+        signatures, places = distinct_with_places(numbers)
         holders, documents = snapshot.holders(signatures, limit)
         counts = np.bincount(holders, minlength=len(signatures))
-        places = signatures.searchsorted(numbers)
         starts, counts = offsets_of(counts)[places], counts[places]
         # Many queries times many copies would not fit in memory at once.
         steps = offsets_of(counts)[:-1] // _POSTINGS_PER_STEP
@@ -137,13 +146,13 @@ def similar_signatures(
         else:
             places, postings = snapshot.lookup(keys[asked].ravel(), total=_POSTINGS_PER_STEP)
             if len(places) >= _POSTINGS_PER_STEP:
-                step = max(1, len(asked) // 4)
+                step = max(1, len(asked) // 8)
                 continue
         waiting = waiting[step:]
-        if len(places) < _POSTINGS_PER_STEP // 4:
-            step = min(2 * step, _QUERIES_PER_STEP)
-        pairs = sort_pairs(places // scheme.tables, postings[:, 1])
-        pairs = pairs.compress(firsts(pairs[:, 0]) | firsts(pairs[:, 1]), axis=0)
+        # Aiming well under the bound leaves room for the next queries to be heavier.
+        aimed = step * _POSTINGS_PER_STEP // (8 * len(places) + 1)
+        step = max(1, min(aimed, 4 * step, _QUERIES_PER_STEP))
+        pairs = sort_pairs(places // scheme.tables, postings[:, 1], distinct=True)
         found = _score(snapshot, queries, asked[pairs[:, 0]], pairs[:, 1], threshold)
         if len(found[0]):
             yield found
@@ -156,7 +165,7 @@ def _score(
     scores = np.full(len(numbers), -1.0)
     step = _EXACT_PAIRS_PER_STEP if snapshot.scheme.settings.exact else max(1, len(numbers))
     for start in range(0, len(numbers), step):
-        wanted, places = np.unique(numbers[start : start + step], return_inverse=True)
+        wanted, places = distinct_with_places(numbers[start : start + step])
         found, stored = snapshot.signatures(wanted, features=True)
         rows = np.full(len(wanted), -1)
         rows[found] = np.arange(len(found))

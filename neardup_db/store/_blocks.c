@@ -9,7 +9,7 @@
 #error "big-endian machines use the numpy twin"
 #endif
 
-enum { CHECKSUM = 8, HEADER = 28, COLUMN_HEADER = 9, MAX_WIDTH = 16, MAX_ROWS = 65535, PAYLOAD = 128 };
+enum { CHECKSUM = 8, HEADER = 28, COLUMN_HEADER = 9, MAX_WIDTH = 16, MAX_ROWS = 65535, PAYLOAD = 128, ROWS_AT_ONCE = 16 };
 
 typedef struct {
     uint64_t table, first, last, count, high_bits, payload_size;
@@ -18,9 +18,24 @@ typedef struct {
     uint64_t base[MAX_WIDTH];
     int bits[MAX_WIDTH];
     const uint8_t *high, *field[MAX_WIDTH], *payload, *end;
+    /* Where the last search stood in the high bits: sorted searches go on from there. */
+    uint64_t resume_at, resume_row;
 } Block;
 
 static inline int bit_length(uint64_t value) { return value ? 64 - __builtin_clzll(value) : 0; }
+
+static int has_popcnt;
+
+/* Without -mpopcnt the builtin is a slow library call. */
+static inline uint64_t count_ones(uint64_t word) {
+#ifdef __x86_64__
+    if (has_popcnt) {
+        __asm__("popcnt %0, %0" : "+r"(word) : : "cc");
+        return word;
+    }
+#endif
+    return __builtin_popcountll(word);
+}
 
 /* One 8-byte load must cover a value at any bit offset. */
 static inline int column_bits(uint64_t range) { return range >> 56 ? 64 : bit_length(range); }
@@ -45,6 +60,7 @@ static inline uint64_t field_at(const Block *block, int field, uint64_t row) {
     return bits == 64 ? word : word & ((1ULL << bits) - 1);
 }
 
+/* The 64 high bits from `at`, a multiple of 8. */
 static inline uint64_t high_word(const Block *block, uint64_t at) {
     uint64_t word = load(block->high + (at >> 3), block->end), left = block->high_bits - at;
     return left >= 64 ? word : word & ((1ULL << left) - 1);
@@ -177,7 +193,8 @@ static int malformed(void) {
 static int parse(Block *block, const Py_buffer *view) {
     if (view->len < CHECKSUM + HEADER) return malformed();
     const uint8_t *at = (const uint8_t *)view->buf + CHECKSUM;
-    block->end = (const uint8_t *)view->buf + view->len, block->count = 0;
+    block->end = (const uint8_t *)view->buf + view->len;
+    block->count = block->resume_at = block->resume_row = 0;
     memcpy(&block->table, at, 8), memcpy(&block->first, at + 8, 8);
     memcpy(&block->last, at + 16, 8), memcpy(&block->count, at + 24, 2);
     block->bits[0] = at[26], block->width = at[27] & ~PAYLOAD, block->has_payload = at[27] >= PAYLOAD;
@@ -242,19 +259,24 @@ static int copy_payload(const Block *block, uint64_t from_row, uint64_t rows, Gr
 }
 
 /* Appends up to `most` rows with keys from `low` to `high`, and returns how many, or -1. */
-static int64_t select_rows(const Block *block, uint64_t low, uint64_t high, uint64_t most, Growing *out) {
+static int64_t select_rows(Block *block, uint64_t low, uint64_t high, uint64_t most, Growing *out) {
     if (high < block->first || low > block->last) return 0;
     int shift = block->bits[0], width = block->width;
     /* A row's bit stands after as many zeros as its key's high part: skip whole words of them. */
     uint64_t zeros = low > block->first ? (low - block->first) >> shift : 0, at = 0, row = 0, taken = 0;
+    if (block->resume_at - block->resume_row < zeros) at = block->resume_at, row = block->resume_row;
     for (; at + 64 < block->high_bits; at += 64) {
-        uint64_t ones = __builtin_popcountll(high_word(block, at));
+        uint64_t ones = count_ones(high_word(block, at));
         if (at + 64 - row - ones >= zeros) break;
         row += ones;
     }
-    if (most > block->count) most = block->count;
-    int64_t *cell = reserve(&out[CELLS], most * width * 8);
-    if (!cell) return -1;
+    block->resume_at = at, block->resume_row = row;
+    for (int half = 32; half >= 8 && at + 64 < block->high_bits; half /= 2) {
+        uint64_t ones = count_ones(high_word(block, at) & ((1ULL << half) - 1));
+        uint64_t passed = -(uint64_t)(at + half - row - ones < zeros);
+        at += half & passed, row += ones & passed;
+    }
+    int64_t *cell = NULL;
     for (; at < block->high_bits; at += 64)
         for (uint64_t word = high_word(block, at); word; word &= word - 1, row++) {
             uint64_t high_part = at + __builtin_ctzll(word) - row;
@@ -263,13 +285,30 @@ static int64_t select_rows(const Block *block, uint64_t low, uint64_t high, uint
             uint64_t key = block->first + (high_part << shift | field_at(block, 0, row));
             if (key < low) continue;
             if (key > high || taken == most) goto done;
+            if (!(taken % ROWS_AT_ONCE) && !(cell = reserve(&out[CELLS], ROWS_AT_ONCE * width * 8))) return -1;
+            out[CELLS].used += width * 8;
             *cell++ = key, taken++;
             for (int c = 1; c < width; c++) *cell++ = block->base[c] + field_at(block, c, row);
         }
 done:
-    out[CELLS].used += taken * width * 8;
     if (taken && block->has_payload && copy_payload(block, row - taken, taken, &out[DATA])) return -1;
     return taken;
+}
+
+/* Postings come out by the million, so their blocks get a loop without a search's checks. */
+static int unpack_postings(const Block *block, Growing *out) {
+    const Block own = *block;
+    int64_t *cell = reserve(out, own.count * 16);
+    uint64_t row = 0;
+    if (!cell) return -1;
+    for (uint64_t at = 0; at < own.high_bits; at += 64)
+        for (uint64_t word = high_word(&own, at); word; word &= word - 1, row++) {
+            if (row >= own.count) return malformed();
+            *cell++ = own.first + ((at + __builtin_ctzll(word) - row) << own.bits[0] | field_at(&own, 0, row));
+            *cell++ = own.base[1] + field_at(&own, 1, row);
+        }
+    out->used += row * 16;
+    return 0;
 }
 
 static PyObject *unpack(PyObject *module, PyObject *args) {
@@ -283,7 +322,8 @@ static PyObject *unpack(PyObject *module, PyObject *args) {
         Py_buffer view;
         if (PyObject_GetBuffer(PyList_GET_ITEM(blocks, i), &view, PyBUF_SIMPLE)) break;
         failed = parse(&block, &view) || (block.width != width && malformed()) ||
-                 select_rows(&block, 0, ~0ULL, MAX_ROWS, out) < 0;
+                 (width == 2 && !block.has_payload ? unpack_postings(&block, &out[CELLS])
+                                                   : select_rows(&block, 0, ~0ULL, MAX_ROWS, out)) < 0;
         PyBuffer_Release(&view);
     }
     return finish_output(out, CELLS);
@@ -291,7 +331,8 @@ static PyObject *unpack(PyObject *module, PyObject *args) {
 
 /* ---- Searching ---- */
 
-static PyObject *set_range_name, *next_name, *value_name;
+enum { SET_RANGE, NEXT, PREVIOUS, LAST, KEY, VALUE, METHODS };
+static PyObject *cursor_methods[METHODS];
 
 typedef struct {
     PyObject *cursor, *checksum;
@@ -303,9 +344,34 @@ typedef struct {
     uint64_t floor, ceiling;
 } Search;
 
-static int verify(const Search *search) {
-    const Py_buffer *view = &search->view;
+static int misplaced(void) {
+    PyErr_SetString(PyExc_ValueError, "a search leads to the wrong block");
+    return -1;
+}
+
+/* Returns whether the cursor moved to an entry, or -1. */
+static int move(Search *search, int method, PyObject *key) {
+    PyObject *arguments[] = {search->cursor, key};
+    PyObject *moved = PyObject_VectorcallMethod(cursor_methods[method], arguments, key ? 2 : 1, NULL);
+    int result = moved ? moved == Py_True : -1;
+    Py_XDECREF(moved);
+    return result;
+}
+
+static int view_of(Search *search, int method, Py_buffer *view) {
+    PyObject *part = PyObject_CallMethodNoArgs(search->cursor, cursor_methods[method]);
+    int failed = !part || PyObject_GetBuffer(part, view, PyBUF_SIMPLE);
+    Py_XDECREF(part);
+    return -failed;
+}
+
+static int load_block(Search *search) {
+    Py_buffer *view = &search->view;
+    PyBuffer_Release(view);
+    if (view_of(search, VALUE, view)) return -1;
     if (view->len < CHECKSUM) return malformed();
+    /* The block is rarely in the processor's cache: ask for all of it at once. */
+    for (Py_ssize_t at = 0; at < view->len && at < 4096; at += 64) __builtin_prefetch((char *)view->buf + at);
     PyObject *body = PyMemoryView_FromMemory((char *)view->buf + CHECKSUM, view->len - CHECKSUM, PyBUF_READ);
     PyObject *sum = body ? PyObject_CallOneArg(search->checksum, body) : NULL;
     int equal = sum && PyBytes_Check(sum) && PyBytes_GET_SIZE(sum) == CHECKSUM &&
@@ -313,43 +379,64 @@ static int verify(const Search *search) {
     if (sum && !equal) PyErr_SetString(PyExc_ValueError, "a block fails its checksum");
     Py_XDECREF(body);
     Py_XDECREF(sum);
-    return equal ? 0 : -1;
+    return equal ? parse(&search->block, view) : -1;
 }
 
-/* Takes the block that a cursor call moved to. Returns 1, 0 at the table's end, or -1. */
-static int arrive(Search *search, PyObject *moved, uint64_t floor) {
-    PyBuffer_Release(&search->view);
-    search->floor = ~0ULL;
-    if (!moved) return -1;
-    int found = moved == Py_True;
-    Py_DECREF(moved);
-    if (found) {
-        PyObject *value = PyObject_CallMethodNoArgs(search->cursor, value_name);
-        int failed = !value || PyObject_GetBuffer(value, &search->view, PyBUF_SIMPLE);
-        Py_XDECREF(value);
-        if (failed) return -1;
-        /* The block is rarely in the processor's cache: ask for all of it at once. */
-        for (Py_ssize_t at = 0; at < search->view.len && at < 4096; at += 64)
-            __builtin_prefetch((char *)search->view.buf + at);
-        if (verify(search) || parse(&search->block, &search->view)) return -1;
-        found = search->block.table == search->table;
+static inline int before(uint64_t table, uint64_t key, uint64_t other_table, uint64_t other_key) {
+    return table < other_table || (table == other_table && key < other_key);
+}
+
+/* Checks that no block was passed over: see `seek` in the twin. */
+static int confirm_gap(Search *search, uint64_t low, int moved) {
+    int state = move(search, moved ? PREVIOUS : LAST, NULL);
+    if (state > 0) {
+        Py_buffer view;
+        uint64_t table = ~0ULL, last = 0;
+        if (view_of(search, VALUE, &view)) return -1;
+        if (view.len >= CHECKSUM + HEADER)
+            memcpy(&table, (char *)view.buf + CHECKSUM, 8), memcpy(&last, (char *)view.buf + CHECKSUM + 16, 8);
+        PyBuffer_Release(&view);
+        if (!before(table, last, search->table, low)) {
+            if (view_of(search, KEY, &view)) return -1;
+            int is_record = view.len >= 8 && !load(view.buf, (uint8_t *)view.buf + 8);
+            PyBuffer_Release(&view);
+            if (!is_record) return misplaced();
+        }
     }
+    return state < 0 || (moved && move(search, NEXT, NULL) < 0) ? -1 : 0;
+}
+
+/* Returns 1 if the cursor is on a block of the table, 0 if it is past its end, or -1. */
+static int arrive(Search *search, int moved, uint64_t floor) {
+    int found = moved && search->block.table == search->table;
     if (found && search->block.width != search->width) return malformed();
-    if (found) search->floor = floor;
-    else search->ceiling = floor;
+    search->floor = found ? floor : ~0ULL;
+    if (!found) search->ceiling = floor;
     return found;
 }
 
 static int seek(Search *search, uint64_t low) {
-    if (low >= search->floor && low <= search->block.last) return 1;
+    const Block *block = &search->block;
+    if (low >= search->floor && low <= block->last) return 1;
     if (low >= search->ceiling) return 0;
     uint8_t bytes[16];
     store_big_endian(bytes, search->table), store_big_endian(bytes + 8, low);
     PyObject *key = PyBytes_FromStringAndSize((char *)bytes, sizeof bytes);
-    if (!key) return -1;
-    PyObject *moved = PyObject_CallMethodOneArg(search->cursor, set_range_name, key);
-    Py_DECREF(key);
+    int moved = key ? move(search, SET_RANGE, key) : -1;
+    Py_XDECREF(key);
+    if (moved < 0 || (moved && load_block(search))) return -1;
+    if (moved && before(block->table, block->last, search->table, low)) return misplaced();
+    if ((!moved || before(search->table, low, block->table, block->first)) && confirm_gap(search, low, moved))
+        return -1;
     return arrive(search, moved, low);
+}
+
+static int step(Search *search) {
+    uint64_t last = search->block.last;
+    int moved = move(search, NEXT, NULL);
+    if (moved < 0 || (moved && load_block(search))) return -1;
+    if (moved && before(search->block.table, search->block.first, search->table, last)) return misplaced();
+    return arrive(search, moved, last + 1);
 }
 
 static int find_range(Search *search, int64_t needle, uint64_t low, uint64_t high, uint64_t most, Growing *out) {
@@ -361,8 +448,7 @@ static int find_range(Search *search, int64_t needle, uint64_t low, uint64_t hig
         for (int64_t i = 0; i < taken; i++) needles[i] = needle;
         out[NEEDLES].used += taken * 8;
         if (!(most -= taken) || search->block.last > high) break;
-        uint64_t floor = search->block.last + 1;
-        state = arrive(search, PyObject_CallMethodNoArgs(search->cursor, next_name), floor);
+        state = step(search);
     }
     return state < 0 ? -1 : 0;
 }
@@ -400,8 +486,11 @@ static PyMethodDef methods[] = {
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_blocks", NULL, -1, methods};
 
 PyMODINIT_FUNC PyInit__blocks(void) {
-    set_range_name = PyUnicode_InternFromString("set_range");
-    next_name = PyUnicode_InternFromString("next");
-    value_name = PyUnicode_InternFromString("value");
-    return set_range_name && next_name && value_name ? PyModule_Create(&definition) : NULL;
+    const char *names[METHODS] = {"set_range", "next", "prev", "last", "key", "value"};
+    for (int method = 0; method < METHODS; method++)
+        if (!(cursor_methods[method] = PyUnicode_InternFromString(names[method]))) return NULL;
+#ifdef __x86_64__
+    has_popcnt = __builtin_cpu_supports("popcnt");
+#endif
+    return PyModule_Create(&definition);
 }

@@ -18,6 +18,8 @@ Ints = NDArray[np.int64]
 CHECKSUM_SIZE = 8
 HEADER = struct.Struct("<QQQHBB")
 _COLUMN_HEADER = struct.Struct("<qB")
+_SEEK_KEY = struct.Struct(">QQ")
+_MISPLACED = "a search leads to the wrong block"
 _HAS_PAYLOAD = 128
 _MAX_ROWS = 65535
 _POWERS = np.uint64(1) << np.arange(64, dtype=np.uint64)
@@ -76,6 +78,35 @@ def find(
     return needles, cells, data
 
 
+def seek(cursor: Any, position: bytes) -> bool:
+    """Move to the first block at or after an LMDB key, if there is one.
+
+    LMDB's own keys have no checksum, and a damaged one would make a stored row look absent.
+    So the blocks on either side must agree, by their own headers, that this is the place.
+    """
+    sought = _SEEK_KEY.unpack_from(position)
+    moved = bool(cursor.set_range(position))
+    if moved:
+        table, first, last = _place(cursor.value())
+        if (table, last) < sought:
+            raise ValueError(_MISPLACED)
+        if (table, first) <= sought:
+            return True
+    if cursor.prev() if moved else cursor.last():
+        table, _, last = _place(cursor.value())
+        # A longer position continues a scan, from just behind a block with this very last key.
+        passed = (table, last) > sought or ((table, last) == sought and len(position) == 16)
+        if passed and cursor.key()[:8] != bytes(8):
+            raise ValueError(_MISPLACED)
+    return moved and bool(cursor.next())
+
+
+def _place(block: Any) -> tuple[int, ...]:
+    if len(block) < CHECKSUM_SIZE + HEADER.size:
+        return 1 << 64, 0, 0
+    return HEADER.unpack_from(block, CHECKSUM_SIZE)[:3]
+
+
 class _Search:
     def __init__(self, cursor: Any, checksum: Callable[[Any], bytes], table: int, width: int):
         self.cursor, self.checksum, self.table, self.width = cursor, checksum, table, width
@@ -83,7 +114,7 @@ class _Search:
 
     def between(self, low: int, high: int, most: int) -> Iterator[tuple[Ints, bytes]]:
         found = low in self.starts_here or self._arrive(
-            self.cursor.set_range(struct.pack(">QQ", self.table, low)), low
+            seek(self.cursor, _SEEK_KEY.pack(self.table, low)), low, 0
         )
         while found:
             start, stop = self.keys.searchsorted(np.array([low, high + 1])).tolist()
@@ -91,17 +122,19 @@ class _Search:
             if stop > start:
                 yield self.rows[start:stop], self.payload[self.offsets[start] : self.offsets[stop]]
                 most -= stop - start
-            floor = self.starts_here.stop
-            found = most > 0 and floor <= high + 1 and self._arrive(self.cursor.next(), floor)
+            last = self.starts_here.stop - 1
+            found = most > 0 and last <= high and self._arrive(self.cursor.next(), last + 1, last)
 
-    def _arrive(self, moved: bool, floor: int) -> bool:
+    def _arrive(self, moved: bool, floor: int, least: int) -> bool:
         self.starts_here = range(0)
         if not moved:
             return False
         block = self.cursor.value()
         if self.checksum(block[CHECKSUM_SIZE:]) != block[:CHECKSUM_SIZE]:
             raise ValueError("a block fails its checksum")
-        table, _, last, *_ = HEADER.unpack_from(block, CHECKSUM_SIZE)
+        table, first, last = _place(block)
+        if (table, first) < (self.table, least):
+            raise ValueError(_MISPLACED)
         if table != self.table:
             return False
         self.rows, payload = _decode(block, self.width)
@@ -122,8 +155,9 @@ def _column_bits(ranges: Ints) -> Ints:
 
 
 def _low_bits(ranges: Ints, counts: Ints) -> Ints:
-    bits = np.maximum(_bit_length(ranges) - _bit_length(counts), 0)
-    return np.where((ranges >> bits < counts) & (bits > 0), bits - 1, bits)
+    bits: Ints = np.maximum(_bit_length(ranges) - _bit_length(counts), 0)
+    bits -= (ranges >> bits < counts) & (bits > 0)
+    return bits
 
 
 def _rows_that_fit(cells: Ints, lengths: Ints, limit: int) -> int:

@@ -16,6 +16,7 @@ from xxhash import xxh3_64_digest as checksum
 
 from neardup_db.errors import CorruptionError, UsageError
 from neardup_db.ragged import offsets_of
+from neardup_db.store.blocks_numpy import seek
 from neardup_db.store.rows import KEY_LIMIT, Ints, Rows, Table
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ ALL = sys.maxsize
 # Records are table 0, so a search that runs off a table's end always meets a block.
 RECORD_PREFIX = bytes(8)
 
+_INT64, _UINT8 = np.dtype(np.int64), np.dtype(np.uint8)
 _SEEK_KEY = struct.Struct(">QQ")
 _BLOCK_PLACE = struct.Struct("<8xQ8xQ")
 
@@ -91,7 +93,7 @@ class Transaction:
         A result of `total` rows or more may be incomplete.
         """
         self._live()
-        lows, highs = np.ascontiguousarray(lows), np.ascontiguousarray(highs)
+        lows, highs = lows.ravel(), highs.ravel()
         try:
             needles, cells, data = find(
                 self._cursor, checksum, tables, shape.width, lows, highs, each, total
@@ -100,7 +102,7 @@ class Transaction:
             raise self.environment.explain(error) from error
         except ValueError as error:
             raise self.damage(str(error)) from error
-        return np.frombuffer(needles, np.int64), _rows(shape, cells, data)
+        return np.frombuffer(needles, _INT64), _rows(shape, cells, data)
 
     def scan(
         self, table: Table, start: int = 0, stop: int = KEY_LIMIT, size: int = 1 << 20
@@ -179,6 +181,12 @@ class Transaction:
             raise UsageError("This snapshot has ended, or was begun before a fork.")
         return self._raw
 
+    def _seek(self, position: bytes) -> bool:
+        try:
+            return seek(self._cursor, position)
+        except ValueError as error:
+            raise self.damage(str(error)) from error
+
     def _block_here(self, table: Table) -> tuple[Block, int] | None:
         key, block = self._cursor.item()
         if checksum(block[8:]) != block[:8]:
@@ -192,7 +200,7 @@ class Transaction:
         self._live()
         blocks = []
         try:
-            moved = self._cursor.set_range(position)
+            moved = self._seek(position)
             while moved and (found := self._block_here(table)):
                 block, last = found
                 blocks.append(block)
@@ -207,7 +215,7 @@ class Transaction:
         self._live()
         blocks, gaps, place = [], [], 0
         try:
-            moved = bool(keys) and self._cursor.set_range(_SEEK_KEY.pack(table.number, keys[0]))
+            moved = bool(keys) and self._seek(_SEEK_KEY.pack(table.number, keys[0]))
             found = self._block_here(table) if moved else None
             while found:
                 block, last = found
@@ -220,9 +228,7 @@ class Transaction:
                 if len(block[1]) + len(found[0][1]) <= BLOCK_SIZE + BLOCK_SIZE // 8:
                     continue
                 gaps.append(last)
-                moved = place < len(keys) and self._cursor.set_range(
-                    _SEEK_KEY.pack(table.number, keys[place])
-                )
+                moved = place < len(keys) and self._seek(_SEEK_KEY.pack(table.number, keys[place]))
                 found = self._block_here(table) if moved else None
         except lmdb.Error as error:
             raise self.environment.explain(error) from error
@@ -253,5 +259,5 @@ class Transaction:
 
 
 def _rows(table: Table, cells: bytearray, data: bytearray) -> Rows:
-    matrix = np.frombuffer(cells, np.int64).reshape(-1, table.width)
-    return Rows(matrix, np.frombuffer(data, np.uint8) if table.has_payload else None)
+    matrix: Ints = np.ndarray((len(cells) // (8 * table.width), table.width), _INT64, cells)
+    return Rows(matrix, np.frombuffer(data, _UINT8) if table.has_payload else None)
