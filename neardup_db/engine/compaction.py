@@ -32,6 +32,7 @@ from neardup_db.store.rows import Ints, Rows
 _BYTES_PER_STEP = 8 << 20
 _POSTINGS_PER_STEP = 1 << 20
 _SPARE_BYTES = 1 << 19
+_SIGNATURE_BITS = 0b10101010
 # Writers wait only for the changes that are left after these rounds of catching up.
 _CATCH_UP_ROUNDS = 8
 _FEW_CHANGES = 2000
@@ -144,17 +145,24 @@ def copy_rows(source: Snapshot, draft: Draft, progress: Progress) -> None:
             )
             liveness.mark(writer.transaction, np.concatenate(bits), alive=True)
         progress(0.1 * (int(rows.keys[-1]) - start) / (stop - start))
+    _require_all(source, documents, source.manifest.documents)
     with draft.writing() as writer:
         bitmap = liveness.load(writer.transaction, start, stop)
         table = postings_table(writer.manifest.new_table())
 
-    for kept in (SIGNATURES, FEATURES, SAMPLES):
+    signatures = int(np.bitwise_count(bitmap & _SIGNATURE_BITS).sum())
+    settings = source.scheme.settings
+    wanted = {SIGNATURES: True, FEATURES: settings.exact, SAMPLES: settings.containment}
+    for kept in filter(wanted.get, wanted):
+        copied = 0
         for rows in source.transaction.scan(kept, size=_BYTES_PER_STEP):
             held = liveness.are_set(bitmap, start, liveness.signature_bits(rows.keys))
+            copied += int(np.count_nonzero(held))
             with draft.writing() as writer:
                 writer.transaction.append(kept, rows.where(held))
             if kept is SIGNATURES:
                 progress(0.1 + 0.3 * (int(rows.keys[-1]) - start) / (stop - start))
+        _require_all(source, copied, signatures)
 
     total = sum(size for _, size in source.manifest.table_sizes()) + len(source.tail.packed)
     read = written = 0
@@ -165,9 +173,7 @@ def copy_rows(source: Snapshot, draft: Draft, progress: Progress) -> None:
         with draft.writing() as writer:
             writer.transaction.append(table, Rows(postings))
         progress(0.4 + 0.6 * read / total)
-    # A damaged tree can hide rows from a scan, and the copy would make their loss final.
-    if (documents, read) != (source.manifest.documents, total):
-        raise source.transaction.damage("its tables are not as large as its manifest says")
+    _require_all(source, read, total)
 
     with draft.writing() as writer:
         manifest = writer.manifest
@@ -175,6 +181,12 @@ def copy_rows(source: Snapshot, draft: Draft, progress: Progress) -> None:
         writer.restart_tail(stop)
         if written:
             manifest.set_runs((Run(table.number, start, stop, written, manifest.documents),))
+
+
+def _require_all(source: Snapshot, found: int, expected: int) -> None:
+    # A damaged tree can hide rows from a scan, and the copy would make their loss final.
+    if found != expected:
+        raise source.transaction.damage(f"a table has {found:,} rows in place of {expected:,}")
 
 
 def _live(postings: Ints, bitmap: liveness.Bitmap, start: int) -> Ints:

@@ -81,7 +81,7 @@ def rebuild(folder: Folder, progress: Progress) -> list[str]:
         with new_generation(folder, scheme, header, len(file) * file.page_size) as draft:
             if lost := _Rescue(salvage, draft, ids).run(progress):
                 kept = folder.set_aside(damaged)
-                lost.append(f"The damaged file is kept in {kept}. Delete it when you like.")
+                lost.append(f"The damaged file is kept in {kept}, until you delete it.")
                 if ids.tell():
                     ids.seek(0)
                     with (kept / LOST_IDS).open("wb") as listing:
@@ -105,8 +105,10 @@ class _Rescue:
         step = 512 if self.settings.exact or self.settings.containment else 1 << 15
         stop = max(self.manifest.next_number, self._stop(DOCUMENTS), self._stop(SIGNATURES))
         for numbers in self._windows(step):
-            if len(batch := self._batch(self._documents(numbers))):
+            documents, doubtful = self._documents(numbers)
+            if len(batch := self._batch(documents)):
                 self._store(batch)
+                self.doubtful += int(np.count_nonzero(np.isin(batch.documents.keys, doubtful)))
             progress(min(1.0, int(numbers[-1]) / stop))
         with self.draft.writing() as writer:
             writer.skip_to(stop)
@@ -159,18 +161,19 @@ class _Rescue:
                 yield np.arange(start, start + step)
                 start += step
 
-    def _documents(self, numbers: Ints) -> Rows:
-        rows = self.salvage.sure.read(DOCUMENTS, numbers)
+    def _documents(self, numbers: Ints) -> tuple[Rows, Ints]:
+        """The documents with these numbers, and which of them may be out of date."""
+        rows, doubtful = self.salvage.sure.read(DOCUMENTS, numbers), numbers[:0]
         if len(older := self.salvage.doubtful.read(DOCUMENTS, numbers)):
             # A number that a current block spans, and lacks, has been deleted.
             ranges = np.sort(self.salvage.sure.ranges(DOCUMENTS), axis=0)
             begun = ranges[:, 0].searchsorted(older.keys, "right")
             older = older.where(begun == ranges[:, 1].searchsorted(older.keys))
             if self.salvage.may_have_lost(DOCUMENTS):
-                self.doubtful += int(np.count_nonzero(np.isin(numbers, older.keys)))
-                rows = Rows.concatenate([rows, older])
+                rows, doubtful = Rows.concatenate([rows, older]), older.keys
         rows = rows.where((rows.keys >= numbers[0]) & (rows.keys <= numbers[-1]))
-        return _one_for_each_key(rows.take((-rows.cells[:, SEEN]).argsort(kind="stable")))
+        latest_first = (-rows.cells[:, SEEN]).argsort(kind="stable")
+        return _one_for_each_key(rows.take(latest_first)), doubtful
 
     def _rows(self, table: Table, keys: Ints) -> Rows:
         """Rows that never change once written, so that an old page is as good as a current one."""

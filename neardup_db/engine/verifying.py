@@ -53,18 +53,16 @@ def verify(path: Path, report: Report, progress: Progress) -> int:
 
 def _verify_snapshot(snapshot: Snapshot, report: Report, progress: Progress) -> bool:
     """False if writers moved on before the snapshot's meta page could be read."""
-    problems = []
+    sound = True
 
     def note(problem: str) -> None:
-        problems.append(None)
+        nonlocal sound
+        sound = False
         report(problem)
 
-    data, commit = (
-        snapshot.transaction.environment.folder / DATA_FILE,
-        snapshot.manifest.commits + 1,
-    )
+    commit = snapshot.manifest.commits + 1
     try:
-        file = PageFile(data)
+        file = PageFile(snapshot.transaction.environment.folder / DATA_FILE)
     except FileNotFoundError:
         return False
     with file:
@@ -73,7 +71,7 @@ def _verify_snapshot(snapshot: Snapshot, report: Report, progress: Progress) -> 
         if meta.commit > commit or raw != file.raw_metas()[commit % 2]:
             return False
         found = inspect(file, meta, note, lambda done: progress(0.3 * done))
-    if not problems:
+    if sound:
         for table in sorted(found - _FIXED_TABLES - set(snapshot.manifest.tables)):
             report(f"table {table} belongs to no run")
         _Audit(snapshot, report).run(lambda done: progress(0.3 + 0.7 * done))
@@ -109,9 +107,6 @@ class _Audit:
         if self.imbalance % (1 << 64):
             self.report("the inverted tables do not match the stored documents and signatures")
         self._liveness()
-        for table in (tables.LABELS, tables.NOTES, tables.JOURNAL):
-            for _ in self.transaction.scan(table):
-                pass
 
     def _signatures(self) -> Iterator[float]:
         scheme, count = self.snapshot.scheme, 0
@@ -129,10 +124,10 @@ class _Audit:
                 self._expect(*scheme.postings(NO_DOCUMENTS, numbers[:0], numbers, signatures))
             yield (int(rows.keys[-1]) - self.base) / len(self.flags)
         for table, name in ((FEATURES, "feature hashes"), (SAMPLES, "sampled shingles")):
-            paired = [self._have(rows.keys, _HAS_SIGNATURE) for rows in self._numbered(table, name)]
-            if any(missing for missing, _ in paired) or (
-                sum(size for _, size in paired) != count * extras[table]
-            ):
+            found = strays = 0
+            for rows in self._numbered(table, name):
+                found, strays = found + len(rows), strays + self._unsigned(rows.keys)
+            if strays or found != count * extras[table]:
                 self.report(f"the stored {name} do not match the signatures")
 
     def _documents(self) -> Iterator[float]:
@@ -141,7 +136,7 @@ class _Audit:
         for rows in self._numbered(DOCUMENTS, "documents"):
             self.flags[rows.keys - self.base] |= _HAS_DOCUMENT
             count += len(rows)
-            if missing := self._have(signature_numbers(rows), _HAS_SIGNATURE)[0]:
+            if missing := self._unsigned(signature_numbers(rows)):
                 self.report(f"{missing:,} documents have no signature")
             for key, label in self.snapshot.labels_of(rows).items():
                 if codec.label_key(label) != key:
@@ -200,10 +195,9 @@ class _Audit:
                 self.flushed_rows += int(np.count_nonzero(rows.keys < self.manifest.flushed))
             yield rows
 
-    def _have(self, numbers: Ints, flag: int) -> tuple[int, int]:
-        """How many of these numbers lack the flag, and how many were asked for."""
-        present = np.count_nonzero(self.flags.take(numbers - self.base, mode="clip") & flag)
-        return len(numbers) - int(present), len(numbers)
+    def _unsigned(self, numbers: Ints) -> int:
+        flags = self.flags.take(numbers - self.base, mode="clip")
+        return len(numbers) - int(np.count_nonzero(flags & _HAS_SIGNATURE))
 
     def _expect(self, keys: Ints, numbers: Ints) -> None:
         self.imbalance += _sum_of_hashes(keys, numbers)

@@ -241,9 +241,9 @@ def _reserve(path: Path, size: int) -> None:
     draft = path.with_suffix(f".{os.getpid()}")
     try:
         draft.write_bytes(bytes(size))
-        os.link(draft, path)
-    except (FileExistsError, PermissionError, NotImplementedError):
-        pass
+        # Where there are no hard links, LMDB makes the file itself.
+        with suppress(OSError):
+            os.link(draft, path)
     finally:
         draft.unlink(missing_ok=True)
 

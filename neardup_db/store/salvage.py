@@ -25,7 +25,7 @@ from neardup_db.store.pages import (
     refuse,
 )
 from neardup_db.store.rows import KEY_LIMIT, Ints, Rows, Table
-from neardup_db.store.transaction import RECORD_PREFIX, unpack
+from neardup_db.store.transaction import RECORD_PREFIX, unpack  # type: ignore[attr-defined]
 
 _FIRST, _LAST, _OFFSET, _SIZE = range(4)
 

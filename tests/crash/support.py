@@ -57,3 +57,7 @@ def filled(path, count=50, **settings):
 def data_file(path):
     (found,) = Path(path).glob("generation-*/data.mdb")
     return found
+
+
+def names_in(folder):
+    return sorted(entry.name for entry in Path(folder).iterdir())

@@ -9,7 +9,7 @@ import pytest
 from neardup_db import Index, IndexNotFoundError
 from neardup_db.store import folder
 from tests import texts
-from tests.crash.support import filled, forks
+from tests.crash.support import filled, forks, names_in
 from tools.stress_workload import fork, require_sound, require_tidy, wait
 
 pytestmark = forks
@@ -114,7 +114,7 @@ def test_ctrl_c_in_upkeep_leaves_nothing_behind(tmp_path, job):
     with filled(tmp_path / "index", timeout=0) as index:
         with pytest.raises(KeyboardInterrupt):
             getattr(index, job)(*[tmp_path / "copy"] * (job == "backup"), progress=interrupt)
-        assert os.listdir(tmp_path) == ["index"]
+        assert names_in(tmp_path) == ["index"]
         require_tidy(index.path)
         index.add("next", texts.text(98))
         index.compact()

@@ -8,7 +8,7 @@ import pytest
 from neardup_db import CorruptionError, FormatError, Index, UsageError, check
 from neardup_db.store.pages import PageFile
 from tests import texts
-from tests.crash.support import data_file, filled
+from tests.crash.support import data_file, filled, names_in
 from tools.stress_workload import require_sound
 
 # Where a meta page keeps the root of the tree, and the commit's number.
@@ -30,7 +30,7 @@ def test_a_foreign_folder_is_refused_and_untouched(tmp_path, name):
     for target in (tmp_path, tmp_path / name):
         with pytest.raises(FormatError, match="neardup-db index"):
             Index(target)
-    assert os.listdir(tmp_path) == [name]
+    assert names_in(tmp_path) == [name]
 
 
 def test_a_newer_format_is_refused_even_by_repair(tmp_path):

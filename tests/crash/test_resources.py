@@ -1,6 +1,5 @@
 """Full disks, read-only folders, and limits on files and address space."""
 
-import os
 import resource
 import shutil
 import sys
@@ -10,7 +9,15 @@ import pytest
 
 from neardup_db import DiskFullError, Index, LimitError
 from tests import texts
-from tests.crash.support import data_file, filled, forks, in_child, run_script, run_with_own_mounts
+from tests.crash.support import (
+    data_file,
+    filled,
+    forks,
+    in_child,
+    names_in,
+    run_script,
+    run_with_own_mounts,
+)
 from tools.stress_workload import require_sound
 
 pytestmark = forks
@@ -176,10 +183,10 @@ def test_handles_and_compactions_leak_no_descriptors(tmp_path):
 
     def work():
         cycle()
-        before = len(os.listdir("/proc/self/fd"))
+        before = len(names_in("/proc/self/fd"))
         for _ in range(5):
             cycle()
-        assert len(os.listdir("/proc/self/fd")) <= before
+        assert len(names_in("/proc/self/fd")) <= before
 
     in_child(work)
 

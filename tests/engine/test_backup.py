@@ -5,7 +5,7 @@ import pytest
 
 from neardup_db import Document, Index, UsageError
 from tests import texts
-from tests.crash.support import filled, forks, in_child
+from tests.crash.support import filled, forks, in_child, names_in
 from tools.stress_workload import fork, require_sound, wait
 
 pytestmark = forks
@@ -33,7 +33,7 @@ def test_a_backup_holds_all_of_one_moment_while_others_write(tmp_path, settings)
         assert restored._database.read(lambda snapshot: snapshot.note("job")) == 3
         restored.add("new", texts.text(300))
         assert [(pair.a, pair.b) for pair in restored.pairs(since=pairs.cursor)] == [(300, "new")]
-    assert os.listdir(copy.parent) == ["first"]
+    assert names_in(copy.parent) == ["first"]
     require_sound(copy)
 
 
@@ -48,7 +48,7 @@ def test_a_backup_never_overwrites(tmp_path):
         late = tmp_path / "late"
         with pytest.raises(UsageError, match="exists"):
             index.backup(late, progress=lambda done: late.write_text("precious"))
-    assert sorted(os.listdir(tmp_path)) == ["copy", "file", "index", "late"]
+    assert names_in(tmp_path) == ["copy", "file", "index", "late"]
     assert len(Index(tmp_path / "copy")) == 50
     assert (tmp_path / "file").read_text() == late.read_text() == "precious"
 
@@ -72,4 +72,4 @@ def test_a_killed_backup_does_not_appear_and_the_next_one_clears_it_away(tmp_pat
         assert wait(fork(lambda: index.backup(copy, progress=die))) == -signal.SIGKILL
         assert not copy.exists()
         index.backup(copy, progress=compete)
-    assert sorted(os.listdir(tmp_path)) == ["copy", "index"] and len(Index(copy)) == 50
+    assert names_in(tmp_path) == ["copy", "index"] and len(Index(copy)) == 50

@@ -3,7 +3,15 @@
 import numpy as np
 import pytest
 
-from neardup_db import CheckReport, Document, Index, IndexNotFoundError, StorageError, check
+from neardup_db import (
+    CheckReport,
+    CorruptionError,
+    Document,
+    Index,
+    IndexNotFoundError,
+    StorageError,
+    check,
+)
 from neardup_db.engine import checking, liveness, tables
 from neardup_db.store.rows import Rows
 from tests import texts
@@ -87,6 +95,16 @@ def test_tables_that_disagree_are_found_and_repaired(tmp_path, monkeypatch, prob
         assert report.ok and report.repaired and report.documents >= 28
         assert report.lost or len(index) == 29
         assert index.query(texts.text(9, 40))[0].id == 9
+
+
+@pytest.mark.parametrize("table", [tables.DOCUMENTS, tables.SIGNATURES])
+def test_a_copy_is_not_made_from_tables_that_lack_rows(tmp_path, table):
+    with filled(tmp_path / "index") as index:
+        index.compact()
+        index._database.write(lambda writer: (remove(table)(writer), writer.skip_to(0)))
+        for copy in (index.compact, lambda: index.backup(tmp_path / "copy")):
+            with pytest.raises(CorruptionError, match="49 rows in place of 50"):
+                copy()
 
 
 def test_a_busy_index_is_sound(tmp_path):
