@@ -294,3 +294,9 @@ def test_the_verb(tmp_path):
     assert "Kept 2 of 9 rows, and dropped 7 duplicates (77.8%)" in result.stderr
     assert "Warning: 78% of the rows" in result.stderr
     assert stored() == ["0", "8"] and len(lines(tmp_path / "d")) == 7
+
+
+def test_dropped_rows_on_standard_output(tmp_path, capfd):
+    dump(tmp_path / "a.jsonl", ("a", text(1)), ("b", text(1)))
+    dedupe("index", "a.jsonl", dropped="/dev/stdout", dry_run=True)
+    assert json.loads(capfd.readouterr().out)["duplicate_of"] == "a"

@@ -15,6 +15,7 @@ import xxhash
 from neardup_db.jobs.dedupe.inputs import Input
 
 _NAMES_REMEMBERED = 64
+_STREAMS = {"/dev/stdout": 1, "/dev/stderr": 2}
 
 
 def choose_names(
@@ -84,9 +85,13 @@ def publish_lines(path: Path, lines: Iterable[bytes]) -> None:
         file.writelines(lines)
         return True
 
+    # Opened by name, a redirected stream would be cut short and lose its position.
+    if (descriptor := _STREAMS.get(str(path))) is not None:
+        with os.fdopen(descriptor, "wb", closefd=False) as file:
+            write(file)
     # A device, a pipe or a link is written to, not replaced.
-    if path.is_symlink() or (path.exists() and not path.is_file()):
-        with path.open("ab" if path.is_relative_to("/dev") else "wb") as file:
+    elif path.is_symlink() or (path.exists() and not path.is_file()):
+        with path.open("wb") as file:
             write(file)
     else:
         partial = f".neardup-db-{xxhash.xxh3_64_hexdigest(os.fsencode(path.name))}"
