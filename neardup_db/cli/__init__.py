@@ -1,5 +1,8 @@
 """The `neardup-db` command. Each verb is a module with a `command`, loaded when it is used."""
 
+import atexit
+import gc
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -51,6 +54,11 @@ class _Verbs(click.Group):
                 )
 
     def invoke(self, ctx: click.Context) -> Any:
+        # Rows come and go by the million and make no cycles, so the collector can run less often.
+        ctx.call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
+        gc.set_threshold(200_000)
+        # Without this, Python searches every module for cycles as it exits.
+        atexit.register(gc.freeze)
         with plain_exits(ctx):
             return super().invoke(ctx)
 

@@ -24,7 +24,10 @@ from neardup_db.engine import documents as codec
 from neardup_db.errors import InputError, NearDupError
 from neardup_db.index import Index
 from neardup_db.results import AddResult, Document
-from neardup_db.sources import Reader, Reject, Row
+from neardup_db.sources import Reader, Reject, Row, total_size
+
+_REPEATED = "repeated the id of an earlier row, and replaced it"
+_REMEDY = "To keep every row, name a unique --id-field."
 
 
 @verb(
@@ -65,28 +68,38 @@ def command(
     sources = reading.find(patterns)
     counts: Counts
     with reading.watching(sources, "Adding") as (on_reject, on_progress):
-        reader = Reader(sources, options, on_reject=on_reject, on_progress=on_progress)
         if scheduler is None:
-            rows = _once_readable(_storable(reader), reader)
+            counts = reader = Reader(sources, options, on_reject=on_reject, on_progress=on_progress)
+            rows = _once_readable(reader)
             with Index(path, timeout=timeout, **settings) as index:
-                result, counts = _add_rows(index, rows, batch, workers), reader
-                total = len(index)
+                result, total = _add_rows(index, rows, batch, workers), len(index)
         else:
             from neardup_db.jobs.distributed.adding import add_sources
+            from neardup_db.jobs.distributed.cluster import connect
 
-            with Index(path, timeout=timeout, **settings) as index:
+            # The workers read the rows again, and report the bad ones.
+            if total_size(sources) is not None:
+                _once_readable(Reader(sources, options, on_reject=_ignore if on_reject else None))
+            with connect(scheduler) as cluster, Index(path, timeout=timeout, **settings) as index:
+                before = len(index)
                 counts = done = add_sources(
                     index,
                     sources,
                     options,
-                    scheduler,
+                    cluster._client,
                     batch=batch,
                     on_reject=on_reject,
                     on_progress=on_progress,
                 )
                 result, total = done.result, len(index)
+            if (repeats := result.replaced - before) > 0:
+                warn(f"At least {counted(repeats, 'row')} {_REPEATED}. {_REMEDY}")
     reading.report(counts)
     report_added(result, path, total)
+
+
+def _ignore(reject: Reject) -> None:
+    pass
 
 
 def _storable(reader: Reader) -> Iterator[Row]:
@@ -94,15 +107,17 @@ def _storable(reader: Reader) -> Iterator[Row]:
     for row in reader:
         try:
             codec.encode_id(row.id)
-            codec.encode_meta(row.meta)
+            if row.meta is not None:
+                codec.encode_meta(row.meta)
         except InputError as fault:
             reader.reject(Reject(row.source, row.number, row.line, fault))
         else:
             yield row
 
 
-def _once_readable(rows: Iterator[Row], reader: Reader) -> Iterator[Row]:
+def _once_readable(reader: Reader) -> Iterator[Row]:
     """Read the first row now, so that a bad source leaves no empty index behind."""
+    rows = _storable(reader)
     first = list(islice(rows, 1))
     if not first and reader.skipped_files:
         raise InputError(
@@ -147,7 +162,6 @@ def _warn_of_repeats(ledger: Ledger) -> None:
     if repeats := ledger.repeats():
         count, original, repeat = repeats
         warn(
-            f"{counted(count, 'row')} repeated the id of an earlier row, and replaced it. "
-            f"The first is {shortened(repr(repeat.id))} ({original.place} and {repeat.place}). "
-            "To keep every row, name a unique --id-field."
+            f"{counted(count, 'row')} {_REPEATED}. The first is {shortened(repr(repeat.id))} "
+            f"({original.place} and {repeat.place}). {_REMEDY}"
         )

@@ -11,12 +11,14 @@ from neardup_db.cli.id_lists import read_ids
 from neardup_db.cli.messages import say, warn
 from neardup_db.cli.options import index_argument, timeout_option, verb
 from neardup_db.cli.progress import bytes_bar
-from neardup_db.cli.text import counted
+from neardup_db.cli.text import counted, shortened
 from neardup_db.errors import NearDupError
 from neardup_db.index import Index
 from neardup_db.results import Id
 from neardup_db.sources import find_sources, total_size
 
+# To name one that is missing.
+_IDS_LOOKED_UP = 1000
 _DAY = 86400
 # There is no "m": to read months as minutes would delete nearly everything.
 _SECONDS = {
@@ -116,11 +118,14 @@ def _delete_ids(
     encoding: str | None,
 ) -> int:
     sources, given = find_sources(lists), 0
+    example = ""
 
     def every_id() -> Iterator[Id]:
-        nonlocal given
+        nonlocal given, example
         for id in chain(ids, read_ids(sources, id_field, encoding, on_progress)):
             given += 1
+            if not example and given <= _IDS_LOOKED_UP and id not in index:
+                example = f" There is no {shortened(repr(id))}."
             yield id
 
     with bytes_bar("Deleting", total_size(sources)) as on_progress:
@@ -131,5 +136,6 @@ def _delete_ids(
             set_note(error, f"Stopped after {done}." if error.committed else "Nothing was deleted.")
             raise
     if deleted < given:
-        warn(f"Of {counted(given, 'id')}, {given - deleted:,} matched no document or came twice.")
+        idle = f"{given - deleted:,} of {counted(given, 'id')}"
+        warn(f"{idle} matched no document, or came twice.{example}")
     return deleted

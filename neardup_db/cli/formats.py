@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from itertools import groupby
 from json.encoder import encode_basestring
+from operator import itemgetter
 from typing import Any
 
 from neardup_db.cli.text import UNSAFE_BEYOND_C0, printable
@@ -24,10 +25,13 @@ def json_lines(columns: Sequence[str], rows: Sequence[Row], *, optional: bool = 
             json_lines(columns[:-1] if lacking else columns, list(run))
             for lacking, run in groupby(rows, lambda row: row[-1] is None)
         )
-    names = (encode_basestring(name).replace("%", "%%") for name in columns)
-    template = "{" + ", ".join(f"{name}: %s" for name in names) + "}\n"
-    cells = [_json_column(column) for column in list(zip(*rows, strict=True))[: len(columns)]]
-    text = "".join(map(template.__mod__, zip(*cells, strict=True)))
+    # Each row is a name and a value for each column, and then the closing brace.
+    step = 2 * len(columns) + 1
+    pieces = ["}\n"] * (step * len(rows))
+    for at, name in enumerate(columns):
+        pieces[2 * at :: step] = [f"{', ' if at else '{'}{encode_basestring(name)}: "] * len(rows)
+        pieces[2 * at + 1 :: step] = _json_column(_column(rows, at))
+    text = "".join(pieces)
     if text.isascii() and "\x7f" not in text:
         return text
     return _UNSAFE_IN_JSON.sub(lambda hit: f"\\u{ord(hit[0]):04x}", text)
@@ -38,7 +42,10 @@ def delimited(rows: Sequence[Row], delimiter: str) -> str:
 
     def cell(value: Any) -> str:
         if isinstance(value, str):
-            text = printable(f"'{value}" if _FORMULA.match(value) else value)
+            is_formula = not value[:1].isalnum() and _FORMULA.match(value)
+            text = printable(f"'{value}" if is_formula else value)
+        elif type(value) is int:
+            return str(value)
         else:
             text = "" if value is None else printable(to_json(value))
         # Where the semicolon is the separator, it could start a cell with a formula.
@@ -46,7 +53,7 @@ def delimited(rows: Sequence[Row], delimiter: str) -> str:
             return '"' + text.replace('"', '""') + '"'
         return text
 
-    cells = [_each(cell, column) for column in zip(*rows, strict=True)]
+    cells = [_each(cell, _column(rows, at)) for at in range(len(rows[0]))]
     return "\n".join(map(delimiter.join, zip(*cells, strict=True))) + "\n"
 
 
@@ -75,14 +82,18 @@ def _plain(value: Any) -> Any:
     return value if value is None or isinstance(value, str | int) else str(value)
 
 
-def _json_column(values: Row) -> Iterable[str]:
+def _column(rows: Sequence[Row], at: int) -> list[Any]:
+    return list(map(itemgetter(at), rows))
+
+
+def _json_column(values: list[Any]) -> Iterable[str]:
     kinds = set(map(type, values))
     if kinds == {str}:
         return map(encode_basestring, values)
     return map(str, values) if kinds == {int} else _each(to_json, values)
 
 
-def _each(encode: Callable[[Any], str], values: Row) -> Iterable[str]:
+def _each(encode: Callable[[Any], str], values: list[Any]) -> Iterable[str]:
     """Ids and scores repeat from row to row, so each is encoded once."""
     if set(map(type, values)) in ({float}, {str}, {int}, {str, int}):
         return map({value: encode(value) for value in set(values)}.__getitem__, values)

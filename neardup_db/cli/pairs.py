@@ -42,8 +42,9 @@ def command(
     Each pair comes once, and a is the older of the two. Pairs stream in no set order, but a table
     of up to 10,000 has the most similar first.
 
-    The cursor file moves on only after every pair is written. A run that fails, is stopped or
-    loses its reader leaves it alone, and the next run gives those pairs again.
+    The cursor file moves on only after every pair is written, and read if it went to a pipe.
+    A run that fails, is stopped or loses its reader leaves it alone, and the next run gives those
+    pairs again. A missing or empty file starts from the beginning.
     """
     with (
         Index(path, readonly=True) as index,

@@ -139,8 +139,8 @@ class _Search:
         if self.too_short > _WARNINGS_SHOWN:
             warn(f"In all, {self.too_short:,} texts were too short to judge.")
         found = counted(self.results.count, "match", "matches")
-        among = f" for {self.matched:,} of {self.queries:,} queries" if self.queries != 1 else ""
-        say(f"Found {found}{among}.")
+        among = f"{self.matched:,} of " if 0 < self.matched < self.queries else ""
+        say(f"Found {found} for {among}{counted(self.queries, 'query', 'queries')}.")
 
     def _answers(self, rows: list[Row]) -> list[list[Match]]:
         if self.containment is not None:

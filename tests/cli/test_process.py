@@ -79,7 +79,7 @@ def test_a_terminal_gets_a_bar_and_a_table(copies, tmp_path):
     bar, table = screen.decode().split("\r\033[K\033[?25h")
     assert "Searching  [####" in bar
     assert ["query", "id", "similarity"] in map(str.split, table.splitlines())
-    assert table.split()[-5:] == ["copy-0", "1.000", "Found", "1", "match."]
+    assert table.split()[-8:-3] == ["copy-0", "1.000", "Found", "1", "match"]
 
 
 def test_a_query_loads_no_other_verb_and_no_optional_package(copies):

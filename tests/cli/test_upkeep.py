@@ -77,6 +77,12 @@ def test_ids_from_a_field_of_standard_input(path, tmp_path):
     run("delete", path, "--ids-from", plain, "--id-field=b", status=1)
 
 
+def test_a_missing_id_is_named(path):
+    warning = run("delete", path, "c", "cafe", "-q").stderr
+    assert "1 of 2 ids matched no document" in warning
+    assert "'cafe'" in warning
+
+
 def test_stats_and_batches(path):
     (stats,) = rows("stats", path)
     assert (stats["documents"], stats["settings"]["width"]) == (3, 5)
