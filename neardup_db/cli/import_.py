@@ -1,5 +1,6 @@
 """neardup-db import"""
 
+import shlex
 from typing import Literal
 
 import click
@@ -34,14 +35,14 @@ def command(
     """Add the documents of files that export wrote.
 
     A FILE may also be a folder, a glob or a URL. INDEX must exist and have the files' settings;
-    if not, the error gives the init command that makes such an index.
+    init --like FILE makes such an index.
     """
-    from neardup_db.jobs.signature_files import import_signatures, init_command, signature_settings
+    from neardup_db.jobs.signature_files import import_signatures
 
     try:
         index = Index(path, create=False, timeout=timeout)
     except IndexNotFoundError as error:
-        set_note(error, f"Make it with: {init_command(path, signature_settings(files[0]))}")
+        set_note(error, f"Make it with: neardup-db init {shlex.join([path, '--like', files[0]])}")
         raise
     with index:
         with share_bar("Importing") as progress:

@@ -8,7 +8,6 @@ import shlex
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import astuple
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -110,23 +109,7 @@ def import_signatures(
 def signature_settings(path: PathLike) -> dict[str, Any]:
     """The settings of an exported file: `Index(new, **signature_settings(path))` can import it."""
     with _opened(find_sources(path)[0]) as (_, settings):
-        return _keywords(settings)
-
-
-def init_command(path: str, settings: dict[str, Any]) -> str:
-    """The command that makes an index with these settings. Fixed defaults are left out."""
-    usual, words = Settings.create(), ["neardup-db", "init", path]
-    for name, value in settings.items():
-        flag = f"--{name.replace('_', '-')}"
-        if name == "layout":
-            words += flag, ",".join(map(str, astuple(value)))
-        elif name == "sketch_bins" or (name != "preset" and value != getattr(usual, name)):
-            words += [flag] if value is True else [flag, str(value)]
-    return shlex.join(words)
-
-
-def _keywords(settings: Settings) -> dict[str, Any]:
-    return {name: getattr(settings, name) for name in Settings.__slots__}
+        return {name: getattr(settings, name) for name in Settings.__slots__}
 
 
 def _libraries() -> tuple[Any, Any]:
@@ -244,7 +227,7 @@ def _require_same(index: Index, source: Source, settings: Settings) -> None:
             raise SettingsError(
                 f"{source.label} was exported with {name}={theirs[name]!r}, and {index.path} has "
                 f"{ours[name]!r}. Import it into an index made by: "
-                + init_command("INDEX", _keywords(settings))
+                f"neardup-db init INDEX --like {shlex.quote(source.label)}"
             )
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+import logging
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
@@ -13,6 +15,8 @@ from neardup_db.errors import NearDupError, SettingsError
 from neardup_db.extras import require
 
 Result = TypeVar("Result")
+
+_CLIENT_LOG = logging.getLogger("distributed.client")
 
 
 class Cluster:
@@ -70,8 +74,12 @@ def connect(scheduler: Any) -> Iterator[Cluster]:
                 raise SettingsError("The Dask Client must be open, and not asynchronous.")
         elif isinstance(scheduler, str) and scheduler.strip():
             try:
+                # A Client that is given a malformed address takes a minute to give up.
+                dask.comm.get_address_host_port(scheduler)
+                _CLIENT_LOG.addFilter(_is_news)
+                stack.callback(_CLIENT_LOG.removeFilter, _is_news)
                 client = stack.enter_context(dask.Client(scheduler, set_as_default=False))
-            except ValueError as error:
+            except (ValueError, NotImplementedError) as error:
                 raise SettingsError(
                     f"{scheduler!r} is not a scheduler's address: {error}"
                 ) from None
@@ -91,4 +99,9 @@ def connect(scheduler: Any) -> Iterator[Cluster]:
                 f"One task killed each worker that tried it. Are they short of memory? ({error})"
             ) from error
         except (CancelledError, dask.comm.CommClosedError, dask.client.ClosedClientError) as error:
-            raise NearDupError(f"The Dask scheduler was lost, or ended the job: {error}") from error
+            raise NearDupError("The Dask scheduler was lost, or cancelled the job.") from error
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """Closing a Client that is trying to reconnect logs a traceback, which explains nothing."""
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import time
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import NamedTuple
@@ -19,6 +20,9 @@ from neardup_db.store.rows import Ints, Mask
 
 _PAIRS_PER_STEP = 1 << 16
 _BYTES_PER_STEP = 8 << 20
+_SECONDS_BETWEEN_CHECKS = 2.0
+# A file in the folder of pairs, for as long as the job wants them.
+RUNNING = "running"
 
 Found = tuple[Ints, Ints, Scores]
 
@@ -90,11 +94,16 @@ def write_pairs(folder: Folder, blocks: Iterator[bytes]) -> list[PairsFile]:
     """One file, or none if there is no pair."""
     if (first := next(blocks, None)) is None:
         return []
-    count = 0
+    count, checked = 0, time.monotonic()
     with folder.files.open(path := folder.fresh(), "wb") as file:
         for block in chain([first], blocks):
             file.write(block)
             count += block.count(b"\n")
+            # Dask cannot stop a running task, and this one may have billions of pairs to go.
+            if time.monotonic() - checked > _SECONDS_BETWEEN_CHECKS:
+                folder.files.invalidate_cache()
+                folder.files.info(folder.file(RUNNING))
+                checked = time.monotonic()
     return [PairsFile(path, count)]
 
 

@@ -88,7 +88,7 @@ class Reading:
             for place, source in enumerate(share[start.source :], start.source):
                 _require_visible(source)
                 reader, reached = Reader([], self.options, on_progress=advance), before
-                for item in reader._items(source, start.after if place == start.source else 0):
+                for item in reader.items_of(source, start.after if place == start.source else 0):
                     items.append(item)
                     room -= _size_of(item)
                     if room <= 0 and item.number is not None:

@@ -19,7 +19,7 @@ from neardup_db.extras import require
 from neardup_db.jobs.distributed import stages
 from neardup_db.jobs.distributed.cluster import Cluster, connect
 from neardup_db.jobs.distributed.exchange import Folder, Partition, Spill, flatten, storage_errors
-from neardup_db.jobs.distributed.pairing import PairsFile
+from neardup_db.jobs.distributed.pairing import RUNNING, PairsFile
 from neardup_db.jobs.distributed.reading import PART_BYTES, Reading, Tally, options_for, shares_of
 from neardup_db.jobs.distributed.stages import Job, Report
 from neardup_db.jobs.distributed.tables import arrow
@@ -98,6 +98,7 @@ def shuffle_pairs(
         cluster = stack.enter_context(connect(scheduler))
         for folder in (pending, scratch):
             stack.callback(folder.make().remove)
+        pending.files.pipe_file(pending.file(RUNNING), b"")
         for name in stages.FOLDERS:
             (scratch / name).make()
         run = _Run(cluster, job, on_progress or (lambda stage, done, total: None))

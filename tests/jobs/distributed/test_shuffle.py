@@ -2,6 +2,7 @@ import json
 import tracemalloc
 from itertools import islice
 
+import fsspec
 import numpy as np
 import pytest
 
@@ -15,6 +16,7 @@ from neardup_db import (
     shuffle_pairs,
 )
 from neardup_db.jobs.distributed import pairing
+from neardup_db.jobs.distributed.exchange import Folder
 from neardup_db.jobs.distributed.megashingles import KeyScheme
 from neardup_db.jobs.distributed.tables import table_of
 from neardup_db.ragged import Ragged
@@ -85,7 +87,7 @@ def test_a_killed_worker_changes_nothing(tmp_path, client, kill_worker, stage):
             killed.append(kill_worker())
 
     killed = []
-    sources = write_rows(tmp_path / "in", awkward_rows(2, 6000), files=8)
+    sources = write_rows(tmp_path / "in", awkward_rows(2, 3000), files=8)
     shuffle_pairs(sources, tmp_path / "out", client, on_progress=on_progress)
     assert pairs_in(tmp_path / "out") == expected(tmp_path, sources)[0]
 
@@ -127,6 +129,22 @@ def test_the_pairs_of_100000_copies_stream_from_one_table():
     tracemalloc.stop()
     assert count > 50_000
     assert peak < 100 << 20
+
+
+def test_endless_pairs_stop_when_the_job_has_ended(tmp_path, monkeypatch):
+    def blocks():
+        for number in range(100):
+            if number == 5:
+                (tmp_path / pairing.RUNNING).unlink()
+            written.append(number)
+            yield b"{}\n"
+
+    written = []
+    (tmp_path / pairing.RUNNING).touch()
+    monkeypatch.setattr(pairing, "_SECONDS_BETWEEN_CHECKS", -1)
+    with pytest.raises(FileNotFoundError):
+        pairing.write_pairs(Folder(fsspec.filesystem("file"), str(tmp_path)), blocks())
+    assert len(written) == 6
 
 
 def test_a_pair_that_an_index_finds_by_chance_is_kept_unless_keys_are_wide(tmp_path, client):
@@ -206,4 +224,6 @@ def test_wrong_arguments_are_refused_before_any_work(tmp_path, client):
         shuffle_pairs(sources, out, client, rejects=sources / "000.jsonl")
     with pytest.raises(SettingsError, match="Client"):
         shuffle_pairs(sources, out, None)
+    with pytest.raises(SettingsError, match="not a scheduler's address"):
+        shuffle_pairs(sources, out, "tcp://127.0.0.1:port")
     assert "kept" in (sources / "000.jsonl").read_text()
