@@ -116,25 +116,17 @@ def _traced(
         # Where only ancestors may trace a process, this lets the parent's strace do so.
         ctypes.CDLL(None).prctl(_PR_SET_PTRACER, ctypes.c_ulong(parent), 0, 0, 0)
         flags[0] = 1
-        _wait_until(lambda: "TracerPid:\t0\n" not in Path("/proc/self/status").read_text())
+        workload.wait_until(lambda: "TracerPid:\t0\n" not in Path("/proc/self/status").read_text())
         time.sleep(0.002)
         return Trial(Path(scratch), error).run(operations)
 
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         pid, log = workload.fork(work), Path(scratch, "log")
-        _wait_until(lambda: flags[0] == 1)
+        workload.wait_until(lambda: flags[0] == 1)
         command = ["strace", "-qq", "-o", str(log), "-e", f"trace={_CALLS}", *options]
         with subprocess.Popen([*command, "-p", str(pid)]):
             status = workload.wait(pid)
         return status, log.read_text()
-
-
-def _wait_until(condition: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + 20
-    while not condition():
-        if time.monotonic() > deadline:
-            raise TimeoutError("strace did not attach to the workload.")
-        time.sleep(0.001)
 
 
 @click.command(help=__doc__)

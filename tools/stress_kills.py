@@ -61,9 +61,13 @@ class Worker:
         inside = zip(_PHASES, self.log[_ACKNOWLEDGED.size :], strict=True)
         return next((phase for phase, depth in inside if depth), "elsewhere")
 
+    @property
+    def acknowledged(self) -> int:
+        return int(_ACKNOWLEDGED.unpack_from(self.log)[0])
+
     def verify(self, index: Index) -> int:
-        (acknowledged,) = _ACKNOWLEDGED.unpack_from(self.log)
-        *returned, unfinished = islice(workload.operations(self.owner, self.seed), acknowledged + 1)
+        planned = workload.operations(self.owner, self.seed)
+        *returned, unfinished = islice(planned, self.acknowledged + 1)
         for operation in returned:
             self.state = operation.outcomes(self.state)[-1]
         found = workload.stored(index, self.owner)
@@ -113,9 +117,7 @@ def run(kills: int, seed: int, processes: int = 3, folder: Path | None = None) -
 
 def _kill_during_creation(worker: Worker, chance: random.Random, totals: Counter[str]) -> None:
     worker.start(chance.getrandbits(60))
-    deadline = time.monotonic() + 60
-    while not worker.path.exists() and time.monotonic() < deadline:
-        time.sleep(0.0002)
+    workload.wait_until(worker.path.exists)
     time.sleep(chance.uniform(0, 0.006))
     _kill_and_verify([worker], totals)
 
@@ -125,7 +127,9 @@ def _kill_under_load(workers: list[Worker], chance: random.Random, totals: Count
         for worker in workers:
             if not worker.pid:
                 worker.start(chance.getrandbits(60))
-        time.sleep(chance.uniform(0.005, 0.08))
+        # On a busy machine most kills would otherwise come before the first write.
+        workload.wait_until(lambda: all(worker.acknowledged for worker in workers))
+        time.sleep(chance.uniform(0, 0.03))
         # A victim that is only waiting for its turn would show little.
         busy = [worker for worker in workers if not worker.log[_ACKNOWLEDGED.size]]
         victims = workers if chance.random() < 0.15 else [chance.choice(busy or workers)]

@@ -3,10 +3,10 @@
 import os
 import random
 import sys
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest.mock import patch
@@ -71,7 +71,7 @@ def text(version: int | None) -> str:
 def operations(owner: str, seed: object) -> Iterator[Operation]:
     """An endless workload on the ids that start with `owner`."""
     chance = random.Random(f"{owner} {seed}")
-    for _ in count():
+    while True:
         (kind,) = chance.choices(list(_KINDS), list(_KINDS.values()))
         size = {"add_many": 24, "delete_many": 12, "transaction": 5, "compact": 0}.get(kind, 1)
         changes: list[tuple[str, int | None]] = []
@@ -143,3 +143,11 @@ def fork(work: Callable[[], int | None]) -> int:
 
 def wait(pid: int) -> int:
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+
+def wait_until(condition: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + 60
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError("A child process is stuck.")
+        time.sleep(0.0005)

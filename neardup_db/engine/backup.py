@@ -31,7 +31,7 @@ def backup(database: Database, path: Path, progress: Progress | None) -> None:
         _require_vacant(target)
         with closing(Folder(target.with_name(f".{target.name}.partial"))) as partial:
             make_folders(partial.path)
-            if not partial.compact_lock.try_acquire():
+            if not (hold := partial.compact_lock.try_acquire()):
                 raise UsageError(f"Another backup to {path} is under way.")
             try:
                 _remove_killed_attempt(partial)
@@ -44,7 +44,7 @@ def backup(database: Database, path: Path, progress: Progress | None) -> None:
                 shutil.rmtree(partial.path, ignore_errors=True)
                 raise
             finally:
-                partial.compact_lock.release()
+                hold.release()
 
 
 def _require_vacant(target: Path) -> None:

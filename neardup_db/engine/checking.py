@@ -75,8 +75,8 @@ def check(
         with (
             faults.explained(place),
             closing(Folder(place.resolve())) as folder,
-            folder.compact_lock.held(timeout),
-            folder.write_lock.held(timeout),
+            folder.compact_lock.acquire(timeout),
+            folder.write_lock.acquire(timeout),
         ):
             lost = repairing.restore_pointer(folder)
             if lost is None or not examine(place, stage(0.2)).ok:

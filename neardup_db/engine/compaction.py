@@ -90,7 +90,7 @@ def compact(database: Database, progress: Progress | None) -> None:
         raise UsageError("An index cannot be compacted inside a transaction.")
     folder = database.folder
     with (
-        folder.compact_lock.held(database.timeout),
+        folder.compact_lock.acquire(database.timeout),
         new_generation(
             folder, database.scheme, database.header, database.read(compacted_size)
         ) as draft,
@@ -104,14 +104,11 @@ def compact(database: Database, progress: Progress | None) -> None:
                 changes, reached = _catch_up(snapshot, reached, draft), snapshot.manifest
             if changes < _FEW_CHANGES:
                 break
-        database.lock()
-        try:
+        with database.lock():
             with database.snapshot() as snapshot:
                 _catch_up(snapshot, reached, draft)
                 copy_counters_and_notes(snapshot, draft)
             database.folder.switch_to(draft.environment.folder)
-        finally:
-            database.folder.write_lock.release()
     # Following at once lets go of the old file.
     database.read(lambda snapshot: None)
 

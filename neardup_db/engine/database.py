@@ -27,6 +27,7 @@ from neardup_db.errors import (
 from neardup_db.settings import Settings
 from neardup_db.store.environment import Environment
 from neardup_db.store.folder import Folder, Generation, write_spare
+from neardup_db.store.locks import Hold
 
 MAX_TRANSACTION_BYTES = 512 << 20
 _TRIES_TO_REVEAL = 20
@@ -117,13 +118,9 @@ class Database:
                         f"A transaction may write at most {MAX_TRANSACTION_BYTES >> 20} MiB."
                     )
                 return result
-        self.lock()
-        try:
-            with self.writer() as writer:
-                result = work(writer)
-                writer.commit()
-        finally:
-            self.folder.write_lock.release()
+        with self.lock(), self.writer() as writer:
+            result = work(writer)
+            writer.commit()
         self._pay_for_merges(writer)
         return result
 
@@ -137,9 +134,8 @@ class Database:
                 thread.failed = True
                 raise
             return
-        self.lock()
         try:
-            with self.writer() as writer:
+            with self.lock(), self.writer() as writer:
                 thread.writer, thread.failed = writer, False
                 yield writer
                 if thread.failed:
@@ -147,7 +143,6 @@ class Database:
                 writer.commit()
         finally:
             thread.writer = None
-            self.folder.write_lock.release()
         self._pay_for_merges(writer)
 
     def require_writable(self) -> None:
@@ -156,9 +151,9 @@ class Database:
         if self.readonly:
             raise ReadOnlyError(f"The index {self.folder.path} was opened read-only.")
 
-    def lock(self) -> None:
+    def lock(self) -> Hold:
         self.require_writable()
-        self.folder.write_lock.acquire(self.timeout)
+        return self.folder.write_lock.acquire(self.timeout)
 
     def writer(self) -> Writer:
         """Begin to write. The caller holds the write lock, and commits."""
@@ -168,8 +163,8 @@ class Database:
         try:
             writer = Writer(self.scheme, transaction, cache)
             # A compaction that was killed has left its request for a journal behind.
-            if writer.manifest.journal and self.folder.compact_lock.try_acquire():
-                self.folder.compact_lock.release()
+            if writer.manifest.journal and (hold := self.folder.compact_lock.try_acquire()):
+                hold.release()
                 writer.stop_journal()
         except BaseException:
             transaction.close()
@@ -183,13 +178,9 @@ class Database:
         # The caller's write is durable. A merge that cannot go on now is taken up by a later one.
         with suppress(StorageError, LockTimeoutError):
             while writer.changed and writer.manifest.credit >= merge_policy.SMALLEST_STEP:
-                self.lock()
-                try:
-                    with self.writer() as writer:
-                        merging.advance(writer)
-                        writer.commit()
-                finally:
-                    self.folder.write_lock.release()
+                with self.lock(), self.writer() as writer:
+                    merging.advance(writer)
+                    writer.commit()
 
     def _follow(self) -> tuple[Generation, Cache]:
         current = self._current
@@ -212,17 +203,15 @@ class Database:
                 return
             with (
                 suppress(StorageError, LockTimeoutError, UsageError),
-                self.folder.write_lock.held(0.005),
+                self.folder.write_lock.acquire(0.005),
             ):
                 environment.begin(write=True).close()
 
     def _remove_leftovers(self) -> None:
         with suppress(StorageError):
-            if self.folder.has_leftovers() and self.folder.compact_lock.try_acquire():
-                try:
+            if self.folder.has_leftovers() and (hold := self.folder.compact_lock.try_acquire()):
+                with hold:
                     self.folder.remove_leftovers()
-                finally:
-                    self.folder.compact_lock.release()
 
 
 def initialize(environment: Environment, header: bytes, manifest: Manifest) -> None:

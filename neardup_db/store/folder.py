@@ -87,8 +87,7 @@ class Folder:
         """Make the first generation, unless another process does so first."""
         with faults.explained(self.path):
             make_folders(self.path)
-            self.write_lock.acquire(timeout)
-            try:
+            with self.write_lock.acquire(timeout):
                 if self.has_index():
                     return False
                 self.require_space(_SPACE_TO_CREATE, "create an index")
@@ -105,8 +104,6 @@ class Folder:
                     environment.release()
                 self._publish(marker, first)
                 return True
-            finally:
-                self.write_lock.release()
 
     def open_current(self) -> Generation:
         while True:

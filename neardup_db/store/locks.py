@@ -7,8 +7,6 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from neardup_db.errors import LockTimeoutError, UsageError
@@ -16,8 +14,11 @@ from neardup_db.store import faults
 
 _POLL = 0.001
 
+Pair = tuple[int, int]
+
 _locks: weakref.WeakSet[FileLock] = weakref.WeakSet()
-_holders: dict[Path, int] = {}
+# For each lock that is held in this process: the thread, and its descriptors.
+_holders: dict[str, tuple[int, Pair]] = {}
 
 
 class FileLock:
@@ -28,15 +29,16 @@ class FileLock:
 
     def __init__(self, index: Path, name: str) -> None:
         self._index = index
-        self._paths = (index / f"{name}.queue", index / f"{name}.lock")
+        self._queue, self._name = str(index / f"{name}.queue"), str(index / f"{name}.lock")
         # flock tells descriptors apart, not threads: each contender borrows a pair.
-        self._idle: list[tuple[int, int]] = []
+        self._idle: list[Pair] = []
         self._descriptors: list[int] = []
-        self._held: tuple[int, int] | None = None
         _locks.add(self)
 
-    def acquire(self, timeout: float | None) -> None:
-        if _holders.get(self._paths[1]) == threading.get_ident():
+    def acquire(self, timeout: float | None) -> Hold:
+        """Wait for the lock. Use the result in a `with`."""
+        thread = threading.get_ident()
+        if (holder := _holders.get(self._name)) and holder[0] == thread:
             raise UsageError(
                 f"This thread is already writing to {self._index}; waiting for it would never end."
             )
@@ -45,42 +47,26 @@ class FileLock:
             pair = self._idle.pop()
         except IndexError:
             with faults.explained(self._index):
-                pair = self._open(self._paths[0]), self._open(self._paths[1])
+                pair = self._open(self._queue), self._open(self._name)
+        hold = Hold(self, pair)
         try:
             if not (_take(pair[0], deadline) and _take(pair[1], deadline)):
                 raise LockTimeoutError(
                     f"Another writer held {self._index} for more than {timeout:g} seconds."
                 )
             fcntl.flock(pair[0], fcntl.LOCK_UN)
-            self._held = pair
-            _holders[self._paths[1]] = threading.get_ident()
+            _holders[self._name] = thread, pair
         except BaseException:
             fcntl.flock(pair[0], fcntl.LOCK_UN)
-            fcntl.flock(pair[1], fcntl.LOCK_UN)
-            self._idle.append(pair)
+            hold.release()
             raise
+        return hold
 
-    def release(self) -> None:
-        pair, self._held = self._held, None
-        if pair is not None:
-            del _holders[self._paths[1]]
-            fcntl.flock(pair[1], fcntl.LOCK_UN)
-            self._idle.append(pair)
-
-    @contextmanager
-    def held(self, timeout: float | None) -> Iterator[None]:
-        self.acquire(timeout)
+    def try_acquire(self) -> Hold | None:
         try:
-            yield
-        finally:
-            self.release()
-
-    def try_acquire(self) -> bool:
-        try:
-            self.acquire(0)
+            return self.acquire(0)
         except (LockTimeoutError, UsageError):
-            return False
-        return True
+            return None
 
     def close(self) -> None:
         """Close the descriptors that no thread is using."""
@@ -89,19 +75,43 @@ class FileLock:
                 self._descriptors.remove(descriptor)
                 os.close(descriptor)
 
-    def _open(self, path: Path) -> int:
+    def _open(self, path: str) -> int:
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
         self._descriptors.append(descriptor)
         return descriptor
 
     def _close_all(self) -> None:
-        if self._held is not None:
-            _holders.pop(self._paths[1], None)
-        self._idle, self._held = [], None
-        while self._descriptors:
-            os.close(self._descriptors.pop())
+        descriptors, self._descriptors, self._idle = self._descriptors, [], []
+        for descriptor in descriptors:
+            os.close(descriptor)
 
     __del__ = _close_all
+
+
+class Hold:
+    """One turn at a lock. If Ctrl-C cuts its release short, it ends when it is dropped."""
+
+    _pair: Pair | None = None
+
+    def __init__(self, lock: FileLock, pair: Pair) -> None:
+        self._lock, self._descriptors, self._pair = lock, lock._descriptors, pair
+
+    def __enter__(self) -> None:
+        pass
+
+    def release(self, *exception: object) -> None:
+        if (pair := self._pair) is None:
+            return
+        lock = self._lock
+        if (holder := _holders.get(lock._name)) and holder[1] is pair:
+            del _holders[lock._name]
+        # A fork closes the descriptors, and their numbers may now mean other files.
+        if self._descriptors is lock._descriptors:
+            fcntl.flock(pair[1], fcntl.LOCK_UN)
+            self._pair = None
+            lock._idle.append(pair)
+
+    __exit__ = __del__ = release
 
 
 def _take(descriptor: int, deadline: float | None) -> bool:

@@ -1,15 +1,19 @@
 """Kills and interruptions at chosen moments, which random ones rarely meet."""
 
 import os
+import random
 import signal
 import struct
+import sys
+from itertools import islice
 
 import pytest
 
 from neardup_db import Index, IndexNotFoundError
 from neardup_db.store import folder
 from tests import texts
-from tests.crash.support import filled, forks, names_in
+from tests.crash.support import filled, forks, in_child, names_in
+from tools import stress_workload as workload
 from tools.stress_workload import fork, require_sound, require_tidy, wait
 
 pytestmark = forks
@@ -119,3 +123,25 @@ def test_ctrl_c_in_upkeep_leaves_nothing_behind(tmp_path, job):
         index.add("next", texts.text(98))
         index.compact()
         assert len(index) == 51
+
+
+def test_a_handle_outlives_ctrl_c_at_any_moment(tmp_path):
+    def work():
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        # Python swallows an interrupt that lands in a finalizer, and would print it.
+        sys.unraisablehook = lambda unraisable: None
+        chance, state, interrupts = random.Random(0), {}, 0
+        with workload.small_parts(), Index(tmp_path, timeout=5) as index:
+            for operation in islice(workload.operations("", 0), 200):
+                try:
+                    signal.setitimer(signal.ITIMER_REAL, chance.uniform(1e-5, 0.004))
+                    operation.perform(index)
+                    signal.setitimer(signal.ITIMER_REAL, 0)
+                except KeyboardInterrupt:
+                    interrupts += 1
+                outcomes, state = operation.outcomes(state), workload.stored(index, "")
+                assert state in outcomes
+        assert interrupts
+
+    in_child(work)
+    require_sound(tmp_path)
