@@ -6,6 +6,7 @@ import numbers
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -52,10 +53,8 @@ class Batch:
         cells[:, ADDED : SEEN + 1] = time.time_ns() // 1000
         if label is not None:
             cells[:, BATCH] = _intern(label, labels)
-        try:
-            ids, contents, payload = _encode_plain(items, cells)
-        except (TypeError, ValueError):
-            ids, contents, payload = _encode(items, cells, labels)
+        plain = _encode_plain(items, cells) if len(items) > 1 else None
+        ids, contents, payload = plain or _encode(items, cells, labels)
         rows = Rows(cells, np.frombuffer(b"".join(payload), np.uint8))
         return cls(rows, scheme.signer.sign(contents, workers), ids, id_keys(ids), labels)
 
@@ -74,16 +73,19 @@ class Batch:
 _Encoded = tuple[list[bytes], list[Any], list[bytes]]
 
 
-def _encode_plain(items: Sequence[Any], cells: Ints) -> _Encoded:
-    """The common case, tuples with ordinary string ids, with no Python step per item."""
-    if set(map(type, items)) != {tuple}:
-        raise TypeError
-    ids = [str.encode(id) for id, _ in items]
+def _encode_plain(items: Sequence[Any], cells: Ints) -> _Encoded | None:
+    """The common case, pairs with ordinary string ids, with no Python step per item."""
+    if set(map(type, items)) != {tuple} or set(map(len, items)) != {2}:
+        return None
+    try:
+        ids = list(map(str.encode, map(itemgetter(0), items)))
+    except (TypeError, UnicodeError):
+        return None
     sizes = np.fromiter(map(len, ids), np.int64, len(ids))
     if sizes.max() > codec.MAX_ID_BYTES:
-        raise ValueError
+        return None
     cells[:, ID_SIZE], cells[:, LENGTH] = 2 * sizes, sizes
-    return ids, [content for _, content in items], ids
+    return ids, list(map(itemgetter(1), items)), ids
 
 
 def _encode(items: Sequence[Any], cells: Ints, labels: dict[int, bytes]) -> _Encoded:
@@ -116,7 +118,7 @@ def _encode(items: Sequence[Any], cells: Ints, labels: dict[int, bytes]) -> _Enc
     except InputError as error:
         error.position = len(ids)
         raise
-    cells[:, SOURCE:] = np.array(columns, np.int64).reshape(-1, 4)
+    cells[:, SOURCE:].flat = columns
     return ids, contents, payload
 
 

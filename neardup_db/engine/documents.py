@@ -94,14 +94,14 @@ def label_key(encoded: bytes) -> int:
 def split(documents: Rows) -> tuple[list[bytes], list[bytes]]:
     """The encoded ids and the encoded metadata of these rows."""
     assert documents.data is not None
-    data, at = documents.data.tobytes(), 0
-    ids, metas = [], []
-    for id_size, length in documents.cells[:, ID_SIZE : LENGTH + 1].tolist():
-        middle = at + (id_size >> 1)
-        ids.append(data[at:middle])
-        at += length
-        metas.append(data[middle:at])
-    return ids, metas
+    data, lengths = documents.data.tobytes(), documents.cells[:, LENGTH]
+    ends, sizes = lengths.cumsum(), documents.cells[:, ID_SIZE] >> 1
+    starts = ends - lengths
+    middles = (starts + sizes).tolist()
+    ids = [data[start:middle] for start, middle in zip(starts.tolist(), middles, strict=True)]
+    if sizes.sum() == len(data):
+        return ids, [b""] * len(ids)
+    return ids, [data[middle:end] for middle, end in zip(middles, ends.tolist(), strict=True)]
 
 
 def decode(documents: Rows) -> tuple[list[Id], list[bytes]]:

@@ -65,7 +65,9 @@ class Scheme:
         return keys.view(np.int64)
 
     def content_keys(self, signatures: Signatures) -> Ints:
-        return CONTENTS | self.digests(signatures) & (SPACE - 1)
+        low_halves = signatures.records[:, :4].view("<u4")[:, 0].astype(np.int64)
+        low_halves |= CONTENTS
+        return low_halves
 
     def postings(
         self, documents: Rows, id_keys: Ints, numbers: Ints, signatures: Signatures

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 import msgpack
@@ -52,10 +53,10 @@ class Manifest:
         return manifest
 
     def encode(self) -> bytes:
-        return bytes(msgpack.packb([getattr(self, name) for name in self.__dataclass_fields__]))
+        return bytes(msgpack.Packer(buf_size=1024).pack(_values(self)))
 
     def copy(self) -> Manifest:
-        return Manifest(*[getattr(self, name) for name in self.__dataclass_fields__])
+        return Manifest(*_values(self))
 
     def set_runs(self, runs: tuple[Run, ...]) -> None:
         self.runs = runs
@@ -72,3 +73,6 @@ class Manifest:
 
     def table_sizes(self) -> list[tuple[int, int]]:
         return [size for run in self.runs for size in ((run.table, run.postings), *run.inputs)]
+
+
+_values = attrgetter(*Manifest.__dataclass_fields__)

@@ -5,11 +5,13 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 from neardup_db.errors import InputError, NearDupError
 from neardup_db.results import Document
 from neardup_db.settings import Settings
+from neardup_db.signing.html import Html
 
 MAX_ITEMS = 65536
 _MAX_SIZE = 32 << 20
@@ -17,6 +19,8 @@ _FIRST_SIZE = 4 << 20
 # A slow stream is committed this often, rather than when a batch fills.
 _MAX_SECONDS = 2.0
 _SIZE_OF_A_FEATURE = 6
+_UNKNOWN_SIZE = 4096
+_STRIDE = 64
 
 Signed = TypeVar("Signed")
 
@@ -99,7 +103,7 @@ class _Signing(Generic[Signed]):
 
 
 def _content_of(item: Any) -> Any:
-    return item.content if isinstance(item, Document) else item[1]
+    return item[1] if type(item) is tuple or not isinstance(item, Document) else item.content
 
 
 def _cut(
@@ -114,13 +118,9 @@ def _cut(
     clock = time.monotonic
     deadline = clock() + _MAX_SECONDS
     try:
-        for item in items:
-            batch.append(item)
-            try:
-                content = content_of(item)
-                room -= len(getattr(content, "markup", content))
-            except (TypeError, LookupError):
-                room -= 4096
+        for stride in _strides(items):
+            batch += stride
+            room -= _size(stride, content_of)
             if (full := room <= 0 or len(batch) >= MAX_ITEMS) or clock() > deadline:
                 yield batch, full, None
                 batch, room, deadline = [], largest // scale, clock() + _MAX_SECONDS
@@ -128,3 +128,22 @@ def _cut(
         yield batch, False, error
     else:
         yield batch, False, None
+
+
+def _strides(items: Iterable[Any]) -> Iterator[Sequence[Any]]:
+    """A stream's items come singly, since the next may be slow to come, or huge."""
+    if type(items) in (list, tuple) and isinstance(items, Sequence):
+        return (items[start : start + _STRIDE] for start in range(0, len(items), _STRIDE))
+    return zip(items, strict=True)
+
+
+def _size(items: Sequence[Any], content_of: Callable[[Any], Any]) -> int:
+    if len(items) > 1:
+        with suppress(TypeError, LookupError):
+            return sum(map(len, map(content_of, items)))
+        return sum(_size((item,), content_of) for item in items)
+    try:
+        content = content_of(items[0])
+        return len(content.markup if type(content) is Html else content)
+    except (TypeError, LookupError):
+        return _UNKNOWN_SIZE

@@ -19,7 +19,7 @@ UNCHANGED, EMPTY = Verdict("unchanged"), Verdict("empty")
 def screen_one(writer: Writer, batch: Batch, threshold: float) -> Verdict:
     scheme, seen = writer.scheme, batch.documents.cells[:, SEEN]
     places, old = writer.documents_named(batch.ids, batch.id_keys)
-    filled = scheme.has_features(batch.signatures)[0]
+    filled = not scheme.is_empty(batch.signatures)
     if len(places):
         before = scheme.digests(writer.signatures_of(old, whole=False))
         if filled and before[0] == scheme.digests(batch.signatures)[0]:

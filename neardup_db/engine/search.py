@@ -18,6 +18,7 @@ from neardup_db.ragged import offsets_of, spans
 from neardup_db.results import Match
 from neardup_db.signing import Signatures
 from neardup_db.store.rows import Ints, Mask, Rows
+from neardup_db.store.transaction import ALL
 
 Scores = NDArray[np.float64]
 
@@ -25,8 +26,9 @@ NO_SCORES: Scores = np.empty(0)
 _FIRST: Ints = np.zeros(1, np.int64)
 
 # These bound a step's memory. Nothing is lost to them: a step that would pass one is split.
-_POSTINGS_PER_STEP = 1 << 22
-_QUERIES_PER_STEP = 8192
+_POSTINGS_PER_STEP = 1 << 20
+_QUERIES_PER_STEP = 16384
+_PAIRS_PER_STEP = 1 << 16
 _EXACT_PAIRS_PER_STEP = 4096
 _FEW_MATCHES = 16
 
@@ -71,17 +73,14 @@ def search_one(snapshot: Snapshot, query: Signatures, threshold: float, limit: i
     if not len(postings):
         return NO_HITS
     numbers = distinct(postings[:, 1])
-    if snapshot.scheme.settings.exact:
-        queries = np.zeros(len(numbers), np.int64)
-        _, numbers, scores = _score(snapshot, query, queries, numbers, threshold)
-        return rank(snapshot, numbers, scores, limit)
     places, stored = snapshot.signatures(numbers)
-    count = len(places)
-    scores = snapshot.scheme.signer.score(
-        query, np.zeros(count, np.int64), stored, np.arange(count)
-    )
-    similar = (scores >= threshold).nonzero()[0]
-    return rank(snapshot, numbers[places[similar]], scores[similar], limit)
+    numbers, owners = numbers[places], np.zeros(len(places), np.int64)
+    if snapshot.scheme.settings.exact:
+        scores = _exact_scores(snapshot, query, owners, numbers)
+    else:
+        scores = snapshot.scheme.signer.score(query, owners, stored, np.arange(len(places)))
+    similar = scores >= threshold
+    return rank(snapshot, numbers[similar], scores[similar], limit)
 
 
 def rank(snapshot: Snapshot, signatures: Ints, scores: Scores, limit: int | None) -> Hits:
@@ -137,42 +136,73 @@ def similar_signatures(
 ) -> Iterator[tuple[Ints, Ints, Scores]]:
     """Each (query, stored signature, score) at or above the threshold, by query."""
     scheme = snapshot.scheme
-    waiting = scheme.has_features(queries).nonzero()[0]
-    keys, step = scheme.megashingles(queries), _QUERIES_PER_STEP
+    waiting, step = scheme.has_features(queries).nonzero()[0], _QUERIES_PER_STEP
     while len(waiting):
         asked = waiting[:step]
-        if len(asked) == 1:
-            places, postings = snapshot.lookup(keys[asked[0]])
-        else:
-            places, postings = snapshot.lookup(keys[asked].ravel(), total=_POSTINGS_PER_STEP)
-            if len(places) >= _POSTINGS_PER_STEP:
-                step = max(1, len(asked) // 8)
-                continue
-        waiting = waiting[step:]
-        # Aiming well under the bound leaves room for the next queries to be heavier.
-        aimed = step * _POSTINGS_PER_STEP // (8 * len(places) + 1)
-        step = max(1, min(aimed, 4 * step, _QUERIES_PER_STEP))
-        pairs = sort_pairs(places // scheme.tables, postings[:, 1], distinct=True)
-        found = _score(snapshot, queries, asked[pairs[:, 0]], pairs[:, 1], threshold)
-        if len(found[0]):
-            yield found
-
-
-def _score(
-    snapshot: Snapshot, queries: Signatures, owners: Ints, numbers: Ints, threshold: float
-) -> tuple[Ints, Ints, Scores]:
-    """The candidates that still exist and reach the threshold."""
-    scores = np.full(len(numbers), -1.0)
-    step = _EXACT_PAIRS_PER_STEP if snapshot.scheme.settings.exact else max(1, len(numbers))
-    for start in range(0, len(numbers), step):
-        wanted, places = distinct_with_places(numbers[start : start + step])
-        found, stored = snapshot.signatures(wanted, features=True)
-        rows = np.full(len(wanted), -1)
-        rows[found] = np.arange(len(found))
-        rows = rows[places]
-        present = (rows >= 0).nonzero()[0]
-        scores[start + present] = snapshot.scheme.signer.score(
-            queries, owners[start + present], stored, rows[present]
+        # Similar queries share their largest buckets, so each bucket is read once.
+        ordered = sort_pairs(
+            scheme.megashingles(queries.take(asked)).ravel(), np.arange(len(asked) * scheme.tables)
         )
-    similar = (scores >= threshold).nonzero()[0]
-    return owners[similar], numbers[similar], scores[similar]
+        new_key = firsts(ordered[:, 0])
+        bound = _POSTINGS_PER_STEP if len(asked) > 1 else ALL
+        buckets, postings = snapshot.lookup(ordered[:, 0][new_key], total=bound, in_order=True)
+        if len(buckets) >= bound:
+            step = max(1, len(asked) // 4)
+            continue
+        waiting = waiting[step:]
+        if len(buckets) < _POSTINGS_PER_STEP // 4:
+            step = min(2 * step, _QUERIES_PER_STEP)
+        bucket_of = np.empty(len(ordered), np.int64)
+        bucket_of[ordered[:, 1]] = new_key.cumsum() - 1
+        bucket_of = bucket_of.reshape(len(asked), -1)
+        yield from _score_buckets(snapshot, queries, asked, bucket_of, buckets, postings, threshold)
+
+
+def _score_buckets(
+    snapshot: Snapshot,
+    queries: Signatures,
+    asked: Ints,
+    bucket_of: Ints,
+    buckets: Ints,
+    postings: Ints,
+    threshold: float,
+) -> Iterator[tuple[Ints, Ints, Scores]]:
+    """Score each asked query against the members of its row of `bucket_of`."""
+    wanted, places = distinct_with_places(postings[:, 1])
+    found, stored = snapshot.signatures(wanted)
+    rows = np.full(len(wanted), -1)
+    rows[found] = np.arange(len(found))
+    rows, numbers = rows[places], wanted[found]
+    members = sort_pairs(buckets[rows >= 0], rows[rows >= 0])
+    sizes = np.bincount(members[:, 0], minlength=bucket_of.max() + 1)
+    starts, sizes, rows = offsets_of(sizes)[bucket_of], sizes[bucket_of], members[:, 1].copy()
+    totals = sizes.sum(axis=1)
+    steps = firsts(offsets_of(totals)[:-1] // _PAIRS_PER_STEP).nonzero()[0].tolist()
+    results: list[tuple[Ints, Ints, Scores]] = []
+    for start, stop in pairwise([*steps, len(asked)]):
+        part = slice(start, stop)
+        candidates = rows[spans(starts[part].ravel(), sizes[part].ravel())]
+        pairs = sort_pairs(asked[part].repeat(totals[part]), candidates, distinct=True)
+        owners, candidates = pairs[:, 0], pairs[:, 1]
+        if snapshot.scheme.settings.exact:
+            scores = _exact_scores(snapshot, queries, owners, numbers[candidates])
+        else:
+            scores = snapshot.scheme.signer.score(queries, owners, stored, candidates)
+        if len(similar := (scores >= threshold).nonzero()[0]):
+            results.append((owners[similar], numbers[candidates[similar]], scores[similar]))
+        enough = sum(len(each[0]) for each in results) > _PAIRS_PER_STEP
+        if results and (enough or stop == len(asked)):
+            owners, candidates, scores = map(np.concatenate, zip(*results, strict=True))
+            yield owners, candidates, scores
+            results = []
+
+
+def _exact_scores(snapshot: Snapshot, queries: Signatures, owners: Ints, numbers: Ints) -> Scores:
+    """For signatures that exist. Their features are large, so few are loaded at a time."""
+    scores = np.empty(len(numbers))
+    for start in range(0, len(numbers), _EXACT_PAIRS_PER_STEP):
+        part = slice(start, start + _EXACT_PAIRS_PER_STEP)
+        wanted, rows = distinct_with_places(numbers[part])
+        _, stored = snapshot.signatures(wanted, features=True)
+        scores[part] = snapshot.scheme.signer.score(queries, owners[part], stored, rows)
+    return scores

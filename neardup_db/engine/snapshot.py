@@ -71,14 +71,20 @@ class Snapshot:
         return self._tail
 
     def lookup(
-        self, lows: Ints, highs: Ints | None = None, each: int = ALL, total: int = ALL
+        self,
+        lows: Ints,
+        highs: Ints | None = None,
+        each: int = ALL,
+        total: int = ALL,
+        *,
+        in_order: bool = False,
     ) -> tuple[Ints, Ints]:
         """The postings under these keys or ranges, and for each, its key's place.
 
         Each run gives a key's first `each`. A result of `total` postings or more may be partial.
         """
         order = None
-        if len(lows) >= _WORTH_SORTING:
+        if len(lows) >= _WORTH_SORTING and not in_order:
             order = sort_pairs(lows, np.arange(len(lows)))[:, 1]
             lows, highs = lows[order], None if highs is None else highs[order]
         highs = lows if highs is None else highs

@@ -42,7 +42,7 @@ class Tail:
 
     def find(self, lows: Ints, highs: Ints, each: int) -> tuple[Ints, Ints] | None:
         starts = self.packed.searchsorted(lows << _OFFSET_BITS)
-        stops = self.packed.searchsorted(highs << _OFFSET_BITS | MAX_SPAN - 1, "right")
+        stops = self.packed.searchsorted(highs + 1 << _OFFSET_BITS)
         counts = stops - starts
         if not np.count_nonzero(counts):
             return None
