@@ -127,6 +127,12 @@ def settings_for(path: str, given: dict[str, Any]) -> Settings:
         return Settings.create(**given)
 
 
+def _label(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
+    if value == "":
+        raise click.BadParameter("The label is empty.")
+    return value
+
+
 index_argument = click.argument("path", metavar="INDEX", type=click.Path(readable=False))
 format_option = click.option(
     "--format",
@@ -149,7 +155,10 @@ workers_option = click.option(
     help="The threads that sign documents. Default: one for each core.",
 )
 batch_option = click.option(
-    "--batch", metavar="LABEL", help="Label the documents, so that delete --batch can undo this."
+    "--batch",
+    metavar="LABEL",
+    callback=_label,
+    help="Label the documents, so that delete --batch can undo this.",
 )
 
 SETTINGS: dict[str, dict[str, Any]] = {

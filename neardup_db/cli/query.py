@@ -88,7 +88,7 @@ def command(
         if (containing or contained_in) and not index.settings.containment:
             raise SettingsError(f"{path} was made without --containment, which this query needs.")
         unit = index.settings.unit
-        options, sources = reading.options(unit), reading.find(patterns)
+        options, sources = reading.options(unit), _find(reading, patterns)
         typed = list(_typed_rows(texts, options.content))
         find = index.containing if containing else index.contained_in if contained_in else None
         with (
@@ -168,6 +168,15 @@ class _Search:
             for query, matches in zip(queries, answers, strict=True)
             for match in matches
         )
+
+
+def _find(reading: Reading, patterns: tuple[str, ...]) -> list[Source]:
+    try:
+        return reading.find(patterns)
+    except InputError as error:
+        if any(" " in pattern for pattern in patterns):
+            set_note(error, "To look up a text itself, put --text before it.")
+        raise
 
 
 def _typed_rows(texts: tuple[str, ...], kind: str) -> Iterator[Row]:

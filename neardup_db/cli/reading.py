@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from neardup_db.cli.messages import say, warn
 from neardup_db.cli.options import bundle
 from neardup_db.cli.progress import bytes_bar
 from neardup_db.cli.text import counted
+from neardup_db.errors import InputError
 from neardup_db.sources import (
     FORMATS,
     ReadOptions,
@@ -62,6 +64,10 @@ class Reading:
         )
 
     def find(self, patterns: Sequence[str]) -> list[Source]:
+        if "-" in patterns and sys.stdin is None:
+            raise InputError("Standard input is closed.")
+        if "-" in patterns and sys.stdin.isatty():
+            say("Reading from the terminal. Ctrl-D ends the input.")
         return find_sources(patterns, exclude=[self.rejects] if self.rejects else [])
 
     @contextmanager

@@ -85,6 +85,7 @@ def test_every_setting_is_a_flag(path):
         (["in.jsonl", "--encoding", "klingon"], 2, "unknown encoding"),
         (["in.jsonl", "--rejects", "in.jsonl"], 2, "would overwrite"),
         (["in.jsonl", "--rejects", "no/such/folder"], 1, "cannot write"),
+        (["in.jsonl", "--batch", ""], 2, "label is empty"),
         (["pictures"], 1, "only 1 binary file"),
         ([], 2, "Missing argument"),
     ],

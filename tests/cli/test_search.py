@@ -32,6 +32,7 @@ def test_query_by_text_id_and_source(path, tmp_path):
         found = rows("query", path, source, *narrower)
         assert [(row["query"], row["id"]) for row in found] == [("x", 2), ("z", "other")]
     assert "no document with the id 'b'" in run("query", path, "--id=b", status=1).stderr
+    assert "--text" in run("query", path, "some words", status=1).stderr
 
 
 def test_fail_on_match(path):
