@@ -1,0 +1,9 @@
+import pytest
+
+from neardup_db import Index
+
+
+@pytest.fixture
+def index(tmp_path):
+    with Index(tmp_path / "index") as opened:
+        yield opened
