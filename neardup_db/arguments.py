@@ -6,6 +6,8 @@ from typing import Any
 
 from neardup_db.errors import SettingsError
 
+_NO_LIMIT = 1 << 48
+
 
 def threshold(value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) <= 1:
@@ -14,11 +16,11 @@ def threshold(value: Any) -> float:
 
 
 def limit(value: Any) -> int | None:
-    if value is None:
-        return None
+    if value is None or (type(value) is int and 0 <= value <= _NO_LIMIT):
+        return value
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 0:
         raise SettingsError(f"limit must be a whole number, 0 or more, not {value!r}.")
-    return min(int(value), 1 << 48)
+    return min(int(value), _NO_LIMIT)
 
 
 def seconds(name: str, value: Any) -> float:

@@ -20,6 +20,7 @@ from neardup_db.engine.database import Database
 from neardup_db.engine.pairs import Pairs
 from neardup_db.engine.pipeline import run_pipeline
 from neardup_db.engine.rescoring import Fetch, Rescorer
+from neardup_db.engine.single import search_one
 from neardup_db.engine.snapshot import Snapshot
 from neardup_db.engine.tables import BATCH, SEEN
 from neardup_db.errors import InputError, RecallWarning, SettingsError, UnknownIdError
@@ -220,8 +221,8 @@ class Index:
             if not len(document):
                 raise UnknownIdError(f"{self.path} has no document with the id {id!r}.")
             signature = snapshot.signatures_of(document)
-            hits = search.search_one(snapshot, signature, least, limit and limit + 1)
-            return hits.where(hits.numbers != document.keys[0]).matches()[:limit]
+            found = zip(*search_one(snapshot, signature, least, limit and limit + 1), strict=True)
+            return [match for number, match in found if number != document.keys[0]][:limit]
 
         return self._database.read(answer)
 
@@ -376,9 +377,9 @@ class Index:
 
     def _query(self, content: Content, threshold: float, limit: int | None) -> list[Match]:
         query = self._scheme.signer.sign([content])
-        return self._database.read(
-            lambda snapshot: search.search_one(snapshot, query, threshold, limit)
-        ).matches()
+        return self._database.read(lambda snapshot: search_one(snapshot, query, threshold, limit))[
+            1
+        ]
 
     def _containment(
         self, find: Callable[..., search.Hits], content: Content, share: float, limit: int | None

@@ -2,7 +2,6 @@
 
 import numbers
 from datetime import UTC, datetime, timedelta
-from itertools import accumulate
 from typing import Any
 
 import msgpack
@@ -53,7 +52,7 @@ def encode_meta(meta: Any) -> bytes:
     return encoded
 
 
-def decode_meta(encoded: bytes) -> Any:
+def decode_meta(encoded: bytes | bytearray) -> Any:
     if not encoded:
         return None
     return msgpack.unpackb(encoded, strict_map_key=False, unicode_errors=_TEXT, timestamp=3)
@@ -112,17 +111,9 @@ def decode(documents: Rows) -> tuple[list[Id], list[bytes]]:
     return [int(id) if size & 1 else id.decode("utf-8", _TEXT) for id, size in pairs], metas
 
 
-def decode_some(documents: Rows, rows: list[int]) -> list[tuple[Id, Any]]:
-    """The id and metadata of a few of these rows."""
-    assert documents.data is not None
-    data, sizes = documents.data.tobytes(), documents.cells[:, ID_SIZE].tolist()
-    offsets = list(accumulate(documents.cells[:, LENGTH].tolist(), initial=0))
-    decoded: list[tuple[Id, Any]] = []
-    for row in rows:
-        middle = offsets[row] + (sizes[row] >> 1)
-        id, meta = data[offsets[row] : middle], decode_meta(data[middle : offsets[row + 1]])
-        decoded.append((int(id) if sizes[row] & 1 else id.decode("utf-8", _TEXT), meta))
-    return decoded
+def decode_one(payload: bytes | bytearray, id_size: int) -> tuple[Id, Any]:
+    id, meta = payload[: id_size >> 1], decode_meta(payload[id_size >> 1 :])
+    return int(id) if id_size & 1 else id.decode("utf-8", _TEXT), meta
 
 
 def _check_shape(meta: Any) -> None:

@@ -1,7 +1,8 @@
 """The keys of postings. Each kind has a key space of its own, in the bits above the 32nd."""
 
+import struct
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,8 @@ IDS, COPIES = 0, SPACE
 CONTENTS, MEGASHINGLES, SAMPLED = 2 * SPACE, 3 * SPACE, 1 << 46
 # A sampled shingle's key ends in its document's sample count, up to this.
 LARGEST_COUNT = 63
+
+Numbers = TypeVar("Numbers", int, Ints)
 
 _KEY_SHIFT = np.array(32, np.uint64)
 
@@ -41,6 +44,11 @@ class Scheme:
         self._members = np.array(layout.combinations)
         self._spaces = (MEGASHINGLES + SPACE * np.arange(layout.keys)).astype(np.uint64)
         self._multipliers = np.array(_multipliers(layout.agree), np.uint64)
+        self._pairs = None
+        if layout.agree == 2:
+            self._pairs = np.column_stack((self._spaces.view(np.int64), self._members)).tolist()
+        count = layout.supershingles * layout.groups
+        self._unpack_supershingles = struct.Struct(f"<{count}H").unpack_from
 
     def field(self, signatures: Signatures, name: str) -> NDArray[Any]:
         return signatures.records.view(self.signer.record)[name][:, 0]
@@ -53,7 +61,7 @@ class Scheme:
 
     def is_empty(self, signature: Signatures) -> bool:
         """`has_features` for a single one, at less cost."""
-        return not any(signature.records[0, self._size_bytes].tobytes())
+        return not any(signature.records.tobytes()[self._size_bytes])
 
     def megashingles(self, signatures: Signatures) -> Ints:
         """A row of keys for each signature, one key per table."""
@@ -63,6 +71,15 @@ class Scheme:
         keys >>= _KEY_SHIFT
         keys += self._spaces
         return keys.view(np.int64)
+
+    def megashingles_of_one(self, signature: Signatures) -> list[int]:
+        """`megashingles`, without numpy's overhead where a key is a pair of supershingles."""
+        if self._pairs is None:
+            return list(self.megashingles(signature)[0].tolist())
+        values = self._unpack_supershingles(signature.records, self._supershingle_bytes.start)
+        return [
+            space | values[first] << 16 | values[second] for space, first, second in self._pairs
+        ]
 
     def content_keys(self, signatures: Signatures) -> Ints:
         low_halves = signatures.records[:, :4].view("<u4")[:, 0].astype(np.int64)
@@ -87,11 +104,17 @@ class Scheme:
 
 
 def id_keys(ids: Sequence[bytes]) -> Ints:
+    if len(ids) == 1:
+        return np.array([id_key(ids[0])])
     hashes = np.fromiter(map(xxh3_64_intdigest, ids), np.uint64, len(ids))
     return (hashes >> 32).view(np.int64)
 
 
-def copy_keys(signatures: Ints) -> Ints:
+def id_key(id: bytes) -> int:
+    return xxh3_64_intdigest(id) >> 32
+
+
+def copy_keys(signatures: Numbers) -> Numbers:
     return COPIES | signatures & (SPACE - 1)
 
 

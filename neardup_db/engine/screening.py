@@ -6,7 +6,7 @@ import numpy as np
 
 from neardup_db.engine import documents as codec
 from neardup_db.engine.batch import Batch
-from neardup_db.engine.search import search_one
+from neardup_db.engine.single import search_one
 from neardup_db.engine.tables import ID_SIZE, LENGTH, SEEN
 from neardup_db.engine.writer import Writer
 from neardup_db.results import Verdict
@@ -17,7 +17,7 @@ UNCHANGED, EMPTY = Verdict("unchanged"), Verdict("empty")
 
 
 def screen_one(writer: Writer, batch: Batch, threshold: float) -> Verdict:
-    scheme, seen = writer.scheme, batch.documents.cells[:, SEEN]
+    scheme = writer.scheme
     places, old = writer.documents_named(batch.ids, batch.id_keys)
     filled = not scheme.is_empty(batch.signatures)
     if len(places):
@@ -28,10 +28,10 @@ def screen_one(writer: Writer, batch: Batch, threshold: float) -> Verdict:
         writer.retire(old.keys)
     if not filled:
         return EMPTY
-    hits = search_one(writer, batch.signatures, threshold, 1)
-    if len(hits.rows):
-        writer.touch(hits.numbers, seen)
-        return Verdict("duplicate", hits.matches()[0])
+    numbers, matches = search_one(writer, batch.signatures, threshold, 1)
+    if matches:
+        writer.touch(np.array(numbers), batch.documents.cells[:, SEEN])
+        return Verdict("duplicate", matches[0])
     writer.append(batch, share=False)
     return UPDATED if len(places) else NEW
 

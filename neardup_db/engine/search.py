@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neardup_db.engine import documents as codec
-from neardup_db.engine.arrays import NONE, distinct, distinct_with_places, firsts, ranks, sort_pairs
+from neardup_db.engine.arrays import NONE, distinct_with_places, firsts, ranks, sort_pairs
 from neardup_db.engine.building import build
 from neardup_db.engine.snapshot import NO_DOCUMENTS, Snapshot
 from neardup_db.ragged import offsets_of, spans
@@ -23,14 +23,12 @@ from neardup_db.store.transaction import ALL
 Scores = NDArray[np.float64]
 
 NO_SCORES: Scores = np.empty(0)
-_FIRST: Ints = np.zeros(1, np.int64)
 
 # These bound a step's memory. Nothing is lost to them: a step that would pass one is split.
 _POSTINGS_PER_STEP = 1 << 20
 _QUERIES_PER_STEP = 16384
 _PAIRS_PER_STEP = 1 << 16
 _EXACT_PAIRS_PER_STEP = 4096
-_FEW_MATCHES = 16
 
 
 @dataclass(slots=True)
@@ -53,9 +51,8 @@ class Hits:
         if not len(self.rows):
             return []
         documents, rows, scores = self.documents, self.rows.tolist(), self.scores.tolist()
-        if len(rows) <= _FEW_MATCHES:
-            found = zip(codec.decode_some(documents, rows), scores, strict=True)
-            return [Match(id, score, meta) for (id, meta), score in found]
+        if 2 * len(rows) < len(documents):
+            documents, rows = documents.take(self.rows), list(range(len(rows)))
         ids, metas = codec.decode(documents)
         decoded: Iterator[Any] = repeat(None)
         if any(metas):
@@ -66,31 +63,12 @@ class Hits:
 NO_HITS = Hits(NONE, NONE, NO_SCORES, NO_DOCUMENTS)
 
 
-def search_one(snapshot: Snapshot, query: Signatures, threshold: float, limit: int | None) -> Hits:
-    if snapshot.scheme.is_empty(query):
-        return NO_HITS
-    _, postings = snapshot.lookup(snapshot.scheme.megashingles(query)[0])
-    if not len(postings):
-        return NO_HITS
-    numbers = distinct(postings[:, 1])
-    places, stored = snapshot.signatures(numbers)
-    numbers, owners = numbers[places], np.zeros(len(places), np.int64)
-    if snapshot.scheme.settings.exact:
-        scores = _exact_scores(snapshot, query, owners, numbers)
-    else:
-        scores = snapshot.scheme.signer.score(query, owners, stored, np.arange(len(places)))
-    similar = scores >= threshold
-    return rank(snapshot, numbers[similar], scores[similar], limit)
-
-
 def rank(snapshot: Snapshot, signatures: Ints, scores: Scores, limit: int | None) -> Hits:
     """The documents of one query's distinct, scored signatures."""
     if not len(signatures):
         return NO_HITS
     owners, documents = snapshot.holders(signatures, limit)
     scores = scores[owners]
-    if len(scores) == 1 and limit != 0:
-        return Hits(_FIRST, _FIRST, scores, documents)
     order = np.lexsort((documents.keys, -scores))[:limit]
     return Hits(np.zeros(len(order), np.int64), order, scores[order], documents)
 
@@ -99,9 +77,6 @@ def search(
     snapshot: Snapshot, queries: Signatures, threshold: float, limit: int | None
 ) -> Iterator[Hits]:
     """The hits of many queries, in order. One query's hits are never split."""
-    if len(queries) == 1:
-        yield search_one(snapshot, queries, threshold, limit)
-        return
     for owners, numbers, scores in similar_signatures(snapshot, queries, threshold):
         signatures, places = distinct_with_places(numbers)
         holders, documents = snapshot.holders(signatures, limit)
@@ -185,7 +160,7 @@ def _score_buckets(
         pairs = sort_pairs(asked[part].repeat(totals[part]), candidates, distinct=True)
         owners, candidates = pairs[:, 0], pairs[:, 1]
         if snapshot.scheme.settings.exact:
-            scores = _exact_scores(snapshot, queries, owners, numbers[candidates])
+            scores = exact_scores(snapshot, queries, owners, numbers[candidates])
         else:
             scores = snapshot.scheme.signer.score(queries, owners, stored, candidates)
         if len(similar := (scores >= threshold).nonzero()[0]):
@@ -197,7 +172,7 @@ def _score_buckets(
             results = []
 
 
-def _exact_scores(snapshot: Snapshot, queries: Signatures, owners: Ints, numbers: Ints) -> Scores:
+def exact_scores(snapshot: Snapshot, queries: Signatures, owners: Ints, numbers: Ints) -> Scores:
     """For signatures that exist. Their features are large, so few are loaded at a time."""
     scores = np.empty(len(numbers))
     for start in range(0, len(numbers), _EXACT_PAIRS_PER_STEP):

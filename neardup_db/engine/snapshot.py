@@ -97,6 +97,13 @@ class Snapshot:
             postings = np.concatenate((postings, recent[1]))
         return places if order is None else order[places], postings
 
+    def numbers_under(self, keys: list[int], each: int = ALL) -> set[int]:
+        """`lookup` for a few keys, where only the numbers matter."""
+        cells, _ = self.transaction.probe(POSTINGS, self.manifest.tables, keys, each)
+        numbers = set(cells[1::2])
+        numbers.update(self.tail.numbers_under(keys, each))
+        return numbers
+
     def signatures(
         self, numbers: Ints, *, features: bool = False, samples: bool = False
     ) -> tuple[Ints, Signatures]:
@@ -117,9 +124,9 @@ class Snapshot:
 
     def documents_named(self, ids: Sequence[bytes], keys: Ints | None = None) -> tuple[Ints, Rows]:
         """The places in `ids` that name a stored document, and those documents, oldest first."""
-        places, postings = self.lookup(key_spaces.id_keys(ids) if keys is None else keys)
-        if not len(places):
+        if len(ids) == 1 and not self.numbers_under([key_spaces.id_key(ids[0])]):
             return NONE, NO_DOCUMENTS
+        places, postings = self.lookup(key_spaces.id_keys(ids) if keys is None else keys)
         order = postings[:, 1].argsort()
         found, rows = self.transaction.find(DOCUMENTS, postings[order, 1])
         places = places[order[found]]

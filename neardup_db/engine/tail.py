@@ -5,6 +5,7 @@ Keeping them out of the file lets a small commit write a few pages, not one for 
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,6 +49,18 @@ class Tail:
             return None
         counts = np.minimum(counts, each)
         return np.arange(len(lows)).repeat(counts), self._unpack(self.packed[spans(starts, counts)])
+
+    def numbers_under(self, keys: list[int], each: int) -> list[int]:
+        if not len(self.packed):
+            return []
+        packed = self.packed.data
+        numbers: list[int] = []
+        starts = self.packed.searchsorted([key << _OFFSET_BITS for key in keys]).tolist()
+        for key, start in zip(keys, starts, strict=True):
+            if start < len(packed) and packed[start] >> _OFFSET_BITS == key:
+                stop = min(bisect_left(packed, key + 1 << _OFFSET_BITS, start), start + each)
+                numbers += [(posting & MAX_SPAN - 1) + self.start for posting in packed[start:stop]]
+        return numbers
 
     def _unpack(self, packed: Ints) -> Ints:
         return side_by_side(packed >> _OFFSET_BITS, (packed & MAX_SPAN - 1) + self.start)

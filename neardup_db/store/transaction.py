@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import struct
 import sys
+from array import array
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -92,17 +93,16 @@ class Transaction:
 
         A result of `total` rows or more may be incomplete.
         """
-        self._live()
-        lows, highs = lows.ravel(), highs.ravel()
-        try:
-            needles, cells, data = find(
-                self._cursor, checksum, tables, shape.width, lows, highs, each, total
-            )
-        except lmdb.Error as error:
-            raise self.environment.explain(error) from error
-        except ValueError as error:
-            raise self.damage(str(error)) from error
+        needles, cells, data = self._find(shape, tables, lows.ravel(), highs.ravel(), each, total)
         return np.frombuffer(needles, _INT64), _rows(shape, cells, data)
+
+    def probe(
+        self, shape: Table, tables: tuple[int, ...], keys: Iterable[int], each: int = 1
+    ) -> tuple[memoryview, bytearray]:
+        """The rows with these keys, as flat cells and payload: for a few keys, numpy costs more."""
+        packed = array("q", keys)
+        _, cells, data = self._find(shape, tables, packed, packed, each, ALL)
+        return memoryview(cells).cast("q"), data
 
     def scan(
         self, table: Table, start: int = 0, stop: int = KEY_LIMIT, size: int = 1 << 20
@@ -180,6 +180,17 @@ class Transaction:
         if self._raw is None or self.environment.inherited:
             raise UsageError("This snapshot has ended, or was begun before a fork.")
         return self._raw
+
+    def _find(
+        self, shape: Table, tables: tuple[int, ...], lows: Any, highs: Any, each: int, total: int
+    ) -> tuple[bytearray, bytearray, bytearray]:
+        self._live()
+        try:
+            return find(self._cursor, checksum, tables, shape.width, lows, highs, each, total)
+        except lmdb.Error as error:
+            raise self.environment.explain(error) from error
+        except ValueError as error:
+            raise self.damage(str(error)) from error
 
     def _seek(self, position: bytes) -> bool:
         try:

@@ -187,7 +187,7 @@ class Session:
 
         def lock():
             write()
-            type(database).lock(database)
+            return type(database).lock(database)
 
         database = Index(self.path)._database
         database.lock = lock
