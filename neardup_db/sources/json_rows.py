@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, BinaryIO
 
 from neardup_db.errors import InputError, LimitError
 from neardup_db.sources.base import Keep, Record, TextTable
 from neardup_db.sources.model import MAX_NESTING, MAX_ROW_BYTES, DamageError, too_deep, too_large
-from neardup_db.sources.streams import compressing
+from neardup_db.sources.streams import HEAD, compressing
 
 # Tabs and other control characters are often left unescaped, and mean only one thing.
 _DECODER = json.JSONDecoder(strict=False)
@@ -63,6 +63,11 @@ def _within_depth(value: Any) -> Any:
 class JsonLines(TextTable):
     extension = ".jsonl"
 
+    @cached_property
+    def _fast(self) -> Callable[[bytes], Any] | None:
+        # For a short file, the import would take longer than the parsing.
+        return _fast_decoder() if len(self.text.stream.head) > HEAD // 2 else None
+
     def records(self) -> Iterator[Record]:
         stream = self.text.stream
         lone_cr = b"\r" in stream.head and b"\n" not in stream.head
@@ -75,7 +80,7 @@ class JsonLines(TextTable):
     def fields(self, record: Record) -> dict[str, Any]:
         # msgspec takes only strict UTF-8 JSON. The json module judges whatever it declines.
         try:
-            fields = (decode := _fast_decoder()) and _within_depth(decode(record.raw))
+            fields = self._fast and _within_depth(self._fast(record.raw))
         except (ValueError, RecursionError):
             fields = None
         if fields is None:

@@ -70,8 +70,6 @@ class Reader:
         if opened:
             self.skipped_records += opened.skipped
 
-    _items = items_of
-
     def _reach(self, position: int) -> None:
         if self._on_progress and position > self._reached:
             self._on_progress(position - self._reached)

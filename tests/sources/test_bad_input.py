@@ -59,7 +59,9 @@ def test_a_wrong_field_lists_the_fields_found_even_with_rejects(tmp_path, name, 
 )
 @pytest.mark.parametrize("at", [0, 2])
 def test_a_malformed_json_line(tmp_path, bad, cause, at):
-    path = save(tmp_path / "a.jsonl", jsonl(ROWS[:at]) + bad + "\n" + jsonl(ROWS[at:]))
+    # Only a long file is given to the faster parser.
+    padding = " " * 50_000 * at
+    path = save(tmp_path / "a.jsonl", jsonl(ROWS[:at]) + bad + "\n" + jsonl(ROWS[at:]) + padding)
     with pytest.raises(InputError, match=f"a.jsonl, line {at + 1}: .*{cause}"):
         read(path)
     sources = find_sources(path)

@@ -155,7 +155,7 @@ def test_one_bad_byte_does_not_turn_utf8_into_windows_1252(tmp_path):
 
 def test_both_json_parsers_agree(tmp_path, monkeypatch):
     values = [r'"\ud800\u0000"', '"a\tb"', "NaN", "1e999", "1" * 30, "-0", "0.1", "null", '["a"]']
-    path = save(tmp_path / "a.jsonl", "".join(f'{{"text": {value}}}\n' for value in values))
+    path = save(tmp_path / "a.jsonl", "".join(f'{{"text": {value}}}\n' for value in values * 500))
     assert json_rows._fast_decoder() is not None
     fast = pairs(path)
     monkeypatch.setattr(json_rows, "_fast_decoder", lambda: None)
