@@ -14,7 +14,7 @@ from neardup_db.store.rows import Ints
 
 Progress = Callable[[float], None]
 
-_POSTINGS_PER_STEP = 1 << 18
+_POSTINGS_PER_STEP = 1 << 17
 _PAIRS_PER_STEP = 1 << 16
 _EXACT_PAIRS_PER_STEP = 4096
 

@@ -31,7 +31,7 @@ def store(writer: Writer, batch: Batch) -> AddResult:
         too_short = int(np.count_nonzero(few & filled))
     added, unbroken = stored, np.ones(len(batch), bool)
     starts_filled = filled
-    if len(batch) > 1 and len(distinct(batch.id_keys)) < len(batch):
+    if len(batch) > 1 and _repeats_an_id(batch):
         last, first, unbroken, added = _outcomes(
             batch.ids, scheme.digests(batch.signatures), filled
         )
@@ -52,6 +52,10 @@ def store(writer: Writer, batch: Batch) -> AddResult:
         fresh[places[same]] = False
     writer.append(batch.where(fresh))
     return AddResult(added, stored - added, empty, too_short=too_short)
+
+
+def _repeats_an_id(batch: Batch) -> bool:
+    return len(distinct(batch.id_keys)) < len(batch) and len(set(batch.ids)) < len(batch)
 
 
 def _outcomes(ids: list[bytes], digests: Ints, filled: Mask) -> tuple[Ints, Ints, Mask, int]:

@@ -58,21 +58,36 @@ def _sweep(writer: Writer, run: Run, start: int, size: int) -> tuple[Run, int]:
 
 def _drain(writer: Writer, run: Run, size: int) -> tuple[Run, int]:
     transaction = writer.transaction
-    moved, counts = next(postings.merge(postings.read_runs(transaction, run.inputs, size)))
-    key, number = moved[-1].tolist()
+    bitmap = None if run.swept is None else _live_bits(writer, run)
+    readers = postings.read_runs(transaction, run.inputs, min(size, postings.SLICE))
+    taken, written, last = np.zeros(len(readers), np.int64), 0, []
+    for moved, counts in postings.merge(readers):
+        taken += counts
+        last = moved[-1].tolist()
+        if bitmap is not None:
+            moved = moved.compress(liveness.alive(bitmap, run.start, moved), axis=0)
+        transaction.append(postings_table(run.table), Rows(moved))
+        written += len(moved)
+        if 4 * taken.sum() >= 3 * size:
+            break
+    if not last:
+        raise transaction.damage("a run has fewer postings than the manifest says")
     inputs = []
-    for (table, before), count in zip(run.inputs, counts, strict=True):
+    for (table, before), count in zip(run.inputs, taken.tolist(), strict=True):
         if count:
-            transaction.drop_through(postings_table(table), key, number)
+            transaction.drop_through(postings_table(table), *last)
         if count < before:
             inputs.append((table, before - count))
-    if run.swept is not None:
-        cached = writer.cache.live
-        # An older bitmap is safe, since nothing comes back to life.
-        if cached is None or cached[0] != run.table:
-            cached = run.table, liveness.load(transaction, run.start, run.stop)
-        writer.cache.live = cached if inputs else None
-        moved = moved.compress(liveness.alive(cached[1], run.start, moved), axis=0)
-    transaction.append(postings_table(run.table), Rows(moved))
-    run = run._replace(postings=run.postings + len(moved), inputs=tuple(inputs))
-    return run if inputs else run._replace(swept=None), sum(counts)
+    run = run._replace(postings=run.postings + written, inputs=tuple(inputs))
+    if not inputs:
+        run, writer.cache.live = run._replace(swept=None), None
+    return run, int(taken.sum())
+
+
+def _live_bits(writer: Writer, run: Run) -> liveness.Bitmap:
+    cached = writer.cache.live
+    # An older bitmap is safe, since nothing comes back to life.
+    if cached is None or cached[0] != run.table:
+        cached = run.table, liveness.load(writer.transaction, run.start, run.stop)
+    writer.cache.live = cached
+    return cached[1]

@@ -11,6 +11,8 @@ from neardup_db.engine.tables import postings_table
 from neardup_db.store.rows import KEY_LIMIT, Ints
 from neardup_db.store.transaction import Transaction
 
+# This many postings at a time stay near the processor's cache, and need no fresh memory.
+SLICE = 1 << 17
 _BYTES_PER_POSTING = 4.4
 
 

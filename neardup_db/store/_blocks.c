@@ -9,7 +9,8 @@
 #error "big-endian machines use the numpy twin"
 #endif
 
-enum { CHECKSUM = 8, HEADER = 28, COLUMN_HEADER = 9, MAX_WIDTH = 16, MAX_ROWS = 65535, PAYLOAD = 128, ROWS_AT_ONCE = 16 };
+enum { CHECKSUM = 8, HEADER = 28, COLUMN_HEADER = 9, MAX_WIDTH = 16, MAX_ROWS = 65535, PAYLOAD = 128 };
+enum { STRIDE = 32, ROUNDING = 8, ROWS_AT_ONCE = 16 };
 
 typedef struct {
     uint64_t table, first, last, count, high_bits, payload_size;
@@ -73,30 +74,46 @@ static void store_big_endian(uint8_t *at, uint64_t value) {
 
 /* ---- Packing ---- */
 
-/* Fills in the block that takes as many of the rows as fit, and returns its size. */
+typedef struct { int64_t least[MAX_WIDTH], most[MAX_WIDTH]; uint64_t count, payload, size; } Extent;
+
+/* Takes `more` rows into the extent if the block then has at most `limit` bytes. */
+static inline __attribute__((always_inline)) int
+grow(Extent *extent, const int64_t *cells, int width, int has_payload, uint64_t more, uint64_t limit) {
+    int64_t least[MAX_WIDTH], most[MAX_WIDTH];
+    uint64_t count = extent->count + more, payload = extent->payload;
+    for (int c = 1; c < width; c++) least[c] = extent->least[c], most[c] = extent->most[c];
+    for (const int64_t *row = cells + extent->count * width; row < cells + count * width; row += width) {
+        for (int c = 1; c < width; c++) {
+            least[c] = row[c] < least[c] ? row[c] : least[c];
+            most[c] = row[c] > most[c] ? row[c] : most[c];
+        }
+        payload += has_payload ? row[width - 1] : 0;
+    }
+    uint64_t range = cells[(count - 1) * width] - cells[0];
+    int low = low_bits(range, count);
+    uint64_t size = CHECKSUM + HEADER + COLUMN_HEADER * (width - 1) + payload +
+                    bytes_for(count + (range >> low)) + bytes_for(count * low);
+    for (int c = 1; c < width; c++) size += bytes_for(count * column_bits((uint64_t)most[c] - least[c]));
+    if (size > limit) return 0;
+    for (int c = 1; c < width; c++) extent->least[c] = least[c], extent->most[c] = most[c];
+    extent->count = count, extent->payload = payload, extent->size = size;
+    return 1;
+}
+
+/* Fills in the block that takes as many of the rows as fit, and returns its body's size. */
 static inline __attribute__((always_inline)) uint64_t
 plan(Block *block, const int64_t *cells, int width, uint64_t rows, uint64_t limit) {
-    int64_t least[MAX_WIDTH], most[MAX_WIDTH];
-    uint64_t count = 0, size = 0, payload = 0;
-    for (int c = 1; c < width; c++) least[c] = most[c] = cells[c];
-    for (; count < rows && count < MAX_ROWS; count++) {
-        const int64_t *row = cells + count * width;
-        uint64_t n = count + 1, range = (uint64_t)row[0] - (uint64_t)cells[0];
-        int low = low_bits(range, n);
-        uint64_t grown_payload = block->has_payload ? payload + row[width - 1] : 0;
-        uint64_t grown = CHECKSUM + HEADER + COLUMN_HEADER * (width - 1) + grown_payload +
-                         bytes_for(n + (range >> low)) + bytes_for(n * low);
-        for (int c = 1; c < width; c++) {
-            uint64_t top = row[c] > most[c] ? row[c] : most[c];
-            grown += bytes_for(n * column_bits(top - (row[c] < least[c] ? row[c] : least[c])));
-        }
-        if (count && grown > limit) break;
-        for (int c = 1; c < width; c++) {
-            if (row[c] < least[c]) least[c] = row[c];
-            if (row[c] > most[c]) most[c] = row[c];
-        }
-        size = grown, payload = grown_payload;
-    }
+    Extent extent;
+    const int64_t *least = extent.least, *most = extent.most;
+    for (int c = 1; c < width; c++) extent.least[c] = extent.most[c] = cells[c];
+    extent.count = extent.payload = extent.size = 0;
+    if (rows > MAX_ROWS) rows = MAX_ROWS;
+    grow(&extent, cells, width, block->has_payload, 1, ~0ULL);
+    /* Only rounding can make a block of more rows smaller, so strides are safe well below the limit. */
+    uint64_t safe = limit > ROUNDING ? limit - ROUNDING : 0;
+    while (extent.count + STRIDE <= rows && grow(&extent, cells, width, block->has_payload, STRIDE, safe)) {}
+    while (extent.count < rows && grow(&extent, cells, width, block->has_payload, 1, limit)) {}
+    uint64_t count = extent.count, payload = extent.payload, size = extent.size;
     block->count = count, block->payload_size = payload;
     block->base[0] = block->first = cells[0], block->last = cells[(count - 1) * width];
     block->bits[0] = low_bits(block->last - block->first, count);
@@ -130,8 +147,9 @@ static void write_block(uint8_t *out, const Block *block, const int64_t *cells, 
     for (int c = 1; c < block->width; c++, out += COLUMN_HEADER)
         memcpy(out, &block->base[c], 8), out[8] = block->bits[c];
     memset(out, 0, bytes_for(block->high_bits));
-    for (uint64_t row = 0; row < block->count; row++) {
-        uint64_t at = row + ((cells[row * block->width] - block->first) >> block->bits[0]);
+    const uint64_t count = block->count, first = block->first, width = block->width, shift = block->bits[0];
+    for (uint64_t row = 0; row < count; row++) {
+        uint64_t at = row + ((cells[row * width] - first) >> shift);
         out[at >> 3] |= 1 << (at & 7);
     }
     out += bytes_for(block->high_bits);

@@ -22,6 +22,7 @@ _SEEK_KEY = struct.Struct(">QQ")
 _MISPLACED = "a search leads to the wrong block"
 _HAS_PAYLOAD = 128
 _MAX_ROWS = 65535
+_LARGEST_KEY = (1 << 56) - 1
 _POWERS = np.uint64(1) << np.arange(64, dtype=np.uint64)
 
 
@@ -31,7 +32,8 @@ def pack(
     """Cut rows into blocks of at most `limit` bytes; give each one's LMDB key and body."""
     lengths = cells[:, -1] if payload is not None else np.zeros(len(cells), np.int64)
     offsets, data = offsets_of(lengths), b"" if payload is None else bytes(payload)
-    if (np.diff(cells[:, 0], prepend=0) < 0).any() or offsets[-1] != len(data):
+    in_order = (np.diff(cells[:, 0], prepend=0, append=_LARGEST_KEY) >= 0).all()
+    if not in_order or (lengths < 0).any() or offsets[-1] != len(data):
         raise ValueError("rows are out of order, or do not match their payload")
     blocks, start = [], 0
     while start < len(cells):
@@ -203,17 +205,19 @@ def _encode(table: int, rows: Ints, has_payload: bool) -> bytes:
 
 
 def _decode(block: Any, width: int) -> tuple[Ints, bytes | None]:
-    _, first, last, count, low, shape = HEADER.unpack_from(block, CHECKSUM_SIZE)
-    if shape & ~_HAS_PAYLOAD != width:
-        raise ValueError("a block is malformed")
     start = CHECKSUM_SIZE + HEADER.size
     at = start + _COLUMN_HEADER.size * (width - 1)
+    _require_sound(len(block) >= at)
+    _, first, last, count, low, shape = HEADER.unpack_from(block, CHECKSUM_SIZE)
+    _require_sound(shape & ~_HAS_PAYLOAD == width and low <= 56 and first <= last <= _LARGEST_KEY)
     fields = [(first, low), *_COLUMN_HEADER.iter_unpack(block[start:at])]
     octets = np.frombuffer(bytes(block) + bytes(8), np.uint8)
     words: Ints = np.ndarray(len(block) + 1, "<i8", octets, strides=(1,))
     high_size = (count + ((last - first) >> low) + 7) // 8
     ones = np.flatnonzero(np.unpackbits(octets[at : at + high_size], bitorder="little"))
     at += high_size
+    end = at + sum((count * bits + 7) // 8 for _, bits in fields)
+    _require_sound(len(ones) == count and end <= len(block) and all(b <= 64 for _, b in fields))
     rows, places = np.empty((count, width), np.int64), np.arange(count)
     for column, (base, bits) in enumerate(fields):
         offsets, mask = places * bits, (1 << bits) - 1 if bits < 64 else -1
@@ -221,3 +225,8 @@ def _decode(block: Any, width: int) -> tuple[Ints, bytes | None]:
         at += (count * bits + 7) // 8
     rows[:, 0] += (ones - places) << low
     return rows, bytes(block[at:]) if shape & _HAS_PAYLOAD else None
+
+
+def _require_sound(condition: bool) -> None:
+    if not condition:
+        raise ValueError("a block is malformed")

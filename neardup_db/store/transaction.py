@@ -156,18 +156,22 @@ class Transaction:
 
     def drop_through(self, table: Table, key: int = KEY_LIMIT, value: int = ALL) -> None:
         """Remove the rows of a table sorted by two columns, up to and with (`key`, `value`)."""
-        start = _SEEK_KEY.pack(table.number, 0)
-        end = struct.pack(">QQQ", table.number, key, value)
-        while blocks := self._blocks_from(table, start, key + 1, 1 << 20):
-            whole = bisect_right(blocks, end, key=lambda block: block[0])
-            if whole == len(blocks):
-                self._delete(blocks)
-                continue
-            rows = self._unpack(table, blocks[whole : whole + 1])
-            self._delete(blocks[: whole + 1])
+        self._live()
+        self._freed_pages = True
+        cursor, end = self._cursor, struct.pack(">QQQ", table.number, key, value)
+        try:
+            if not self._seek(_SEEK_KEY.pack(table.number, 0)):
+                return
+            while b"" < bytes(cursor.key()) <= end:
+                cursor.delete()
+            found = self._block_here(table) if cursor.key() else None
+        except lmdb.Error as error:
+            raise self.environment.explain(error) from error
+        if found:
+            rows = self._unpack(table, [found[0]])
+            self._delete([found[0]])
             later = (rows.keys > key) | (rows.keys == key) & (rows.cells[:, 1] > value)
             self.append(table, rows.where(later))
-            return
 
     def damage(self, what: str) -> CorruptionError:
         return self.environment.damage(what)

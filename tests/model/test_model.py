@@ -22,6 +22,7 @@ def small_parts(monkeypatch):
     monkeypatch.setattr(merge_policy, "CREDIT_PER_POSTING", 3)
     monkeypatch.setattr(merge_policy, "_CREDIT_PER_COMMIT", 50)
     monkeypatch.setattr(postings, "_BYTES_PER_POSTING", 0.05)
+    monkeypatch.setattr(postings, "SLICE", 100)
     monkeypatch.setattr(search, "_POSTINGS_PER_STEP", 600)
     monkeypatch.setattr(search, "_PAIRS_PER_STEP", 40)
 
