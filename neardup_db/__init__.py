@@ -6,7 +6,6 @@ The names exported here are the public API. Everything in the submodules is priv
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from neardup_db.engine.pairs import Pairs
 from neardup_db.errors import (
     CorruptionError,
     DiskFullError,
@@ -25,8 +24,6 @@ from neardup_db.errors import (
     UnknownIdError,
     UsageError,
 )
-from neardup_db.index import Index
-from neardup_db.layout import Layout
 from neardup_db.results import (
     AddResult,
     Cluster,
@@ -37,11 +34,11 @@ from neardup_db.results import (
     StoredDocument,
     Verdict,
 )
-from neardup_db.signing import Signature, features, jaccard, neighborhood
-from neardup_db.signing.html import Html
 
 if TYPE_CHECKING:
     from neardup_db.engine.checking import CheckReport, check
+    from neardup_db.engine.pairs import Pairs
+    from neardup_db.index import Index
     from neardup_db.jobs.compare import Comparison, compare
     from neardup_db.jobs.dedupe import DedupeSummary, dedupe
     from neardup_db.jobs.distributed.adding import AddSummary, add_on_dask
@@ -53,6 +50,9 @@ if TYPE_CHECKING:
         import_signatures,
         signature_settings,
     )
+    from neardup_db.layout import Layout
+    from neardup_db.signing import Signature, features, jaccard, neighborhood
+    from neardup_db.signing.html import Html
     from neardup_db.sources import ReadOptions
 
 __version__ = "1.0.0"
@@ -110,30 +110,35 @@ __all__ = [
     "signature_settings",
 ]
 
-# Loaded on first use, so that a query does not wait for them: name, then module.
-_LAZY: dict[str, str] = {
-    "CheckReport": "engine.checking",
-    "check": "engine.checking",
-    "AddSummary": "jobs.distributed.adding",
-    "Comparison": "jobs.compare",
-    "DedupeSummary": "jobs.dedupe",
-    "Plan": "jobs.plan",
-    "ReadOptions": "sources",
-    "Report": "jobs.report",
-    "ShuffleSummary": "jobs.distributed.shuffle",
-    "add_on_dask": "jobs.distributed.adding",
-    "compare": "jobs.compare",
-    "dedupe": "jobs.dedupe",
-    "export_signatures": "jobs.signature_files",
-    "import_signatures": "jobs.signature_files",
-    "plan": "jobs.plan",
-    "report": "jobs.report",
-    "shuffle_pairs": "jobs.distributed.shuffle",
-    "signature_settings": "jobs.signature_files",
+# Loaded on first use: a query does not wait for the jobs, and the command line can handle Ctrl-C
+# before numpy has loaded.
+_LAZY = {
+    "engine.checking": ("CheckReport", "check"),
+    "engine.pairs": ("Pairs",),
+    "index": ("Index",),
+    "jobs.compare": ("Comparison", "compare"),
+    "jobs.dedupe": ("DedupeSummary", "dedupe"),
+    "jobs.distributed.adding": ("AddSummary", "add_on_dask"),
+    "jobs.distributed.shuffle": ("ShuffleSummary", "shuffle_pairs"),
+    "jobs.plan": ("Plan", "plan"),
+    "jobs.report": ("Report", "report"),
+    "jobs.signature_files": ("export_signatures", "import_signatures", "signature_settings"),
+    "layout": ("Layout",),
+    "signing": ("Signature", "features", "jaccard", "neighborhood"),
+    "signing.html": ("Html",),
+    "sources": ("ReadOptions",),
 }
 
+# Hidden from type checkers, which would otherwise accept any misspelt name.
+if not TYPE_CHECKING:
 
-def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
+    def __getattr__(name: str) -> Any:
+        for module, names in _LAZY.items():
+            if name in names:
+                value = globals()[name] = getattr(import_module(f"{__name__}.{module}"), name)
+                return value
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -16,6 +16,7 @@ from neardup_db.engine import containment, ingest, listing, screening, search
 from neardup_db.engine import documents as codec
 from neardup_db.engine import pairs as pairing
 from neardup_db.engine.batch import Batch
+from neardup_db.engine.buckets import Progress
 from neardup_db.engine.database import Database
 from neardup_db.engine.pairs import Pairs
 from neardup_db.engine.pipeline import run_pipeline
@@ -41,7 +42,6 @@ from neardup_db.signing import Content, Signature, Signatures
 if TYPE_CHECKING:
     from neardup_db.engine.checking import CheckReport
 
-Progress = Callable[[float], None]
 Moment = datetime | float
 
 
@@ -139,13 +139,19 @@ class Index:
         """Delete a stream of ids, committed as in `add_many`. Gives how many were there."""
         return ingest.delete_stream(self._database, ids)
 
-    def delete_batch(self, batch: str) -> int:
+    def delete_batch(self, batch: str, *, progress: Progress | None = None) -> int:
         """Delete the documents with this batch label, and give their number."""
         key = codec.label_key(codec.encode_label(batch))
-        return ingest.delete_where(self._database, lambda rows: rows.cells[:, BATCH] == key)
+        return ingest.delete_where(
+            self._database, lambda rows: rows.cells[:, BATCH] == key, progress
+        )
 
     def expire(
-        self, not_seen_for: timedelta | float | None = None, *, before: Moment | None = None
+        self,
+        not_seen_for: timedelta | float | None = None,
+        *,
+        before: Moment | None = None,
+        progress: Progress | None = None,
     ) -> int:
         """Delete what was last seen longer ago than this (or so many seconds), or `before` then."""
         if before is None and not_seen_for is not None:
@@ -155,7 +161,9 @@ class Index:
             cutoff = codec.encode_time(before)
         else:
             raise SettingsError("expire takes either not_seen_for or before.")
-        return ingest.delete_where(self._database, lambda rows: rows.cells[:, SEEN] < cutoff)
+        return ingest.delete_where(
+            self._database, lambda rows: rows.cells[:, SEEN] < cutoff, progress
+        )
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

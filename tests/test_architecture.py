@@ -73,7 +73,8 @@ def test_only_the_store_imports_lmdb(imports):
 
 
 def test_importing_the_package_loads_only_its_base_dependencies():
-    script = "import sys; old = set(sys.modules); import neardup_db; print(*set(sys.modules) - old)"
+    script = "import sys; old = set(sys.modules); from neardup_db import Index"
+    script += "; print(*set(sys.modules) - old)"
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split()
     packages = {name.split(".")[0] for name in loaded} - sys.stdlib_module_names
     # Compiled modules register helpers of their own.

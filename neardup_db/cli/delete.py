@@ -10,7 +10,7 @@ from neardup_db.cli.exits import set_note
 from neardup_db.cli.id_lists import read_ids
 from neardup_db.cli.messages import say, warn
 from neardup_db.cli.options import index_argument, timeout_option, verb
-from neardup_db.cli.progress import bytes_bar
+from neardup_db.cli.progress import bytes_bar, share_bar
 from neardup_db.cli.text import counted, shortened
 from neardup_db.errors import NearDupError
 from neardup_db.index import Index
@@ -96,7 +96,8 @@ def command(
         raise click.UsageError("Give just one of: ids (or --ids-from), --batch, --not-seen-for.")
     with Index(path, create=False, timeout=timeout) as index:
         if not_seen_for is not None:
-            deleted = index.expire(not_seen_for)
+            with share_bar("Expiring") as progress:
+                deleted = index.expire(not_seen_for, progress=progress)
         elif labels:
             deleted = sum(_delete_batch(index, label) for label in dict.fromkeys(labels))
         else:
@@ -105,7 +106,9 @@ def command(
 
 
 def _delete_batch(index: Index, label: str) -> int:
-    if not (deleted := index.delete_batch(label)):
+    with share_bar("Deleting") as progress:
+        deleted = index.delete_batch(label, progress=progress)
+    if not deleted:
         warn(f"No document is in the batch {label!r}. neardup-db batches lists the labels.")
     return deleted
 

@@ -7,7 +7,7 @@ import click
 
 from neardup_db.cli.exits import set_note
 from neardup_db.cli.messages import report_added
-from neardup_db.cli.options import index_argument, timeout_option, verb
+from neardup_db.cli.options import index_argument, prefer_option, timeout_option, verb
 from neardup_db.cli.progress import share_bar
 from neardup_db.errors import IndexNotFoundError
 from neardup_db.index import Index
@@ -18,13 +18,7 @@ from neardup_db.index import Index
 @click.argument(
     "files", metavar="FILE...", nargs=-1, required=True, type=click.Path(readable=False)
 )
-@click.option(
-    "--prefer",
-    type=click.Choice(["newer", "ours", "theirs"]),
-    default="newer",
-    help="Of two documents with one id, keep the one seen last, that of INDEX, or that of FILE. "
-    "Default: newer.",
-)
+@prefer_option
 @timeout_option
 def command(
     path: str,

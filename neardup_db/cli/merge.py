@@ -6,7 +6,7 @@ from typing import Literal
 import click
 
 from neardup_db.cli.messages import report_added
-from neardup_db.cli.options import index_argument, timeout_option, verb
+from neardup_db.cli.options import index_argument, prefer_option, timeout_option, verb
 from neardup_db.cli.progress import share_bar
 from neardup_db.index import Index
 from neardup_db.results import AddResult
@@ -17,13 +17,7 @@ from neardup_db.results import AddResult
 @click.argument(
     "others", metavar="OTHER...", nargs=-1, required=True, type=click.Path(readable=False)
 )
-@click.option(
-    "--prefer",
-    type=click.Choice(["newer", "ours", "theirs"]),
-    default="newer",
-    help="Of two documents with one id, keep the one seen last, that of INDEX, or that of OTHER. "
-    "Default: newer.",
-)
+@prefer_option
 @timeout_option
 def command(
     path: str,

@@ -142,6 +142,13 @@ format_option = click.option(
 threshold_option = click.option(
     "--threshold", type=Share(), help="The least similarity to report. Default: the index's own."
 )
+prefer_option = click.option(
+    "--prefer",
+    type=click.Choice(["newer", "ours", "theirs"]),
+    default="newer",
+    help="Of two documents with one id, keep the one seen last, that of INDEX, or the incoming "
+    "one. Default: newer.",
+)
 timeout_option = click.option(
     "--timeout",
     type=click.FloatRange(min=0),

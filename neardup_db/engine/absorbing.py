@@ -36,7 +36,7 @@ def absorb(
 
     def store(writer: Writer) -> AddResult:
         writer.more_follows = done + len(batch) < snapshot.manifest.documents
-        wanted = _without_losers(writer, batch, prefer)
+        wanted = without_losers(writer, batch, prefer)
         return ingest.store(writer, wanted) + AddResult(skipped=len(batch) - len(wanted))
 
     try:
@@ -52,7 +52,7 @@ def absorb(
     return total
 
 
-def _without_losers(writer: Writer, batch: Batch, prefer: Preference) -> Batch:
+def without_losers(writer: Writer, batch: Batch, prefer: Preference) -> Batch:
     if prefer == "theirs":
         return batch
     places, stored = writer.documents_named(batch.ids, batch.id_keys)

@@ -1,5 +1,6 @@
 """Small array operations that numpy lacks, or does slowly."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from neardup_db.ragged import offsets_of
+from neardup_db.store import faults
 from neardup_db.store.rows import Ints, Mask, side_by_side
 
 NONE: Ints = np.empty(0, np.int64)
@@ -99,8 +101,8 @@ def scratch(length: int, dtype: DTypeLike, near: Path) -> NDArray[Any]:
     """Zeros. A large array lives in a nameless file, so that the system can page it out."""
     if length * np.dtype(dtype).itemsize <= _LARGEST_IN_MEMORY:
         return np.zeros(length, dtype)
-    import os
     import tempfile
 
-    with tempfile.TemporaryFile(dir=near if os.access(near, os.W_OK) else None) as file:
+    folder = near if os.access(near, os.W_OK) else None
+    with faults.explained(near), tempfile.TemporaryFile(dir=folder) as file:
         return np.asarray(np.memmap(file, dtype, "w+", shape=length))

@@ -52,7 +52,7 @@ class Batch:
         cells = np.zeros((len(items), DOCUMENTS.width), np.int64)
         cells[:, ADDED : SEEN + 1] = time.time_ns() // 1000
         if label is not None:
-            cells[:, BATCH] = _intern(label, labels)
+            cells[:, BATCH] = intern_label(label, labels)
         plain = _encode_plain(items, cells) if len(items) > 1 else None
         ids, contents, payload = plain or _encode(items, cells, labels)
         rows = Rows(cells, np.frombuffer(b"".join(payload), np.uint8))
@@ -101,7 +101,7 @@ def _encode(items: Sequence[Any], cells: Ints, labels: dict[int, bytes]) -> _Enc
                     cells[len(ids), SEEN] = codec.encode_time(item.seen)
                 if item.source != source:
                     source = item.source
-                    source_key = 0 if source is None else _intern(source, labels)
+                    source_key = 0 if source is None else intern_label(source, labels)
                 columns += (source_key, _encode_row(item.row))
             elif isinstance(item, tuple | list) and len(item) == 2:
                 (id, content), meta = item, b""
@@ -130,7 +130,7 @@ def _encode_row(row: int | None) -> int:
     return int(row) + 1
 
 
-def _intern(label: str, labels: dict[int, bytes]) -> int:
+def intern_label(label: str, labels: dict[int, bytes]) -> int:
     encoded = codec.encode_label(label)
     key = codec.label_key(encoded)
     labels[key] = encoded

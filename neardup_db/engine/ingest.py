@@ -8,6 +8,7 @@ import numpy as np
 from neardup_db.engine import documents as codec
 from neardup_db.engine.arrays import distinct
 from neardup_db.engine.batch import Batch
+from neardup_db.engine.buckets import Progress
 from neardup_db.engine.containment import FEWEST_SAMPLES
 from neardup_db.engine.database import Database
 from neardup_db.engine.pipeline import run_pipeline
@@ -133,7 +134,9 @@ def delete_stream(database: Database, ids: Iterable[Id]) -> int:
     return deleted
 
 
-def delete_where(database: Database, doomed: Callable[[Rows], Mask]) -> int:
+def delete_where(
+    database: Database, doomed: Callable[[Rows], Mask], progress: Progress | None
+) -> int:
     """Delete the documents stored so far that `doomed` picks, a slice per transaction."""
     stop = database.read(lambda snapshot: snapshot.manifest.next_number)
     deleted, start = 0, 0
@@ -150,4 +153,6 @@ def delete_where(database: Database, doomed: Callable[[Rows], Mask]) -> int:
     while start < stop:
         count, start = database.write(step)
         deleted += count
+        if progress is not None:
+            progress(start / stop)
     return deleted

@@ -16,8 +16,8 @@ import numpy as np
 
 from neardup_db.engine import documents as codec
 from neardup_db.engine import ingest
-from neardup_db.engine.absorbing import Preference, _without_losers
-from neardup_db.engine.batch import Batch, _intern
+from neardup_db.engine.absorbing import Preference, without_losers
+from neardup_db.engine.batch import Batch, intern_label
 from neardup_db.engine.keys import Scheme
 from neardup_db.engine.tables import ADDED, BATCH, ID_SIZE, ROW, SEEN, SOURCE
 from neardup_db.engine.writer import Writer
@@ -88,7 +88,7 @@ def import_signatures(
 
     def store(batch: Batch, writer: Writer) -> AddResult:
         writer.more_follows = done + len(batch) < rows
-        wanted = _without_losers(writer, batch, prefer)
+        wanted = without_losers(writer, batch, prefer)
         return ingest.store(writer, wanted) + AddResult(skipped=len(batch) - len(wanted))
 
     total, done = AddResult(), 0
@@ -269,7 +269,7 @@ def _decode(scheme: Scheme, rows: Any) -> Batch:
             raise error from None
         labels.append(label)
     batch = Batch.sign(scheme, documents, workers=1)
-    keys = {label: _intern(label, batch.labels) for label in set(labels) - {None}}
+    keys = {label: intern_label(label, batch.labels) for label in set(labels) - {None}}
     batch.documents.cells[:, BATCH] = [keys.get(label, 0) for label in labels]
     batch.documents.cells[:, ADDED : SEEN + 1] = times
     return batch
