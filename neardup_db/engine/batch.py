@@ -118,7 +118,7 @@ def _encode(items: Sequence[Any], cells: Ints, labels: dict[int, bytes]) -> _Enc
     except InputError as error:
         error.position = len(ids)
         raise
-    cells[:, SOURCE:].flat = columns
+    cells[:, SOURCE:].flat[:] = columns
     return ids, contents, payload
 
 

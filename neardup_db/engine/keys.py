@@ -76,7 +76,7 @@ class Scheme:
         """`megashingles`, without numpy's overhead where a key is a pair of supershingles."""
         if self._pairs is None:
             return list(self.megashingles(signature)[0].tolist())
-        values = self._unpack_supershingles(signature.records, self._supershingle_bytes.start)
+        values = self._unpack_supershingles(signature.records.data, self._supershingle_bytes.start)
         return [
             space | values[first] << 16 | values[second] for space, first, second in self._pairs
         ]

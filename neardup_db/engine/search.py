@@ -127,7 +127,7 @@ def similar_signatures(
         waiting = waiting[step:]
         if len(buckets) < _POSTINGS_PER_STEP // 4:
             step = min(2 * step, _QUERIES_PER_STEP)
-        bucket_of = np.empty(len(ordered), np.int64)
+        bucket_of: Ints = np.empty(len(ordered), np.int64)
         bucket_of[ordered[:, 1]] = new_key.cumsum() - 1
         bucket_of = bucket_of.reshape(len(asked), -1)
         yield from _score_buckets(snapshot, queries, asked, bucket_of, buckets, postings, threshold)

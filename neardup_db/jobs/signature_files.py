@@ -18,12 +18,13 @@ from neardup_db.engine import documents as codec
 from neardup_db.engine import ingest
 from neardup_db.engine.absorbing import Preference, without_losers
 from neardup_db.engine.batch import Batch, intern_label
+from neardup_db.engine.buckets import Progress
 from neardup_db.engine.keys import Scheme
 from neardup_db.engine.tables import ADDED, BATCH, ID_SIZE, ROW, SEEN, SOURCE
 from neardup_db.engine.writer import Writer
 from neardup_db.errors import InputError, NearDupError, SettingsError, StorageError
 from neardup_db.extras import require
-from neardup_db.index import Index, Progress
+from neardup_db.index import Index
 from neardup_db.results import AddResult, Document
 from neardup_db.settings import Settings
 from neardup_db.signing import Signature
