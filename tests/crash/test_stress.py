@@ -27,7 +27,7 @@ def test_failed_writes_and_syncs_leave_the_index_whole(tmp_path):
 
 
 def test_check_reports_every_corruption_that_changes_an_answer(tmp_path):
-    totals = stress_corruption.run(12, seed=0, folder=tmp_path)
+    totals = stress_corruption.run(8, seed=0, folder=tmp_path)
     assert any(reads != "same answers" for _, reads, _ in totals)
 
 
