@@ -35,7 +35,7 @@ def absorb(
     total, done = AddResult(), 0
 
     def store(writer: Writer) -> AddResult:
-        writer.more_follows = done + len(batch) < snapshot.manifest.documents
+        writer.in_bulk = done + len(batch) < snapshot.manifest.documents
         wanted = without_losers(writer, batch, prefer)
         return ingest.store(writer, wanted) + AddResult(skipped=len(batch) - len(wanted))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain, islice
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from neardup_db.engine.buckets import Progress
 from neardup_db.engine.database import Database, initialize
 from neardup_db.engine.keys import Scheme, signature_numbers
 from neardup_db.engine.manifest import Manifest, Run
-from neardup_db.engine.postings import all_postings
+from neardup_db.engine.postings import SLICE, all_postings
 from neardup_db.engine.snapshot import Cache, Snapshot
 from neardup_db.engine.tables import (
     DOCUMENTS,
@@ -30,7 +31,7 @@ from neardup_db.store.folder import Folder
 from neardup_db.store.rows import Ints, Rows
 
 _BYTES_PER_STEP = 8 << 20
-_POSTINGS_PER_STEP = 1 << 20
+_SLICES_PER_STEP = 16
 _SPARE_BYTES = 1 << 19
 _SIGNATURE_BITS = 0b10101010
 # Writers wait only for the changes that are left after these rounds of catching up.
@@ -163,12 +164,14 @@ def copy_rows(source: Snapshot, draft: Draft, progress: Progress) -> None:
 
     total = sum(size for _, size in source.manifest.table_sizes()) + len(source.tail.packed)
     read = written = 0
-    for postings in all_postings(source, _POSTINGS_PER_STEP):
-        read += len(postings)
-        postings = _live(postings, bitmap, start)
-        written += len(postings)
+    slices = all_postings(source, SLICE)
+    for first in slices:
         with draft.writing() as writer:
-            writer.transaction.append(table, Rows(postings))
+            for postings in chain([first], islice(slices, _SLICES_PER_STEP)):
+                read += len(postings)
+                postings = _live(postings, bitmap, start)
+                written += len(postings)
+                writer.transaction.append(table, Rows(postings))
         progress(0.4 + 0.6 * read / total)
     _require_all(source, read, total)
 

@@ -88,7 +88,7 @@ def add_stream(
         nonlocal total
 
         def work(writer: Writer) -> AddResult:
-            writer.more_follows = more_follows
+            writer.in_bulk = more_follows or total != AddResult()
             return store(writer, batch)
 
         total += database.write(work)

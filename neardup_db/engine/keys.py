@@ -1,6 +1,5 @@
 """The keys of postings. Each kind has a key space of its own, in the bits above the 32nd."""
 
-import struct
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -44,11 +43,7 @@ class Scheme:
         self._members = np.array(layout.combinations)
         self._spaces = (MEGASHINGLES + SPACE * np.arange(layout.keys)).astype(np.uint64)
         self._multipliers = np.array(_multipliers(layout.agree), np.uint64)
-        self._pairs = None
-        if layout.agree == 2:
-            self._pairs = np.column_stack((self._spaces.view(np.int64), self._members)).tolist()
-        count = layout.supershingles * layout.groups
-        self._unpack_supershingles = struct.Struct(f"<{count}H").unpack_from
+        self._reversed_members = self._members[:, ::-1].ravel()
 
     def field(self, signatures: Signatures, name: str) -> NDArray[Any]:
         return signatures.records.view(self.signer.record)[name][:, 0]
@@ -66,20 +61,15 @@ class Scheme:
     def megashingles(self, signatures: Signatures) -> Ints:
         """A row of keys for each signature, one key per table."""
         supershingles = signatures.records[:, self._supershingle_bytes].view(self._supershingle)
-        members = supershingles.astype(np.uint64).take(self._members, axis=1)
-        keys: NDArray[np.uint64] = members @ self._multipliers
-        keys >>= _KEY_SHIFT
+        keys: NDArray[np.uint64]
+        if self._members.shape[1] <= 2:
+            # One or two supershingles fill a key as they are; more are hashed into it.
+            side_by_side = supershingles.take(self._reversed_members, axis=1)
+            keys = side_by_side.view("<u4").astype(np.uint64)
+        else:
+            keys = supershingles.take(self._members, axis=1) @ self._multipliers >> _KEY_SHIFT
         keys += self._spaces
         return keys.view(np.int64)
-
-    def megashingles_of_one(self, signature: Signatures) -> list[int]:
-        """`megashingles`, without numpy's overhead where a key is a pair of supershingles."""
-        if self._pairs is None:
-            return list(self.megashingles(signature)[0].tolist())
-        values = self._unpack_supershingles(signature.records.data, self._supershingle_bytes.start)
-        return [
-            space | values[first] << 16 | values[second] for space, first, second in self._pairs
-        ]
 
     def content_keys(self, signatures: Signatures) -> Ints:
         low_halves = signatures.records[:, :4].view("<u4")[:, 0].astype(np.int64)
@@ -131,7 +121,4 @@ def signature_numbers(documents: Rows) -> Ints:
 
 
 def _multipliers(agree: int) -> list[int]:
-    # One or two supershingles fill a key as they are; more are hashed into it.
-    if agree <= 2:
-        return [1 << 48, 1 << 32][-agree:]
     return [xxh3_64_intdigest(b"%d" % place) | 1 for place in range(agree)]

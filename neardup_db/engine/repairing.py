@@ -215,7 +215,7 @@ class _Rescue:
         # Old pages can hold an earlier version of a document. The later number wins.
         batch = batch.take(np.array(sorted({id: at for at, id in enumerate(batch.ids)}.values())))
         with self.draft.writing() as writer:
-            writer.more_follows = True
+            writer.in_bulk = True
             writer.retire(writer.documents_named(batch.ids, batch.id_keys)[1].keys)
             writer.append(batch, numbered=True)
         self._merge(to_the_end=False)

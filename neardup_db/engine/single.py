@@ -47,7 +47,7 @@ def _similar_signatures(
     scheme = snapshot.scheme
     if scheme.is_empty(query):
         return {}
-    candidates = snapshot.numbers_under(scheme.megashingles_of_one(query))
+    candidates = snapshot.numbers_under(scheme.megashingles(query).tolist()[0])
     if not candidates:
         return {}
     cells, data = snapshot.transaction.probe(SIGNATURES, (SIGNATURES.number,), sorted(candidates))

@@ -39,8 +39,8 @@ class Writer(Snapshot):
         super().__init__(scheme, transaction, cache)
         self._tail = self._load_tail()
         self.manifest = self.manifest.copy()
-        # More batches of the same call follow, so merges can wait for them.
-        self.more_follows = False
+        # This is one of many batches, so merges should wait for runs to gather.
+        self.in_bulk = False
         self.changed = False
         self._journaled: list[Ints] = []
 
@@ -213,5 +213,5 @@ class Writer(Snapshot):
         run = Run(table_number, start, stop, len(postings), counted, stale=int(orphans))
         manifest.set_runs((*manifest.runs, run))
         self.restart_tail(stop)
-        merge_policy.start_merge(manifest, patient=self.more_follows)
+        merge_policy.start_merge(manifest, patient=self.in_bulk)
         merge_policy.start_purges(manifest)

@@ -88,7 +88,7 @@ def import_signatures(
         _require_same(index, source, settings)
 
     def store(batch: Batch, writer: Writer) -> AddResult:
-        writer.more_follows = done + len(batch) < rows
+        writer.in_bulk = done + len(batch) < rows
         wanted = without_losers(writer, batch, prefer)
         return ingest.store(writer, wanted) + AddResult(skipped=len(batch) - len(wanted))
 

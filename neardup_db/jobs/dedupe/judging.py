@@ -154,7 +154,7 @@ class Judging:
         progress = self.journal.progress
 
         def work(writer: Writer) -> Outcome:
-            writer.more_follows = more_follows
+            writer.in_bulk = more_follows
             if not progress.commits:
                 progress.retired = retired_count(writer)
             writer.set_note(self.note, [progress.token, progress.commits + 1])

@@ -128,7 +128,7 @@ def add_sources(
 
 
 def _store(batch: Batch, more_follows: bool, writer: Writer) -> AddResult:
-    writer.more_follows = more_follows
+    writer.in_bulk = more_follows
     return ingest.store(writer, batch)
 
 
