@@ -2,23 +2,30 @@
 
 import gc
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import repeat
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
 
-def build(kind: type[Result], count: int, *columns: Iterable[Any]) -> list[Result]:
-    """`list(map(kind, *columns))` for a frozen dataclass with slots, at a third of the cost."""
-    # The collector would go over the growing list again and again, and find no garbage.
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """The collector would go over a growing list of results again and again, for nothing."""
     collecting = gc.isenabled()
     gc.disable()
     try:
-        results = list(map(object.__new__, repeat(kind, count)))
+        yield
     finally:
         if collecting:
             gc.enable()
+
+
+def build(kind: type[Result], count: int, *columns: Iterable[Any]) -> list[Result]:
+    """`list(map(kind, *columns))` for a frozen dataclass with slots, at a third of the cost."""
+    with collector_paused():
+        results = list(map(object.__new__, repeat(kind, count)))
     for name, column in zip(vars(kind)["__slots__"], columns, strict=True):
         deque(map(getattr(kind, name).__set__, results, column), 0)
     return results

@@ -8,7 +8,7 @@ from neardup_db.engine.manifest import Manifest, Run
 # to keep runs few: a run is merged once the newer ones reach an eighth of its size.
 _EAGER_RATIO = 1 / 8
 # Bulk writes spend it on merging, so they wait for about four runs of a size.
-_PATIENT_RATIO = 2.6
+_PATIENT_RATIO, _PATIENT_RUNS = 2.6, 4
 _LARGEST_EAGER_RUN = 1 << 18
 _MOST_STALE = 1 / 4
 
@@ -33,7 +33,8 @@ def start_merge(manifest: Manifest, *, patient: bool) -> None:
     idle = runs[max((at + 1 for at, run in enumerate(runs) if run.inputs), default=0) :]
     patient = patient or runs[-1].postings > _LARGEST_EAGER_RUN
     ratio = _PATIENT_RATIO if patient else _EAGER_RATIO
-    if count := runs_to_merge([run.postings for run in idle], ratio):
+    count = runs_to_merge([run.postings for run in idle], ratio)
+    if count >= (_PATIENT_RUNS if patient else 2):
         manifest.set_runs((*runs[:-count], _merger(manifest, runs[-count:])))
 
 

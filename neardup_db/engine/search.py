@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from neardup_db.engine import documents as codec
 from neardup_db.engine.arrays import NONE, distinct_with_places, firsts, ranks, sort_pairs
-from neardup_db.engine.building import build
+from neardup_db.engine.building import build, collector_paused
 from neardup_db.engine.snapshot import NO_DOCUMENTS, Snapshot
 from neardup_db.ragged import offsets_of, spans
 from neardup_db.results import Match
@@ -94,6 +94,7 @@ def search(
             yield hits if limit is None else hits.where(ranks(hits.queries) < limit)
 
 
+@collector_paused()
 def search_lists(
     snapshot: Snapshot, queries: Signatures, threshold: float, limit: int | None
 ) -> list[list[Match]]:

@@ -160,14 +160,20 @@ class Snapshot:
                 return owners, rows
             each *= 16
 
-    def scan_documents(self, start: int = 0, stop: int = KEY_LIMIT) -> Iterator[Rows]:
-        return self.transaction.scan(DOCUMENTS, start, stop, _BYTES_PER_SLICE)
+    def scan_documents(self, start: int = 0, size: int = _BYTES_PER_SLICE) -> Iterator[Rows]:
+        count = 0
+        for rows in self.transaction.scan(DOCUMENTS, start, size=size):
+            count += len(rows)
+            yield rows
+        # A damaged page of LMDB's tree can hide whole blocks.
+        if start == 0 and count != self.manifest.documents:
+            raise self.transaction.damage("some documents cannot be reached")
 
     def batches(self, start: int = 0) -> Iterator[Batch]:
         """The documents from number `start` on, whole, for another index or generation."""
         settings = self.scheme.settings
         step = 512 if settings.exact or settings.containment else 32768
-        for rows in self.transaction.scan(DOCUMENTS, start):
+        for rows in self.scan_documents(start, 1 << 20):
             for first in range(0, len(rows), step):
                 yield self.batch_of(rows.take(np.arange(first, min(first + step, len(rows)))))
 
