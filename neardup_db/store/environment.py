@@ -200,7 +200,8 @@ class Environment:
             lock=may_lock,
             create=False,
             mode=0o666,
-            readahead=False,
+            # It makes scans of a cold file many times faster, but thrashes if the file cannot stay.
+            readahead=size < os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE,
             max_readers=MAX_READERS,
             # A spare keeps its reader slot, which a forked child would free under the parent.
             max_spare_txns=0,
