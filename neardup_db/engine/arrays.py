@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from neardup_db.ragged import offsets_of
-from neardup_db.store import faults
+from neardup_db.store import blocks, faults
 from neardup_db.store.rows import Ints, Mask, side_by_side
 
 NONE: Ints = np.empty(0, np.int64)
+NO_PAIRS: Ints = np.empty((0, 2), np.int64)
 
 _LARGEST_IN_MEMORY = 32 << 20
 
@@ -60,7 +61,7 @@ def ranks(groups: Ints) -> Ints:
 def sort_pairs(major: Ints, minor: Ints, *, distinct: bool = False) -> Ints:
     """The pairs as the sorted rows of a matrix."""
     if not len(major):
-        return NONE.reshape(0, 2)
+        return NO_PAIRS
     major_base, minor_base = int(major.min()), int(minor.min())
     shift = (int(minor.max()) - minor_base).bit_length()
     bits = (int(major.max()) - major_base).bit_length() + shift
@@ -83,6 +84,13 @@ def sort_pairs(major: Ints, minor: Ints, *, distinct: bool = False) -> Ints:
     packed &= (1 << shift) - 1
     np.add(packed, minor_base, out=pairs[:, 1], dtype=np.int64)
     return pairs
+
+
+def merge_pairs(one: Ints, other: Ints) -> Ints:
+    """Two sorted matrices of non-negative pairs, as one."""
+    merged: Ints = np.empty((len(one) + len(other), 2), np.int64)
+    blocks.merge(one, other, merged)
+    return merged
 
 
 def count_up_to(counts: Ints, most: int) -> Iterator[tuple[Ints, Ints]]:

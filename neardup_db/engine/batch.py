@@ -20,7 +20,6 @@ from neardup_db.engine.tables import (
     ID_SIZE,
     LENGTH,
     SEEN,
-    SOURCE,
 )
 from neardup_db.errors import InputError
 from neardup_db.results import Document
@@ -49,12 +48,9 @@ class Batch:
     ) -> Batch:
         """An `InputError` that one item causes has that item's `position`."""
         labels: dict[int, bytes] = {}
-        cells = np.zeros((len(items), DOCUMENTS.width), np.int64)
-        cells[:, ADDED : SEEN + 1] = time.time_ns() // 1000
-        if label is not None:
-            cells[:, BATCH] = intern_label(label, labels)
-        plain = _encode_plain(items, cells) if len(items) > 1 else None
-        ids, contents, payload = plain or _encode(items, cells, labels)
+        now, batch = time.time_ns() // 1000, 0 if label is None else intern_label(label, labels)
+        plain = _encode_plain(items, now, batch) if len(items) > 1 else None
+        cells, ids, contents, payload = plain or _encode(items, now, batch, labels)
         rows = Rows(cells, np.frombuffer(b"".join(payload), np.uint8))
         return cls(rows, scheme.signer.sign(contents, workers), ids, id_keys(ids), labels)
 
@@ -70,10 +66,10 @@ class Batch:
         return self if mask.all() else self.take(mask.nonzero()[0])
 
 
-_Encoded = tuple[list[bytes], list[Any], list[bytes]]
+_Encoded = tuple[Ints, list[bytes], list[Any], list[bytes]]
 
 
-def _encode_plain(items: Sequence[Any], cells: Ints) -> _Encoded | None:
+def _encode_plain(items: Sequence[Any], now: int, batch: int) -> _Encoded | None:
     """The common case, pairs with ordinary string ids, with no Python step per item."""
     if set(map(type, items)) != {tuple} or set(map(len, items)) != {2}:
         return None
@@ -84,11 +80,13 @@ def _encode_plain(items: Sequence[Any], cells: Ints) -> _Encoded | None:
     sizes = np.fromiter(map(len, ids), np.int64, len(ids))
     if sizes.max() > codec.MAX_ID_BYTES:
         return None
+    cells = np.zeros((len(items), DOCUMENTS.width), np.int64)
+    cells[:, ADDED : SEEN + 1], cells[:, BATCH] = now, batch
     cells[:, ID_SIZE], cells[:, LENGTH] = 2 * sizes, sizes
-    return ids, list(map(itemgetter(1), items)), ids
+    return cells, ids, list(map(itemgetter(1), items)), ids
 
 
-def _encode(items: Sequence[Any], cells: Ints, labels: dict[int, bytes]) -> _Encoded:
+def _encode(items: Sequence[Any], now: int, batch: int, labels: dict[int, bytes]) -> _Encoded:
     ids: list[bytes] = []
     columns: list[int] = []
     contents, payload = [], []
@@ -97,15 +95,14 @@ def _encode(items: Sequence[Any], cells: Ints, labels: dict[int, bytes]) -> _Enc
         for item in items:
             if isinstance(item, Document):
                 id, content, meta = item.id, item.content, codec.encode_meta(item.meta)
-                if item.seen is not None:
-                    cells[len(ids), SEEN] = codec.encode_time(item.seen)
+                seen = now if item.seen is None else codec.encode_time(item.seen)
                 if item.source != source:
                     source = item.source
                     source_key = 0 if source is None else intern_label(source, labels)
-                columns += (source_key, _encode_row(item.row))
+                columns += (0, 0, now, seen, batch, source_key, _encode_row(item.row))
             elif isinstance(item, tuple | list) and len(item) == 2:
                 (id, content), meta = item, b""
-                columns += (0, 0)
+                columns += (0, 0, now, now, batch, 0, 0)
             else:
                 raise InputError(
                     f"A document is an (id, content) pair or a Document, not {type(item).__name__}."
@@ -118,8 +115,7 @@ def _encode(items: Sequence[Any], cells: Ints, labels: dict[int, bytes]) -> _Enc
     except InputError as error:
         error.position = len(ids)
         raise
-    cells[:, SOURCE:].flat[:] = columns
-    return ids, contents, payload
+    return np.array(columns, np.int64).reshape(-1, DOCUMENTS.width), ids, contents, payload
 
 
 def _encode_row(row: int | None) -> int:

@@ -162,7 +162,7 @@ def copy_rows(source: Snapshot, draft: Draft, progress: Progress) -> None:
                 progress(0.1 + 0.3 * (int(rows.keys[-1]) - start) / (stop - start))
         _require_all(source, copied, signatures)
 
-    total = sum(size for _, size in source.manifest.table_sizes()) + len(source.tail.packed)
+    total = sum(size for _, size in source.manifest.table_sizes()) + len(source.tail.postings)
     read = written = 0
     slices = all_postings(source, SLICE)
     for first in slices:

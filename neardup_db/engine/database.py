@@ -197,10 +197,9 @@ class Database:
         """A writer killed just after its commit leaves that unseen until the next one begins."""
         for _ in range(_TRIES_TO_REVEAL):
             written = environment.last_commit()
-            transaction, visible = environment.begin_numbered()
-            transaction.close()
-            if visible >= written:
-                return
+            with closing(environment.begin()) as transaction:
+                if transaction.base >= written:
+                    return
             with (
                 suppress(StorageError, LockTimeoutError, UsageError),
                 self.folder.write_lock.acquire(0.005),
@@ -223,9 +222,8 @@ def initialize(environment: Environment, header: bytes, manifest: Manifest) -> N
 
 
 def _header_of(generation: Generation) -> bytes:
-    transaction, commit = generation.environment.begin_numbered()
-    with closing(transaction):
+    with closing(generation.environment.begin()) as transaction:
         # Old pages have good checksums too, so only this shows a root that points at one.
-        if Manifest.decode(transaction.record(MANIFEST_RECORD)).commits + 1 != commit:
+        if Manifest.decode(transaction.record(MANIFEST_RECORD)).commits + 1 != transaction.base:
             raise transaction.damage("its manifest is not that of the last commit")
         return transaction.record(SETTINGS_RECORD)

@@ -1,5 +1,6 @@
 """The keys of postings. Each kind has a key space of its own, in the bits above the 32nd."""
 
+import struct
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
+from neardup_db.engine.arrays import sort_pairs
 from neardup_db.engine.tables import SHARES
 from neardup_db.ragged import Ragged
 from neardup_db.settings import Settings
@@ -44,6 +46,15 @@ class Scheme:
         self._spaces = (MEGASHINGLES + SPACE * np.arange(layout.keys)).astype(np.uint64)
         self._multipliers = np.array(_multipliers(layout.agree), np.uint64)
         self._reversed_members = self._members[:, ::-1].ravel()
+        self._read_supershingles = struct.Struct(
+            f"<{self._supershingle_bytes.start}x"
+            f"{layout.supershingles * layout.groups}{self._supershingle.char}"
+        ).unpack_from
+        self._pairs = [
+            (MEGASHINGLES + SPACE * table, *members)
+            for table, members in enumerate(layout.combinations)
+            if len(members) == 2
+        ]
 
     def field(self, signatures: Signatures, name: str) -> NDArray[Any]:
         return signatures.records.view(self.signer.record)[name][:, 0]
@@ -71,6 +82,13 @@ class Scheme:
         keys += self._spaces
         return keys.view(np.int64)
 
+    def megashingles_of_one(self, signature: Signatures) -> list[int]:
+        if not self._pairs:
+            return list(self.megashingles(signature).tolist()[0])
+        # For the default layouts, plain Python is several times faster than numpy's overhead.
+        values = self._read_supershingles(signature.records.tobytes())
+        return [space | values[high] << 16 | values[low] for space, high, low in self._pairs]
+
     def content_keys(self, signatures: Signatures) -> Ints:
         low_halves = signatures.records[:, :4].view("<u4")[:, 0].astype(np.int64)
         low_halves |= CONTENTS
@@ -91,6 +109,18 @@ class Scheme:
             keys.append(sample_keys(sample_hashes(signatures.samples)) | suffixes)
             targets.append(numbers.repeat(counts))
         return np.concatenate(keys), np.concatenate(targets)
+
+    def sorted_postings(
+        self, documents: Rows, id_keys: Ints, numbers: Ints, signatures: Signatures
+    ) -> Ints:
+        alone = len(id_keys) == len(numbers) == 1 and numbers.item() == documents.cells.item(0)
+        if not alone or signatures.samples is not None:
+            return sort_pairs(*self.postings(documents, id_keys, numbers, signatures))
+        # One document's keys are in order as they are.
+        content = CONTENTS | int.from_bytes(signatures.records.tobytes()[:4], "little")
+        cells = [numbers.item()] * (2 * (2 + self.tables))
+        cells[::2] = id_keys.item(), content, *self.megashingles_of_one(signatures)
+        return np.array(cells, np.int64).reshape(-1, 2)
 
 
 def id_keys(ids: Sequence[bytes]) -> Ints:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from neardup_db.engine.arrays import sort_pairs
+from neardup_db.engine.arrays import NO_PAIRS, merge_pairs
 from neardup_db.engine.snapshot import Snapshot
 from neardup_db.engine.tables import postings_table
 from neardup_db.store.rows import KEY_LIMIT, Ints
@@ -34,7 +34,7 @@ def read_runs(
 
 def merge(readers: Sequence[Iterator[Ints]]) -> Iterator[tuple[Ints, list[int]]]:
     """Sorted slices of all postings, each with how many every reader gave to it."""
-    held = [np.empty((0, 2), np.int64) for _ in readers]
+    held = [NO_PAIRS] * len(readers)
     wanted = [1] * len(readers)
     while True:
         for at, reader in enumerate(readers):
@@ -50,9 +50,10 @@ def merge(readers: Sequence[Iterator[Ints]]) -> Iterator[tuple[Ints, list[int]]]
         counts = [_count_through(part, key, number) for part in held]
         parts = [part[:count] for part, count in zip(held, counts, strict=True) if count]
         held = [part[count:] for part, count in zip(held, counts, strict=True)]
-        if len(parts) > 1:
-            keys, numbers = (np.concatenate([part[:, at] for part in parts]) for at in (0, 1))
-            parts = [sort_pairs(keys, numbers)]
+        while len(parts) > 1:
+            # The smallest go first, so that the largest are copied the fewest times.
+            parts.sort(key=len, reverse=True)
+            parts.append(merge_pairs(parts.pop(), parts.pop()))
         yield parts[0], counts
 
 
@@ -61,7 +62,7 @@ def all_postings(
 ) -> Iterator[Ints]:
     """The postings of every run and of the tail, stale ones too, with keys in this range."""
     readers = read_runs(snapshot.transaction, snapshot.manifest.table_sizes(), size, low, high)
-    recent = snapshot.tail.postings()
+    recent = snapshot.tail.postings
     readers.append(iter([recent[(recent[:, 0] >= low) & (recent[:, 0] < high)]]))
     return (postings for postings, _ in merge(readers))
 

@@ -22,7 +22,7 @@ def search_one(
     scores = _similar_signatures(snapshot, query, threshold)
     if not scores:
         return [], []
-    if len(scores) > _MOST_FOR_LISTS or snapshot.numbers_under(list(map(copy_keys, scores)), 1):
+    if len(scores) > _MOST_FOR_LISTS or snapshot.numbers_under(map(copy_keys, scores), 1):
         hits = rank(snapshot, np.array(list(scores)), np.array(list(scores.values())), limit)
         return hits.numbers.tolist(), hits.matches()
 
@@ -47,7 +47,7 @@ def _similar_signatures(
     scheme = snapshot.scheme
     if scheme.is_empty(query):
         return {}
-    candidates = snapshot.numbers_under(scheme.megashingles(query).tolist()[0])
+    candidates = snapshot.numbers_under(scheme.megashingles_of_one(query))
     if not candidates:
         return {}
     cells, data = snapshot.transaction.probe(SIGNATURES, (SIGNATURES.number,), sorted(candidates))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -29,7 +30,8 @@ from neardup_db.engine.tables import (
 from neardup_db.engine.tail import Tail
 from neardup_db.ragged import Ragged
 from neardup_db.signing import Signatures
-from neardup_db.store.rows import KEY_LIMIT, Ints, Rows, Table
+from neardup_db.store.blocks import find_pairs
+from neardup_db.store.rows import Ints, Rows, Table
 from neardup_db.store.transaction import ALL, Transaction
 
 # From this many keys on, sorting them saves more reads than it costs.
@@ -91,17 +93,19 @@ class Snapshot:
         places, rows = self.transaction.find_ranges(
             POSTINGS, self.manifest.tables, lows, highs, each, total
         )
-        postings, tail = rows.cells, self.tail
-        if len(tail.packed) and (recent := tail.find(lows, highs, each)):
-            places = np.concatenate((places, recent[0]))
-            postings = np.concatenate((postings, recent[1]))
+        postings = rows.cells
+        if len(tail := self.tail.postings):
+            needles, cells, _ = find_pairs(tail, lows.ravel(), highs.ravel(), each)
+            places = np.concatenate((places, np.frombuffer(needles, np.int64)))
+            postings = np.concatenate((postings, np.frombuffer(cells, np.int64).reshape(-1, 2)))
         return places if order is None else order[places], postings
 
-    def numbers_under(self, keys: list[int], each: int = ALL) -> set[int]:
+    def numbers_under(self, keys: Iterable[int], each: int = ALL) -> set[int]:
         """`lookup` for a few keys, where only the numbers matter."""
-        cells, _ = self.transaction.probe(POSTINGS, self.manifest.tables, keys, each)
-        numbers = set(cells[1::2])
-        numbers.update(self.tail.numbers_under(keys, each))
+        packed = array("q", keys)
+        numbers = set(self.transaction.probe(POSTINGS, self.manifest.tables, packed, each)[0][1::2])
+        if len(tail := self.tail.postings) and (cells := find_pairs(tail, packed, packed, each)[1]):
+            numbers.update(memoryview(cells).cast("q")[1::2])
         return numbers
 
     def signatures(
@@ -196,16 +200,16 @@ class Snapshot:
         stored = codec.decode_meta(rows.payload.data.tobytes())
         return stored[1] if stored and stored[0] == name else None
 
-    def postings_from(self, start: int, stop: int = KEY_LIMIT) -> tuple[Ints, Ints]:
-        """The postings that the stored rows with these numbers call for."""
-        documents = self.transaction.read(DOCUMENTS, start, stop)
-        numbers = self.transaction.read(SIGNATURES, start, stop)
+    def postings_from(self, start: int) -> Ints:
+        """The sorted postings that the stored rows from this number on call for."""
+        documents = self.transaction.read(DOCUMENTS, start)
+        numbers = self.transaction.read(SIGNATURES, start)
         samples = None
         if self.scheme.settings.containment:
             samples = self._payload(SAMPLES, numbers.keys)
         signatures = Signatures(numbers.matrix(self.scheme.record_size), None, samples)
         keys = key_spaces.id_keys(codec.split(documents)[0])
-        return self.scheme.postings(documents, keys, numbers.keys, signatures)
+        return self.scheme.sorted_postings(documents, keys, numbers.keys, signatures)
 
     def _payload(self, table: Table, keys: Ints) -> Ragged:
         places, rows = self.transaction.find(table, keys)
@@ -221,7 +225,7 @@ class Snapshot:
             tail = Tail.empty(manifest.flushed, manifest.commits)
         if tail.stop < manifest.next_number:
             postings = self.postings_from(tail.stop)
-            tail = tail.extended(*postings, manifest.next_number, manifest.commits)
+            tail = tail.extended(postings, manifest.next_number, manifest.commits)
         if not ahead:
             self.cache.tail = tail
         return tail

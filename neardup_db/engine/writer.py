@@ -8,7 +8,7 @@ import numpy as np
 
 from neardup_db.engine import documents as codec
 from neardup_db.engine import liveness, merge_policy, tail
-from neardup_db.engine.arrays import distinct, sort_pairs
+from neardup_db.engine.arrays import distinct, merge_pairs
 from neardup_db.engine.batch import Batch
 from neardup_db.engine.keys import CONTENTS, COPIES, MEGASHINGLES, Scheme
 from neardup_db.engine.manifest import MANIFEST_RECORD, Run
@@ -78,13 +78,12 @@ class Writer(Snapshot):
             originals = (documents.cells[:, SHARES] == 0).nonzero()[0]
             numbers, signatures = numbers[originals], signatures.take(originals)
 
-        keys, targets = self.scheme.postings(documents, batch.id_keys, numbers, signatures)
-        stop = int(documents.keys[-1]) + 1
-        fits = len(self.tail.packed) + len(keys) <= tail.MAX_POSTINGS
-        if fits and stop - manifest.flushed <= tail.MAX_SPAN:
-            self._tail = self.tail.extended(keys, targets, stop, manifest.commits + 1)
+        postings = self.scheme.sorted_postings(documents, batch.id_keys, numbers, signatures)
+        stop = documents.cells.item(-1, NUMBER) + 1
+        if len(self.tail.postings) + len(postings) <= tail.MAX_POSTINGS:
+            self._tail = self.tail.extended(postings, stop, manifest.commits + 1)
         else:
-            self._flush(keys, targets, stop)
+            self._flush(postings, stop)
         self.store_labels(batch.labels)
         transaction.append(DOCUMENTS, documents)
         transaction.append(SIGNATURES, Rows.of_matrix(numbers, signatures.records))
@@ -94,7 +93,7 @@ class Writer(Snapshot):
             transaction.append(SAMPLES, Rows.of_payload(numbers, signatures.samples))
         manifest.next_number = stop
         manifest.documents += len(batch)
-        manifest.credit += merge_policy.CREDIT_PER_POSTING * len(keys)
+        manifest.credit += merge_policy.CREDIT_PER_POSTING * len(postings)
 
     def update(self, documents: Rows) -> None:
         """Rewrite the rows of stored documents, given oldest first. Ids and signatures stay."""
@@ -190,17 +189,16 @@ class Writer(Snapshot):
             homes[places[hits]] = postings[hits, 1]
         return homes
 
-    def _flush(self, keys: Ints, targets: Ints, stop: int) -> None:
+    def _flush(self, postings: Ints, stop: int) -> None:
         """Write the tail's postings and these, whose rows follow, as a new run."""
         manifest, transaction = self.manifest, self.transaction
         start = manifest.flushed
-        if len(self.tail.packed):
-            old_keys, old_targets = self.postings_from(start)
-            keys, targets = np.concatenate((old_keys, keys)), np.concatenate((old_targets, targets))
+        if len(self.tail.postings):
+            old = self.postings_from(start)
+            postings, numbers = merge_pairs(old, postings), distinct(old[:, 1])
             # Small commits left a small block each.
             for table in (DOCUMENTS, SIGNATURES, FEATURES, SAMPLES):
-                transaction.edit(table, distinct(old_targets), lambda rows: rows)
-        postings = sort_pairs(keys, targets)
+                transaction.edit(table, numbers, lambda rows: rows)
         table_number = manifest.new_table()
         transaction.append(postings_table(table_number), Rows(postings))
 

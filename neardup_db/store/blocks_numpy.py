@@ -1,4 +1,4 @@
-"""The block codec in numpy: the specification of `_blocks.c`, and its stand-in.
+"""The block codec in numpy: the specification of `native/`, and its stand-in.
 
 A block holds sorted rows of integers. The keys (column 0) are Elias-Fano coded, and each other
 column is bit-packed from its least value. With a payload, the last column is each row's length.
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from neardup_db.ragged import offsets_of
+from neardup_db.ragged import offsets_of, spans
 
 Ints = NDArray[np.int64]
 
@@ -52,6 +52,11 @@ def unpack(blocks: list[Any], width: int, /) -> tuple[bytearray, bytearray]:
     return cells, bytearray().join(payload or b"" for _, payload in decoded)
 
 
+def map_file(descriptor: int, size: int, page_size: int, readahead: bool, /) -> object:
+    """What lets the C `find` read LMDB's file directly, or None. The twin has no use for that."""
+    return None
+
+
 def find(
     cursor: Any,
     checksum: Callable[[Any], bytes],
@@ -61,11 +66,14 @@ def find(
     highs: Ints,
     each: int,
     total: int,
+    mapped: object = None,
+    commit: int = 0,
     /,
 ) -> tuple[bytearray, bytearray, bytearray]:
     """For each table and range of keys, its first `each` rows: range numbers, cells and payload.
 
-    No further range is started once there are `total` rows.
+    No further range is started once there are `total` rows. With `mapped`, the caller vouches
+    that the cursor sees just what this `commit` wrote to that file.
     """
     needles, cells, data = bytearray(), bytearray(), bytearray()
     for table in tables:
@@ -78,6 +86,23 @@ def find(
                 cells += rows.tobytes()
                 data += payload
     return needles, cells, data
+
+
+def find_pairs(
+    pairs: Ints, lows: Any, highs: Any, each: int, /
+) -> tuple[bytearray, bytearray, bytearray]:
+    """`find` in a sorted matrix of two columns."""
+    keys = pairs[:, 0].copy()
+    starts = keys.searchsorted(np.asarray(lows))
+    counts = (keys.searchsorted(np.asarray(highs), "right") - starts).clip(0, each)
+    needles, cells = np.arange(len(starts)).repeat(counts), pairs[spans(starts, counts)]
+    return bytearray(needles.tobytes()), bytearray(cells.tobytes()), bytearray()
+
+
+def merge(one: Ints, other: Ints, out: Ints, /) -> None:
+    """Fill `out` with the rows of two sorted matrices of two columns, in order."""
+    both = np.concatenate((one, other))
+    out[:] = both[np.lexsort((both[:, 1], both[:, 0]))]
 
 
 def seek(cursor: Any, position: bytes) -> bool:
@@ -94,12 +119,14 @@ def seek(cursor: Any, position: bytes) -> bool:
             raise ValueError(_MISPLACED)
         if (table, first) <= sought:
             return True
-    if cursor.prev() if moved else cursor.last():
-        table, _, last = _place(cursor.value())
-        # A longer position continues a scan, from just behind a block with this very last key.
-        passed = (table, last) > sought or ((table, last) == sought and len(position) == 16)
-        if passed and cursor.key()[:8] != bytes(8):
-            raise ValueError(_MISPLACED)
+    # The records come before every block.
+    if not (cursor.prev() if moved else cursor.last()):
+        raise ValueError(_MISPLACED)
+    table, _, last = _place(cursor.value())
+    # A longer position continues a scan, from just behind a block with this very last key.
+    passed = (table, last) > sought or ((table, last) == sought and len(position) == 16)
+    if passed and cursor.key()[:8] != bytes(8):
+        raise ValueError(_MISPLACED)
     return moved and bool(cursor.next())
 
 

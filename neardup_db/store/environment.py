@@ -15,6 +15,7 @@ import lmdb
 
 from neardup_db.errors import CorruptionError, NearDupError, ReadOnlyError, StorageError
 from neardup_db.store import faults, pages
+from neardup_db.store.blocks import map_file
 from neardup_db.store.transaction import Transaction
 
 DATA_FILE = "data.mdb"
@@ -27,7 +28,8 @@ _SMALLEST_FILE = 3 * 4096
 _PATIENCE = 2.0
 
 # Reentrant, since the garbage collector can end a transaction while this is held.
-_guard = threading.Condition(threading.RLock())
+_guard = threading.RLock()
+_changed = threading.Condition(_guard)
 _shared: dict[tuple[int, int], Environment] = {}
 
 
@@ -44,6 +46,7 @@ class Environment:
         self._next_reader_check = 0.0
         self._headroom = _HEADROOM
         self._raw: Any = None
+        self.mapped: object = None
         self._open(create=create)
         self._identity = _identity(folder)
 
@@ -67,12 +70,7 @@ class Environment:
 
     def begin(self, *, write: bool = False) -> Transaction:
         """Start a transaction. A writer must hold the index's write lock."""
-        return Transaction(self, self._begin(write))
-
-    def begin_numbered(self) -> tuple[Transaction, int]:
-        """A read transaction, and LMDB's number for the commit that it sees."""
-        raw = self._begin(False)
-        return Transaction(self, raw), raw.id()
+        return Transaction(self, self._begin(write), write=write)
 
     def _begin(self, write: bool) -> Any:
         deadline = None
@@ -138,7 +136,7 @@ class Environment:
     def _admit(self, write: bool) -> None:
         with _guard:
             if self._draining:
-                _guard.wait_for(lambda: not self._draining, _PATIENCE)
+                _changed.wait_for(lambda: not self._draining, _PATIENCE)
             if self._raw is None or self._wants_reopen or (write and self._is_cramped()):
                 self._reopen()
             if write and self._readonly:
@@ -149,7 +147,7 @@ class Environment:
         with _guard:
             self._transactions -= 1
             if self._draining:
-                _guard.notify_all()
+                _changed.notify_all()
             self._close_if_unused()
 
     def _is_cramped(self) -> bool:
@@ -168,15 +166,15 @@ class Environment:
         self._draining = True
         try:
             patience = _PATIENCE if self._wants_reopen else 0.02
-            if _guard.wait_for(lambda: not self._transactions, patience):
+            if _changed.wait_for(lambda: not self._transactions, patience):
                 if self._raw is not None:
                     self._raw.close()
-                self._raw, self._wants_reopen = None, False
+                self._raw, self.mapped, self._wants_reopen = None, None, False
                 with faults.explained(self.folder.parent):
                     self._open(create=False)
         finally:
             self._draining = False
-            _guard.notify_all()
+            _changed.notify_all()
 
     def _open(self, *, create: bool) -> None:
         data, lock = self.folder / DATA_FILE, self.folder / _LOCK_FILE
@@ -193,6 +191,8 @@ class Environment:
             _reserve(lock, 192 + 64 * MAX_READERS)
         self._headroom = _headroom_beyond(size)
         self._map_size = (size + self._headroom) // mmap.PAGESIZE * mmap.PAGESIZE
+        # It makes scans of a cold file many times faster, but thrashes if the file cannot stay.
+        readahead = size < os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
         self._raw = lmdb.open(
             str(self.folder),
             map_size=self._map_size,
@@ -200,25 +200,28 @@ class Environment:
             lock=may_lock,
             create=False,
             mode=0o666,
-            # It makes scans of a cold file many times faster, but thrashes if the file cannot stay.
-            readahead=size < os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE,
+            readahead=readahead,
             max_readers=MAX_READERS,
             # A spare keeps its reader slot, which a forked child would free under the parent.
             max_spare_txns=0,
             lib_version=0,
         )
         self._page_size = int(self._raw.stat()["psize"])
+        # Where addresses are short, the program needs them more than searches do.
+        if self._headroom == _HEADROOM:
+            with data.open("rb", buffering=0) as file:
+                self.mapped = map_file(file.fileno(), self._map_size, self._page_size, readahead)
 
     def _close_if_unused(self) -> None:
         if not (self._users or self._transactions or self.inherited):
             _shared.pop(self._identity, None)
-            raw, self._raw = self._raw, None
+            raw, self._raw, self.mapped = self._raw, None, None
             if raw is not None:
                 raw.close()
 
     def _disown(self) -> None:
         """Leave the parent's file alone, in a forked child."""
-        self.inherited = True
+        self.inherited, self.mapped = True, None
         if self._raw is None:
             return
         if not self._transactions:
@@ -271,8 +274,9 @@ def _allow_second_open(folder: Path) -> None:
 
 
 def _after_fork_in_child() -> None:
-    global _guard
-    _guard = threading.Condition(threading.RLock())
+    global _guard, _changed
+    _guard = threading.RLock()
+    _changed = threading.Condition(_guard)
     for environment in _shared.values():
         environment._disown()
     _shared.clear()

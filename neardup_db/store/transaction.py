@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import struct
 import sys
 from array import array
@@ -17,18 +16,12 @@ from xxhash import xxh3_64_digest as checksum
 
 from neardup_db.errors import CorruptionError, UsageError
 from neardup_db.ragged import offsets_of
+from neardup_db.store.blocks import find, pack, unpack
 from neardup_db.store.blocks_numpy import seek
 from neardup_db.store.rows import KEY_LIMIT, Ints, Rows, Table
 
 if TYPE_CHECKING:
     from neardup_db.store.environment import Environment
-
-try:
-    if os.environ.get("NEARDUP_DB_KERNEL") == "numpy":
-        raise ImportError
-    from neardup_db.store._blocks import find, pack, unpack
-except ImportError:
-    from neardup_db.store.blocks_numpy import find, pack, unpack
 
 # With LMDB's 16-byte header, a block of this size fills one page.
 BLOCK_SIZE = 4080
@@ -46,12 +39,16 @@ Block = tuple[bytes, Any]
 class Transaction:
     """Every read is checksummed and copied, so no result points into the map."""
 
-    def __init__(self, environment: Environment, raw: Any) -> None:
+    def __init__(self, environment: Environment, raw: Any, *, write: bool) -> None:
         self.environment = environment
+        # LMDB's number for the commit that this began from.
+        self.base: int = raw.id() - write
         self.bytes_written = 0
         self._raw = raw
         self._cursor = raw.cursor()
         self._freed_pages = False
+        # Dropped at the first change, which the file does not show until the commit.
+        self._mapped = environment.mapped
 
     def commit(self) -> None:
         try:
@@ -64,7 +61,7 @@ class Transaction:
             self.close()
 
     def close(self) -> None:
-        raw, self._raw, self._cursor = self._raw, None, None
+        raw, self._raw, self._cursor, self._mapped = self._raw, None, None, None
         if raw is not None:
             self.environment.end(raw)
 
@@ -157,7 +154,7 @@ class Transaction:
     def drop_through(self, table: Table, key: int = KEY_LIMIT, value: int = ALL) -> None:
         """Remove the rows of a table sorted by two columns, up to and with (`key`, `value`)."""
         self._live()
-        self._freed_pages = True
+        self._freed_pages, self._mapped = True, None
         cursor, end = self._cursor, struct.pack(">QQQ", table.number, key, value)
         try:
             if not self._seek(_SEEK_KEY.pack(table.number, 0)):
@@ -190,7 +187,8 @@ class Transaction:
     ) -> tuple[bytearray, bytearray, bytearray]:
         self._live()
         try:
-            return find(self._cursor, checksum, tables, shape.width, lows, highs, each, total)
+            ranges = tables, shape.width, lows, highs, each, total
+            return find(self._cursor, checksum, *ranges, self._mapped, self.base)
         except lmdb.Error as error:
             raise self.environment.explain(error) from error
         except ValueError as error:
@@ -256,7 +254,7 @@ class Transaction:
             raise self.damage(str(error)) from error
 
     def _put(self, items: list[tuple[bytes, bytes]]) -> None:
-        put = self._live().put
+        put, self._mapped = self._live().put, None
         try:
             for key, body in items:
                 put(key, checksum(body) + body)
@@ -265,7 +263,7 @@ class Transaction:
             raise self.environment.explain(error) from error
 
     def _delete(self, blocks: list[Block]) -> None:
-        self._freed_pages = True
+        self._freed_pages, self._mapped = True, None
         try:
             for key, _ in blocks:
                 self._raw.delete(key)

@@ -1,0 +1,63 @@
+/* Sorted rows of a key and a number, in memory. Neither is negative. */
+
+typedef struct { uint64_t key, number; } Pair;
+
+static inline int pair_before(Pair a, Pair b) {
+    return ((__uint128_t)a.key << 64 | a.number) < ((__uint128_t)b.key << 64 | b.number);
+}
+
+static inline const Pair *first_from(const Pair *at, const Pair *end, Pair sought) {
+    for (size_t left = end - at + 1; left > 1; left -= left / 2)
+        at += left / 2 & -(size_t)pair_before(at[left / 2 - 1], sought);
+    return at;
+}
+
+static void merge_pairs(const Pair *many, size_t many_count, const Pair *few, size_t few_count, Pair *out) {
+    const Pair *many_end = many + many_count, *few_end = few + few_count;
+    if (few_count < many_count / 32)
+        for (; few < few_end; *out++ = *few++) {
+            size_t count = first_from(many, many_end, *few) - many;
+            memcpy(out, many, count * sizeof(Pair));
+            out += count, many += count;
+        }
+    while (many < many_end && few < few_end) {
+        size_t from_few = pair_before(*few, *many);
+        /* A branch here would be mispredicted half the time. */
+        *out++ = *(const Pair *)((uintptr_t)many ^ (((uintptr_t)many ^ (uintptr_t)few) & -from_few));
+        few += from_few, many += 1 - from_few;
+    }
+    memcpy(out, many, (many_end - many) * sizeof(Pair));
+    memcpy(out + (many_end - many), few, (few_end - few) * sizeof(Pair));
+}
+
+static PyObject *merge(PyObject *module, PyObject *args) {
+    Py_buffer a, b, out;
+    if (!PyArg_ParseTuple(args, "y*y*w*", &a, &b, &out)) return NULL;
+    const Py_buffer *many = a.len < b.len ? &b : &a, *few = a.len < b.len ? &a : &b;
+    int fits = out.len == a.len + b.len;
+    if (fits) merge_pairs(many->buf, many->len / sizeof(Pair), few->buf, few->len / sizeof(Pair), out.buf);
+    PyBuffer_Release(&a), PyBuffer_Release(&b), PyBuffer_Release(&out);
+    return fits ? Py_NewRef(Py_None) : PyErr_Format(PyExc_ValueError, "the output has the wrong size");
+}
+
+static PyObject *find_pairs(PyObject *module, PyObject *args) {
+    Py_buffer pairs, lows, highs;
+    Py_ssize_t each;
+    Growing out[PARTS];
+    if (!PyArg_ParseTuple(args, "y*y*y*n", &pairs, &lows, &highs, &each)) return NULL;
+    const Pair *start = pairs.buf, *end = start + pairs.len / sizeof(Pair);
+    const uint64_t *low = lows.buf, *high = highs.buf;
+    int failed = start_output(out);
+    for (Py_ssize_t i = 0; !failed && i < lows.len / 8 && i < highs.len / 8; i++) {
+        const Pair *first = first_from(start, end, (Pair){low[i], 0});
+        Py_ssize_t count = 0;
+        while (count < each && first + count < end && first[count].key <= high[i]) count++;
+        if (!count) continue;
+        Pair *cells = reserve(&out[CELLS], count * sizeof(Pair));
+        if ((failed = !cells || put_needles(&out[NEEDLES], i, count))) break;
+        memcpy(cells, first, count * sizeof(Pair));
+        out[CELLS].used += count * sizeof(Pair);
+    }
+    PyBuffer_Release(&pairs), PyBuffer_Release(&lows), PyBuffer_Release(&highs);
+    return finish_output(out, NEEDLES);
+}

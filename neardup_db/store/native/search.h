@@ -1,0 +1,148 @@
+/* Finding the rows of many ranges of keys, in many tables. */
+
+/* With more ranges than this, neighbors mostly share a block, and few need a descent. */
+enum { FEW_RANGES = 256, BLOCK_BYTES = 4096 };
+
+typedef struct {
+    Cursor cursor;
+    PyObject *checksum;
+    Py_buffer view;
+    Block block;
+    uint64_t table;
+    int width;
+    /* A search for any key from `floor` to `block.last` starts in this block; none from `ceiling` on exists. */
+    uint64_t floor, ceiling;
+} Search;
+
+static int misplaced(void) { return refuse("a search leads to the wrong block"); }
+
+static int load_block(Search *search) {
+    PyBuffer_Release(&search->view);
+    if (view_of(&search->cursor, VALUE, &search->view)) return -1;
+    Bytes value = {search->view.buf, search->view.len};
+    if (value.size < CHECKSUM) return malformed();
+    prefetch(value, BLOCK_BYTES);
+    PyObject *body = PyMemoryView_FromMemory((char *)value.start + CHECKSUM, value.size - CHECKSUM, PyBUF_READ);
+    PyObject *sum = body ? PyObject_CallOneArg(search->checksum, body) : NULL;
+    int equal = sum && PyBytes_Check(sum) && PyBytes_GET_SIZE(sum) == CHECKSUM &&
+                !memcmp(PyBytes_AS_STRING(sum), value.start, CHECKSUM);
+    if (sum && !equal) refuse("a block fails its checksum");
+    Py_XDECREF(body);
+    Py_XDECREF(sum);
+    return equal ? parse(&search->block, value.start, value.size) : -1;
+}
+
+/* Checks that no block was passed over: see `seek` in the twin. */
+static int confirm_gap(Search *search, Position sought, int moved) {
+    Cursor *cursor = &search->cursor;
+    int state = move(cursor, moved ? PREVIOUS : LAST);
+    /* The records come before every block. */
+    if (state <= 0) return state ? -1 : misplaced();
+    Py_buffer view;
+    Position end = {~0ULL, 0};
+    if (view_of(cursor, VALUE, &view)) return -1;
+    const uint8_t *header = (const uint8_t *)view.buf + CHECKSUM;
+    if (view.len >= CHECKSUM + HEADER) end = (Position){load64(header), load64(header + 16)};
+    PyBuffer_Release(&view);
+    if (!before(end, sought)) {
+        if (view_of(cursor, KEY, &view)) return -1;
+        int is_record = view.len >= 8 && !load64(view.buf);
+        PyBuffer_Release(&view);
+        if (!is_record) return misplaced();
+    }
+    return moved && move(cursor, NEXT) < 0 ? -1 : 0;
+}
+
+/* Returns 1 if the cursor is on a block of the table, 0 if it is past its end, or -1. */
+static int arrive(Search *search, int moved, uint64_t floor) {
+    int found = moved && search->block.table == search->table;
+    if (found && search->block.width != search->width) return malformed();
+    search->floor = found ? floor : ~0ULL;
+    if (!found) search->ceiling = floor;
+    return found;
+}
+
+static int seek(Search *search, uint64_t low, const Path *known) {
+    const Block *block = &search->block;
+    if (low >= search->floor && low <= block->last) return 1;
+    if (low >= search->ceiling) return 0;
+    Position sought = {search->table, low};
+    int moved = move_to(&search->cursor, sought, known);
+    if (moved < 0 || (moved && load_block(search))) return -1;
+    if (moved && before((Position){block->table, block->last}, sought)) return misplaced();
+    if ((!moved || before(sought, (Position){block->table, block->first})) && confirm_gap(search, sought, moved))
+        return -1;
+    return arrive(search, moved, low);
+}
+
+static int step(Search *search) {
+    const Block *block = &search->block;
+    Position end = {search->table, block->last};
+    int moved = move(&search->cursor, NEXT);
+    if (moved < 0 || (moved && load_block(search))) return -1;
+    if (moved && before((Position){block->table, block->first}, end)) return misplaced();
+    return arrive(search, moved, end.key + 1);
+}
+
+static int put_needles(Growing *out, int64_t needle, int64_t count) {
+    int64_t *needles = reserve(out, count * 8);
+    if (!needles) return -1;
+    for (int64_t i = 0; i < count; i++) needles[i] = needle;
+    out->used += count * 8;
+    return 0;
+}
+
+static int take_range(Search *search, int64_t needle, uint64_t low, uint64_t high, uint64_t most, Growing *out) {
+    int state = 1;
+    while (state > 0) {
+        int64_t taken = select_rows(&search->block, low, high, most, out);
+        if (taken < 0 || put_needles(&out[NEEDLES], needle, taken)) return -1;
+        if (!(most -= taken) || search->block.last > high) break;
+        state = step(search);
+    }
+    return state < 0 ? -1 : 0;
+}
+
+/* Finds the paths to some keys of the table, and starts to fetch their blocks. */
+static int scout(const Search *search, const uint64_t *keys, int count, Path *paths) {
+    Position sought[MOST_DESCENTS];
+    for (int i = 0; i < count; i++) sought[i] = (Position){search->table, keys[i]};
+    if (descend(&search->cursor.tree, sought, paths, count)) return -1;
+    for (int i = 0; i < count; i++) prefetch_from(&search->cursor.tree, paths + i, 0, 64);
+    return 0;
+}
+
+static int search_table(Search *search, const uint64_t *low, const uint64_t *high, int64_t count,
+                        int64_t each, int64_t total, Growing *out) {
+    Path paths[MOST_DESCENTS];
+    int scouting = !search->cursor.lmdb && count <= FEW_RANGES;
+    search->floor = search->ceiling = ~0ULL;
+    for (int64_t i = 0; i < count && out[NEEDLES].used / 8 < total; i++) {
+        int turn = i % MOST_DESCENTS, coming = count - i < MOST_DESCENTS ? count - i : MOST_DESCENTS;
+        if (scouting && !turn && scout(search, low + i, coming, paths)) return -1;
+        int state = seek(search, low[i], scouting ? paths + turn : NULL);
+        if (state < 0 || (state && take_range(search, i, low[i], high[i], each, out))) return -1;
+    }
+    return 0;
+}
+
+static PyObject *find(PyObject *module, PyObject *args) {
+    Search search = {0};
+    PyObject *tables, *map = Py_None;
+    Py_buffer lows, highs;
+    Py_ssize_t each, total, commit = 0;
+    Growing out[PARTS];
+    if (!PyArg_ParseTuple(args, "OOO!iy*y*nn|On", &search.cursor.lmdb, &search.checksum, &PyTuple_Type,
+                          &tables, &search.width, &lows, &highs, &each, &total, &map, &commit))
+        return NULL;
+    if (PyCapsule_IsValid(map, "map") && open_tree(&search.cursor.tree, PyCapsule_GetPointer(map, "map"), commit))
+        search.cursor.lmdb = NULL;
+    int failed = start_output(out);
+    Py_ssize_t count = (lows.len < highs.len ? lows.len : highs.len) / 8;
+    for (Py_ssize_t t = 0; !failed && t < PyTuple_GET_SIZE(tables); t++) {
+        search.table = PyLong_AsUnsignedLongLong(PyTuple_GET_ITEM(tables, t));
+        failed = PyErr_Occurred() || search_table(&search, lows.buf, highs.buf, count, each, total, out);
+    }
+    PyBuffer_Release(&search.view), PyBuffer_Release(&lows), PyBuffer_Release(&highs);
+    return finish_output(out, NEEDLES);
+}

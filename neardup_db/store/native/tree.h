@@ -1,0 +1,138 @@
+/* LMDB's B-tree, read in a map of our own. Unlike LMDB's cursors this keeps the GIL, overlaps the
+ * cache misses of many searches, and checks every bound. pages.py describes the same structures. */
+#include <stdatomic.h>
+#include <sys/mman.h>
+
+enum { PAGE_HEADER = 16, NODE_HEADER = 8, BRANCH = 1, LEAF = 2, STORED_APART = 1, DEEPEST = 8 };
+enum { META_DEPTH = 94, META_ROOT = 128, META_LAST_PAGE = 136, META_COMMIT = 144 };
+
+typedef struct { const uint8_t *start; size_t size; } Bytes;
+typedef struct { const uint8_t *start; size_t size, page_size; } Map;
+typedef struct { const uint8_t *start; uint64_t page_size, pages, root; int depth; } Tree;
+
+/* The page, and the place among its nodes, at each level. */
+typedef struct { const uint8_t *page[DEEPEST]; int place[DEEPEST]; } Path;
+
+static void unmap(PyObject *capsule) {
+    Map *map = PyCapsule_GetPointer(capsule, "map");
+    munmap((void *)map->start, map->size);
+    free(map);
+}
+
+static PyObject *map_file(PyObject *module, PyObject *args) {
+    int descriptor, readahead;
+    Py_ssize_t size, page_size;
+    if (!PyArg_ParseTuple(args, "innp", &descriptor, &size, &page_size, &readahead)) return NULL;
+    Map *map = malloc(sizeof *map);
+    void *start = map ? mmap(NULL, size, PROT_READ, MAP_SHARED, descriptor, 0) : MAP_FAILED;
+    if (start == MAP_FAILED) {
+        free(map);
+        Py_RETURN_NONE;
+    }
+    if (!readahead) madvise(start, size, MADV_RANDOM);
+    *map = (Map){start, size, page_size};
+    return PyCapsule_New(map, "map", unmap);
+}
+
+static inline uint64_t load16(const uint8_t *at) { return at[0] | at[1] << 8; }
+static inline uint64_t load64(const uint8_t *at) { return load(at, at + 8); }
+
+/* False if a later commit exists: the one after that may be writing over this one's meta page. */
+static int open_tree(Tree *tree, const Map *map, uint64_t commit) {
+    const uint8_t *meta = map->start + commit % 2 * map->page_size;
+    const uint8_t *other = map->start + (commit + 1) % 2 * map->page_size;
+    *tree = (Tree){map->start, map->page_size, load64(meta + META_LAST_PAGE) + 1,
+                   load64(meta + META_ROOT), load16(meta + META_DEPTH)};
+    atomic_thread_fence(memory_order_acquire);
+    return load64(meta + META_COMMIT) == commit && load64(other + META_COMMIT) < commit &&
+           tree->depth > 0 && tree->depth <= DEEPEST && tree->pages <= map->size / map->page_size;
+}
+
+static int broken_tree(void) { return refuse("a page of the tree is malformed"); }
+
+static inline int node_count(const uint8_t *page) { return ((int)load16(page + 12) - PAGE_HEADER) / 2; }
+
+/* Whatever the page says, a node's header is inside it. */
+static inline const uint8_t *node_at(const Tree *tree, const uint8_t *page, int place) {
+    uint64_t offset = load16(page + PAGE_HEADER + 2 * place), last = tree->page_size - NODE_HEADER;
+    return page + (offset < last ? offset : last);
+}
+
+/* Sets the page of a level to the one that the level above names. */
+static inline int enter(const Tree *tree, Path *path, int level) {
+    uint64_t number = tree->root;
+    if (level) number = load64(node_at(tree, path->page[level - 1], path->place[level - 1])) << 16 >> 16;
+    if (number >= tree->pages) return broken_tree();
+    const uint8_t *page = path->page[level] = tree->start + number * tree->page_size;
+    int sound = load64(page) == number && load16(page + 10) == (level == tree->depth - 1 ? LEAF : BRANCH) &&
+                node_count(page) > 0 && load16(page + 12) <= tree->page_size;
+    return sound ? 0 : broken_tree();
+}
+
+typedef struct { uint64_t table, key; } Position;
+
+static inline int before(Position a, Position b) {
+    return (a.table < b.table) | ((a.table == b.table) & (a.key < b.key));
+}
+
+static inline int node_before(const Tree *tree, const uint8_t *page, int place, Position sought) {
+    const uint8_t *key = node_at(tree, page, place) + NODE_HEADER, *last = page + tree->page_size - 8;
+    /* Only a record's key is shorter than 16 bytes, and its table alone decides. */
+    const uint8_t *table = key < last ? key : last, *row = key + 8 < last ? key + 8 : last;
+    return before((Position){load_big_endian(table), load_big_endian(row)}, sought);
+}
+
+enum { MOST_DESCENTS = 32 };
+
+/* Finds each position's place in its leaf, which may be one past the last node. The searches take
+ * turns and do not branch, so that none waits for another's memory. */
+static int descend(const Tree *tree, const Position *sought, Path *paths, int count) {
+    for (int level = 0; level < tree->depth; level++) {
+        int left[MOST_DESCENTS], most = 0, in_leaf = level == tree->depth - 1;
+        for (int i = 0; i < count; i++) {
+            if (enter(tree, paths + i, level)) return -1;
+            /* We want the last node before the position. A branch's first, with no key, always is. */
+            paths[i].place[level] = -in_leaf;
+            left[i] = node_count(paths[i].page[level]) + in_leaf;
+            most = left[i] > most ? left[i] : most;
+        }
+        for (; most > 1; most -= most / 2)
+            for (int i = 0; i < count; i++) {
+                int half = left[i] / 2, *place = paths[i].place + level;
+                *place += half & -node_before(tree, paths[i].page[level], *place + half, sought[i]);
+                left[i] -= half;
+            }
+        for (int i = 0; i < count; i++) paths[i].place[level] += in_leaf;
+    }
+    return 0;
+}
+
+/* Moves a path by one entry, forward or back. Returns 0, and leaves it alone, if there is none. */
+static int advance(const Tree *tree, Path *path, int by) {
+    int level = tree->depth - 1;
+    while ((unsigned)(path->place[level] + by) >= (unsigned)node_count(path->page[level]))
+        if (!level--) return 0;
+    for (path->place[level] += by; ++level < tree->depth;) {
+        if (enter(tree, path, level)) return -1;
+        path->place[level] = by > 0 ? 0 : node_count(path->page[level]) - 1;
+    }
+    return 1;
+}
+
+/* False if the leaf has no such entry, or one that is out of bounds. */
+static inline int read_entry(const Tree *tree, const uint8_t *leaf, int place, Bytes *key, Bytes *value) {
+    if (place >= node_count(leaf)) return 0;
+    const uint8_t *node = node_at(tree, leaf, place);
+    uint64_t room = leaf + tree->page_size - node - NODE_HEADER;
+    *key = (Bytes){node + NODE_HEADER, load16(node + 6)};
+    if (key->size > room) return 0;
+    *value = (Bytes){key->start + key->size, (uint32_t)load64(node)};
+    room -= key->size;
+    if (load16(node + 4) & STORED_APART) {
+        uint64_t number = room >= 8 ? load64(value->start) : tree->pages;
+        if (number >= tree->pages) return 0;
+        value->start = tree->start + number * tree->page_size + PAGE_HEADER;
+        room = (tree->pages - number) * tree->page_size - PAGE_HEADER;
+    }
+    return value->size <= room;
+}
