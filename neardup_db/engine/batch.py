@@ -6,6 +6,7 @@ import numbers
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from operator import itemgetter
 from typing import Any
 
@@ -53,6 +54,18 @@ class Batch:
         cells, ids, contents, payload = plain or _encode(items, now, batch, labels)
         rows = Rows(cells, np.frombuffer(b"".join(payload), np.uint8))
         return cls(rows, scheme.signer.sign(contents, workers), ids, id_keys(ids), labels)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Batch]) -> Batch:
+        if len(parts) == 1:
+            return parts[0]
+        return cls(
+            Rows.concatenate([part.documents for part in parts]),
+            Signatures.concatenate([part.signatures for part in parts]),
+            list(chain.from_iterable(part.ids for part in parts)),
+            np.concatenate([part.id_keys for part in parts]),
+            {key: label for part in parts for key, label in part.labels.items()},
+        )
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from neardup_db.engine.arrays import count_up_to, distinct_with_places, firsts, repeated
-from neardup_db.engine.keys import COPIES, MEGASHINGLES, SPACE, signature_numbers
+from neardup_db.engine.keys import CONTENTS, COPIES, MEGASHINGLES, SPACE, signature_numbers
 from neardup_db.engine.postings import all_postings, whole_buckets
 from neardup_db.engine.search import Scores
 from neardup_db.engine.snapshot import Snapshot
@@ -49,7 +49,7 @@ def similar_pairs(
     rows, numbers = rows[places], wanted[found]
     postings, rows = postings.compress(rows >= 0, axis=0), rows[rows >= 0]
     tables = (postings[:, 0] - MEGASHINGLES) // SPACE
-    keys = scheme.megashingles(signatures).T.astype(np.uint32)
+    keys = scheme.hashes_by_table(signatures)
     sizes = bucket_sizes(postings)
     later = sizes.cumsum().repeat(sizes) - np.arange(len(postings)) - 1
 
@@ -71,7 +71,7 @@ def similar_pairs(
 
 def copied_signatures(snapshot: Snapshot) -> Iterator[Ints]:
     """The signatures that a document other than their first has, each once."""
-    stream = all_postings(snapshot, _POSTINGS_PER_STEP // 4, COPIES, COPIES + SPACE)
+    stream = all_postings(snapshot, _POSTINGS_PER_STEP // 4, COPIES, CONTENTS)
     for postings in whole_buckets(stream):
         _, copies = snapshot.transaction.find(DOCUMENTS, np.sort(postings[:, 1]))
         if len(copies):

@@ -19,6 +19,11 @@ from neardup_db.results import AddResult, Id
 from neardup_db.store.rows import Ints, Mask, Rows
 
 _IDS_PER_COMMIT = 32768
+# A large commit reads nearly every block of ids, and its run must be merged up to the index's size.
+# Both cost the same per document at any size, if each commit grows the index by the same share.
+_LEAST_GROWTH = 64
+# This bounds a commit's memory. Signatures with features or samples are too large to gather.
+_MOST_MEGASHINGLES = 1 << 22
 
 
 def store(writer: Writer, batch: Batch) -> AddResult:
@@ -96,7 +101,14 @@ def add_stream(
     def sign(items: Sequence[Any]) -> Batch:
         return Batch.sign(database.scheme, items, label, workers)
 
-    run_pipeline(documents, database.scheme.settings, sign, commit)
+    def fewest() -> int:
+        if settings.exact or settings.containment:
+            return 0
+        stored = database.read(lambda snapshot: snapshot.manifest.documents)
+        return min(stored // _LEAST_GROWTH, _MOST_MEGASHINGLES // database.scheme.tables)
+
+    settings = database.scheme.settings
+    run_pipeline(documents, settings, sign, commit, join=Batch.concatenate, fewest=fewest)
     return total
 
 

@@ -1,4 +1,4 @@
-"""The keys of postings. Each kind has a key space of its own, in the bits above the 32nd."""
+"""The keys of postings. Each kind has a key space of its own."""
 
 import struct
 from collections.abc import Sequence
@@ -8,24 +8,24 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from neardup_db.engine.arrays import sort_pairs
 from neardup_db.engine.tables import SHARES
 from neardup_db.ragged import Ragged
 from neardup_db.settings import Settings
 from neardup_db.signing import Signatures, Signer
 from neardup_db.store.rows import Ints, Rows
 
+# The keys of one table of megashingles.
 SPACE = 1 << 32
+# Every add looks up an id and a content, and a chance hit costs a read from anywhere in the file.
+WIDE_SPACE = 1 << 40
 # These two lead to documents: by the hash of an id, and from a signature to its later copies.
-IDS, COPIES = 0, SPACE
+IDS, COPIES = 0, WIDE_SPACE
 # All the others lead to signatures.
-CONTENTS, MEGASHINGLES, SAMPLED = 2 * SPACE, 3 * SPACE, 1 << 46
+CONTENTS, MEGASHINGLES, SAMPLED = 2 * WIDE_SPACE, 3 * WIDE_SPACE, 1 << 46
 # A sampled shingle's key ends in its document's sample count, up to this.
 LARGEST_COUNT = 63
 
 Numbers = TypeVar("Numbers", int, Ints)
-
-_KEY_SHIFT = np.array(32, np.uint64)
 
 
 class Scheme:
@@ -43,9 +43,8 @@ class Scheme:
         self._supershingle_bytes = slice(fields["supershingles"][1], fields["sketch"][1])
         self._supershingle = fields["supershingles"][0].base
         self._members = np.array(layout.combinations)
-        self._spaces = (MEGASHINGLES + SPACE * np.arange(layout.keys)).astype(np.uint64)
+        self._spaces = MEGASHINGLES + SPACE * np.arange(layout.keys)
         self._multipliers = np.array(_multipliers(layout.agree), np.uint64)
-        self._reversed_members = self._members[:, ::-1].ravel()
         self._read_supershingles = struct.Struct(
             f"<{self._supershingle_bytes.start}x"
             f"{layout.supershingles * layout.groups}{self._supershingle.char}"
@@ -69,18 +68,24 @@ class Scheme:
         """`has_features` for a single one, at less cost."""
         return not any(signature.records.tobytes()[self._size_bytes])
 
+    def hashes_by_table(self, signatures: Signatures) -> NDArray[np.uint32]:
+        """For each table, the megashingle of every signature."""
+        supershingles = signatures.records[:, self._supershingle_bytes].view(self._supershingle)
+        members = supershingles.T.astype(np.uint32, order="C")[self._members.T]
+        # One or two supershingles fill a key as they are; more are hashed into it.
+        if len(members) > 2:
+            sums = (members * self._multipliers[:, None, None]).sum(axis=0)
+            return np.asarray(sums >> 32, np.uint32)
+        hashes: NDArray[np.uint32] = members[0]
+        if len(members) == 2:
+            hashes <<= 16
+            hashes |= members[1]
+        return hashes
+
     def megashingles(self, signatures: Signatures) -> Ints:
         """A row of keys for each signature, one key per table."""
-        supershingles = signatures.records[:, self._supershingle_bytes].view(self._supershingle)
-        keys: NDArray[np.uint64]
-        if self._members.shape[1] <= 2:
-            # One or two supershingles fill a key as they are; more are hashed into it.
-            side_by_side = supershingles.take(self._reversed_members, axis=1)
-            keys = side_by_side.view("<u4").astype(np.uint64)
-        else:
-            keys = supershingles.take(self._members, axis=1) @ self._multipliers >> _KEY_SHIFT
-        keys += self._spaces
-        return keys.view(np.int64)
+        keys: Ints = np.add(self.hashes_by_table(signatures).T, self._spaces, order="C")
+        return keys
 
     def megashingles_of_one(self, signature: Signatures) -> list[int]:
         if not self._pairs:
@@ -90,52 +95,27 @@ class Scheme:
         return [space | values[high] << 16 | values[low] for space, high, low in self._pairs]
 
     def content_keys(self, signatures: Signatures) -> Ints:
-        low_halves = signatures.records[:, :4].view("<u4")[:, 0].astype(np.int64)
-        low_halves |= CONTENTS
-        return low_halves
-
-    def postings(
-        self, documents: Rows, id_keys: Ints, numbers: Ints, signatures: Signatures
-    ) -> tuple[Ints, Ints]:
-        """The keys and numbers that lead to these documents and these numbered signatures."""
-        keys = [id_keys, self.content_keys(signatures), self.megashingles(signatures).ravel()]
-        targets = [documents.keys, numbers, numbers.repeat(self.tables)]
-        if len(copies := documents.cells[:, SHARES].nonzero()[0]):
-            keys.append(copy_keys(signature_numbers(documents)[copies]))
-            targets.append(documents.keys[copies])
-        if signatures.samples is not None:
-            counts = signatures.samples.lengths // 8
-            suffixes = np.minimum(counts, LARGEST_COUNT).repeat(counts)
-            keys.append(sample_keys(sample_hashes(signatures.samples)) | suffixes)
-            targets.append(numbers.repeat(counts))
-        return np.concatenate(keys), np.concatenate(targets)
-
-    def sorted_postings(
-        self, documents: Rows, id_keys: Ints, numbers: Ints, signatures: Signatures
-    ) -> Ints:
-        alone = len(id_keys) == len(numbers) == 1 and numbers.item() == documents.cells.item(0)
-        if not alone or signatures.samples is not None:
-            return sort_pairs(*self.postings(documents, id_keys, numbers, signatures))
-        # One document's keys are in order as they are.
-        content = CONTENTS | int.from_bytes(signatures.records.tobytes()[:4], "little")
-        cells = [numbers.item()] * (2 * (2 + self.tables))
-        cells[::2] = id_keys.item(), content, *self.megashingles_of_one(signatures)
-        return np.array(cells, np.int64).reshape(-1, 2)
+        return CONTENTS | self.digests(signatures) & (WIDE_SPACE - 1)
 
 
 def id_keys(ids: Sequence[bytes]) -> Ints:
     if len(ids) == 1:
         return np.array([id_key(ids[0])])
     hashes = np.fromiter(map(xxh3_64_intdigest, ids), np.uint64, len(ids))
-    return (hashes >> 32).view(np.int64)
+    return (hashes >> 24).view(np.int64)
 
 
 def id_key(id: bytes) -> int:
-    return xxh3_64_intdigest(id) >> 32
+    return xxh3_64_intdigest(id) >> 24
+
+
+def content_key(signature: Signatures) -> int:
+    """`Scheme.content_keys` for a single one, at less cost."""
+    return CONTENTS | int.from_bytes(signature.records.tobytes()[:5], "little")
 
 
 def copy_keys(signatures: Numbers) -> Numbers:
-    return COPIES | signatures & (SPACE - 1)
+    return COPIES | signatures & (WIDE_SPACE - 1)
 
 
 def sample_hashes(samples: Ragged) -> NDArray[np.uint64]:

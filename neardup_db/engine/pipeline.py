@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
 from neardup_db.errors import InputError, NearDupError
@@ -18,7 +19,7 @@ _MAX_SIZE = 32 << 20
 _FIRST_SIZE = 4 << 20
 # A slow stream is committed this often, rather than when a batch fills.
 _MAX_SECONDS = 2.0
-_SIZE_OF_A_FEATURE = 6
+_SIZE_OF_A_FEATURE = 16
 _UNKNOWN_SIZE = 4096
 _STRIDE = 64
 
@@ -31,22 +32,34 @@ def run_pipeline(
     sign: Callable[[Sequence[Any]], Signed],
     use: Callable[[Signed, bool], None],
     content_of: Callable[[Any], Any] | None = None,
+    *,
+    join: Callable[[list[Signed]], Signed] = itemgetter(0),
+    fewest: Callable[[], int] = lambda: 0,
 ) -> None:
     """Call `use(sign(batch), more_follows)` for each batch, in order and in this thread.
 
-    If an item is bad or the stream fails, all before it is used first, and the error says so.
+    Signed batches wait, briefly, to be joined into one of `fewest()` items. If an item is bad or
+    the stream fails, all before it is used first, and the error says so.
     """
-    done = 0
+    done, ready, deadline = 0, 0, time.monotonic() + _MAX_SECONDS
+    waiting: list[Signed] = []
 
     def finish(signing: _Signing[Signed] | None, more_follows: bool) -> None:
-        nonlocal done
-        if signing is not None:
-            signed, count, error = signing.result()
-            if signed is not None:
-                use(signed, more_follows)
-                done += count
-            if error is not None:
-                raise error
+        nonlocal done, ready, deadline
+        if signing is None:
+            return
+        signed, count, error = signing.result()
+        if signed is not None:
+            waiting.append(signed)
+            ready += count
+        due = error is not None or not more_follows or time.monotonic() > deadline
+        if waiting and (due or ready - done >= fewest()):
+            signed = join(waiting)
+            waiting.clear()
+            use(signed, more_follows)
+            done, deadline = ready, time.monotonic() + _MAX_SECONDS
+        if error is not None:
+            raise error
 
     try:
         pending: _Signing[Signed] | None = None

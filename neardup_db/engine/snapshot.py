@@ -14,6 +14,7 @@ from neardup_db.engine import documents as codec
 from neardup_db.engine import keys as key_spaces
 from neardup_db.engine.arrays import NONE, distinct, ranks, sort_pairs
 from neardup_db.engine.batch import Batch
+from neardup_db.engine.deriving import sorted_postings
 from neardup_db.engine.keys import Scheme, signature_numbers
 from neardup_db.engine.manifest import MANIFEST_RECORD, Manifest
 from neardup_db.engine.tables import (
@@ -209,7 +210,7 @@ class Snapshot:
             samples = self._payload(SAMPLES, numbers.keys)
         signatures = Signatures(numbers.matrix(self.scheme.record_size), None, samples)
         keys = key_spaces.id_keys(codec.split(documents)[0])
-        return self.scheme.sorted_postings(documents, keys, numbers.keys, signatures)
+        return sorted_postings(self.scheme, documents, keys, numbers.keys, signatures)
 
     def _payload(self, table: Table, keys: Ints) -> Ragged:
         places, rows = self.transaction.find(table, keys)

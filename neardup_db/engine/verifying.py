@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from neardup_db.engine import deriving, liveness, tables
 from neardup_db.engine import documents as codec
-from neardup_db.engine import liveness, tables
 from neardup_db.engine.arrays import scratch
 from neardup_db.engine.buckets import Progress
 from neardup_db.engine.database import Database
@@ -121,7 +121,9 @@ class _Audit:
                 signatures = Signatures(rows.matrix(scheme.record_size)[: len(numbers)])
                 if extras[SAMPLES]:
                     signatures = self.snapshot.signatures(numbers, samples=True)[1]
-                self._expect(*scheme.postings(NO_DOCUMENTS, numbers[:0], numbers, signatures))
+                self._expect(
+                    *deriving.postings(scheme, NO_DOCUMENTS, numbers[:0], numbers, signatures)
+                )
             yield (int(rows.keys[-1]) - self.base) / len(self.flags)
         for table, name in ((FEATURES, "feature hashes"), (SAMPLES, "sampled shingles")):
             found = strays = 0
@@ -142,7 +144,9 @@ class _Audit:
                 if codec.label_key(label) != key:
                     self.report("a label is stored under the wrong key")
             old = rows.where(rows.keys < self.manifest.flushed)
-            self._expect(*scheme.postings(old, id_keys(codec.split(old)[0]), old.keys[:0], none))
+            self._expect(
+                *deriving.postings(scheme, old, id_keys(codec.split(old)[0]), old.keys[:0], none)
+            )
             yield count / max(count, self.manifest.documents)
         if count != self.manifest.documents:
             self.report(f"the manifest counts {self.manifest.documents:,} documents, not {count:,}")

@@ -10,6 +10,7 @@ from neardup_db.engine import documents as codec
 from neardup_db.engine import liveness, merge_policy, tail
 from neardup_db.engine.arrays import distinct, merge_pairs
 from neardup_db.engine.batch import Batch
+from neardup_db.engine.deriving import sorted_postings
 from neardup_db.engine.keys import CONTENTS, COPIES, MEGASHINGLES, Scheme
 from neardup_db.engine.manifest import MANIFEST_RECORD, Run
 from neardup_db.engine.snapshot import Cache, Snapshot
@@ -78,7 +79,7 @@ class Writer(Snapshot):
             originals = (documents.cells[:, SHARES] == 0).nonzero()[0]
             numbers, signatures = numbers[originals], signatures.take(originals)
 
-        postings = self.scheme.sorted_postings(documents, batch.id_keys, numbers, signatures)
+        postings = sorted_postings(self.scheme, documents, batch.id_keys, numbers, signatures)
         stop = documents.cells.item(-1, NUMBER) + 1
         if len(self.tail.postings) + len(postings) <= tail.MAX_POSTINGS:
             self._tail = self.tail.extended(postings, stop, manifest.commits + 1)

@@ -75,10 +75,8 @@ def test_bad_ids_are_refused(index, id):
 
 
 def test_ids_whose_keys_collide_stay_apart(index):
-    keys = id_keys([b"%d" % number for number in range(300_000)])
-    order = keys.argsort()
-    place = np.flatnonzero(np.diff(keys[order]) == 0)[0]
-    one, other = order[place : place + 2].tolist()
+    one, other = 2798974, 915485
+    assert len(set(id_keys([b"%d" % one, b"%d" % other]))) == 1
     index.add(one, text(1))
     assert other not in index
     assert index.add_many([(one, text(1)), (other, text(2))]) == AddResult(added=1, replaced=1)
@@ -207,6 +205,27 @@ def test_a_bad_item_commits_exactly_what_came_before(index, monkeypatch, bad, pl
         index.add_many(documents)
     assert caught.value.committed == place
     assert list(index) == list(range(place))
+
+
+@pytest.mark.parametrize("bad", [None, 35, 41, 59])
+def test_a_larger_index_takes_larger_commits_and_still_a_prefix(index, monkeypatch, bad):
+    index.add_many((n, text(n, 10)) for n in range(-40, 0))
+    monkeypatch.setattr(pipeline, "MAX_ITEMS", 5)
+    monkeypatch.setattr(pipeline, "_MAX_SECONDS", 1e9)
+    monkeypatch.setattr(ingest, "_LEAST_GROWTH", 2)
+    sizes, store = [], ingest.store
+    monkeypatch.setattr(
+        ingest, "store", lambda w, batch: sizes.append(len(batch)) or store(w, batch)
+    )
+    documents = ((n, None if n == bad else text(n, 10)) for n in range(60))
+    if bad is None:
+        assert index.add_many(documents).added == 60
+        assert sizes == [20, 30, 10]
+    else:
+        with pytest.raises(InputError) as caught:
+            index.add_many(documents)
+        assert caught.value.committed == sum(sizes) == bad
+    assert list(index) == list(range(-40, bad or 60))
 
 
 @pytest.mark.parametrize("count", [0, 10, 25])

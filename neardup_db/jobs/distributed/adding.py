@@ -15,10 +15,8 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import astuple, dataclass, field
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
-
-import numpy as np
 
 from neardup_db.engine import documents as codec
 from neardup_db.engine import ingest
@@ -40,9 +38,7 @@ from neardup_db.jobs.distributed.reading import (
 )
 from neardup_db.results import AddResult
 from neardup_db.settings import Settings
-from neardup_db.signing import Signatures
 from neardup_db.sources import ReadOptions, Reject, RejectsFile, Source, find_sources
-from neardup_db.store.rows import Rows
 
 PathLike = str | os.PathLike[str]
 
@@ -230,7 +226,7 @@ def _sign_piece(
             with _paused_lock:
                 _paused[name, piece.end] = time.monotonic(), parts
             break
-    piece.batches = [_joined(piece.batches)] if piece.batches else []
+    piece.batches = [Batch.concatenate(piece.batches)] if piece.batches else []
     return piece, require("distributed", "dask", "A Dask task").get_worker().address
 
 
@@ -239,13 +235,3 @@ def _size_of(batch: Batch) -> int:
     payloads = (signatures.features, signatures.samples, batch.documents.payload)
     fixed = signatures.records.nbytes + batch.documents.cells.nbytes
     return fixed + sum(payload.data.nbytes for payload in payloads if payload is not None)
-
-
-def _joined(batches: list[Batch]) -> Batch:
-    return Batch(
-        Rows.concatenate([batch.documents for batch in batches]),
-        Signatures.concatenate([batch.signatures for batch in batches]),
-        list(chain.from_iterable(batch.ids for batch in batches)),
-        np.concatenate([batch.id_keys for batch in batches]),
-        {key: label for batch in batches for key, label in batch.labels.items()},
-    )
