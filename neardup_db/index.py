@@ -385,9 +385,8 @@ class Index:
 
     def _query(self, content: Content, threshold: float, limit: int | None) -> list[Match]:
         query = self._scheme.signer.sign([content])
-        return self._database.read(lambda snapshot: search_one(snapshot, query, threshold, limit))[
-            1
-        ]
+        _, matches = self._database.read(lambda seen: search_one(seen, query, threshold, limit))
+        return matches
 
     def _containment(
         self, find: Callable[..., search.Hits], content: Content, share: float, limit: int | None

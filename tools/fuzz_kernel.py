@@ -3,8 +3,8 @@
     python -m tools.fuzz_kernel --seconds 300
 
 First libFuzzer drives the pipeline with arbitrary bytes and strings (fuzz_kernel.c), which needs
-clang. Then the signing tests run on a sanitized build of the whole module, Python binding included.
-Any finding ends the run with a report and a status other than 0.
+clang. Then the tests of signing, the store and the model run on sanitized builds of both C
+modules. Any finding ends the run with a report and a status other than 0.
 """
 
 import os
@@ -54,12 +54,14 @@ def run_sanitized_tests(folder: Path) -> None:
     for name in ("neardup_db", "tests", "tools"):
         shutil.copytree(ROOT / name, folder / name, ignore=skipped)
     shutil.copy(ROOT / "pyproject.toml", folder)
-    module = "neardup_db/signing/_kernel" + sysconfig.get_config_var("EXT_SUFFIX")
-    headers = "-I" + sysconfig.get_path("include")
-    run("gcc", *FLAGS, "-shared", "-fPIC", headers, *NATIVE.glob("*.c"), "-o", module, cwd=folder)
+    headers, suffix = sysconfig.get_path("include"), sysconfig.get_config_var("EXT_SUFFIX")
+    for module in (Path("neardup_db/signing/_kernel"), Path("neardup_db/store/_blocks")):
+        sources, built = (ROOT / module.parent).glob("native/*.c"), f"{module}{suffix}"
+        run("gcc", *FLAGS, "-shared", "-fPIC", "-I", headers, *sources, "-o", built, cwd=folder)
     runtime = subprocess.check_output(["gcc", "-print-file-name=libasan.so"], text=True).strip()
     run(
-        *(sys.executable, "-m", "pytest", "-q", "--capture=sys", "tests/signing"),
+        *(sys.executable, "-m", "pytest", "-q", "--capture=sys"),
+        *("tests/signing", "tests/store", "tests/model"),
         cwd=folder,
         LD_PRELOAD=runtime,
         # Python leaves much unfreed at exit, and its own allocator would hide overruns.

@@ -41,17 +41,14 @@ def sorted_postings(
     alone = len(id_keys) == len(numbers) == 1 and numbers.item() == documents.cells.item(0, NUMBER)
     if alone and signatures.samples is None:
         # One document's keys are in order as they are.
-        cells = [numbers.item()] * (2 * (2 + scheme.tables))
-        cells[::2] = (
-            id_keys.item(),
-            content_key(signatures),
-            *scheme.megashingles_of_one(signatures),
-        )
-        return np.array(cells, np.int64).reshape(-1, 2)
+        pairs: Ints = np.empty((2 + scheme.tables, 2), np.int64)
+        pairs[0, 0], pairs[1, 0] = id_keys.item(), content_key(signatures)
+        pairs[2:, 0], pairs[:, 1] = scheme.megashingles_of_one(signatures), numbers
+        return pairs
 
     others = sort_pairs(*_other_postings(scheme, documents, id_keys, numbers, signatures))
     start, count = others[:, 0].searchsorted(MEGASHINGLES), scheme.tables * len(numbers)
-    pairs: Ints = np.empty((len(others) + count, 2), np.int64)
+    pairs = np.empty((len(others) + count, 2), np.int64)
     pairs[:start], pairs[start + count :] = others[:start], others[start:]
     if count:
         by_table = pairs[start : start + count].reshape(scheme.tables, -1, 2)

@@ -1,6 +1,5 @@
 """The keys of postings. Each kind has a key space of its own."""
 
-import struct
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -27,6 +26,8 @@ LARGEST_COUNT = 63
 
 Numbers = TypeVar("Numbers", int, Ints)
 
+_KEY = np.dtype("<i8")
+
 
 class Scheme:
     """An index's settings, with how they turn documents into signatures and those into keys."""
@@ -45,15 +46,8 @@ class Scheme:
         self._members = np.array(layout.combinations)
         self._spaces = MEGASHINGLES + SPACE * np.arange(layout.keys)
         self._multipliers = np.array(_multipliers(layout.agree), np.uint64)
-        self._read_supershingles = struct.Struct(
-            f"<{self._supershingle_bytes.start}x"
-            f"{layout.supershingles * layout.groups}{self._supershingle.char}"
-        ).unpack_from
-        self._pairs = [
-            (MEGASHINGLES + SPACE * table, *members)
-            for table, members in enumerate(layout.combinations)
-            if len(members) == 2
-        ]
+        self._space_bytes = self._spaces.astype("<i8").tobytes()
+        self._key_bytes = self._find_key_bytes() if layout.agree <= 2 else None
 
     def field(self, signatures: Signatures, name: str) -> NDArray[Any]:
         return signatures.records.view(self.signer.record)[name][:, 0]
@@ -87,26 +81,29 @@ class Scheme:
         keys: Ints = np.add(self.hashes_by_table(signatures).T, self._spaces, order="C")
         return keys
 
-    def megashingles_of_one(self, signature: Signatures) -> list[int]:
-        if not self._pairs:
-            return list(self.megashingles(signature).tolist()[0])
-        # For the default layouts, plain Python is several times faster than numpy's overhead.
-        values = self._read_supershingles(signature.records.tobytes())
-        return [space | values[high] << 16 | values[low] for space, high, low in self._pairs]
+    def megashingles_of_one(self, signature: Signatures) -> Ints:
+        if self._key_bytes is None:
+            return self.megashingles(signature).ravel()
+        octets = np.frombuffer(signature.records.tobytes() + self._space_bytes, np.uint8)
+        return octets.take(self._key_bytes).view(_KEY).astype(np.int64, copy=False)
 
     def content_keys(self, signatures: Signatures) -> Ints:
         return CONTENTS | self.digests(signatures) & (WIDE_SPACE - 1)
 
+    def _find_key_bytes(self) -> Ints:
+        """Where each byte of each key is, in a record that is followed by `_space_bytes`."""
+        size = self._supershingle.itemsize
+        starts = self._supershingle_bytes.start + size * self._members[:, ::-1, None]
+        places = self.record_size + np.arange(8 * self.tables).reshape(-1, 8)
+        places[:, :4] = (starts + np.arange(size)).reshape(-1, 4)
+        return places.ravel()
+
 
 def id_keys(ids: Sequence[bytes]) -> Ints:
     if len(ids) == 1:
-        return np.array([id_key(ids[0])])
+        return np.array([xxh3_64_intdigest(ids[0]) >> 24])
     hashes = np.fromiter(map(xxh3_64_intdigest, ids), np.uint64, len(ids))
     return (hashes >> 24).view(np.int64)
-
-
-def id_key(id: bytes) -> int:
-    return xxh3_64_intdigest(id) >> 24
 
 
 def content_key(signature: Signatures) -> int:

@@ -56,7 +56,9 @@ class Manifest:
         return bytes(msgpack.Packer(buf_size=1024).pack(_values(self)))
 
     def copy(self) -> Manifest:
-        return Manifest(*_values(self))
+        copy = object.__new__(Manifest)
+        copy.__dict__.update(self.__dict__)
+        return copy
 
     def set_runs(self, runs: tuple[Run, ...]) -> None:
         self.runs = runs

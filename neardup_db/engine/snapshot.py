@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -31,9 +30,9 @@ from neardup_db.engine.tables import (
 from neardup_db.engine.tail import Tail
 from neardup_db.ragged import Ragged
 from neardup_db.signing import Signatures
-from neardup_db.store.blocks import find_pairs
+from neardup_db.store.blocks import distinct_numbers, find_pairs
 from neardup_db.store.rows import Ints, Rows, Table
-from neardup_db.store.transaction import ALL, Transaction
+from neardup_db.store.transaction import ALL, Keys, Transaction
 
 # From this many keys on, sorting them saves more reads than it costs.
 _WORTH_SORTING = 256
@@ -101,13 +100,12 @@ class Snapshot:
             postings = np.concatenate((postings, np.frombuffer(cells, np.int64).reshape(-1, 2)))
         return places if order is None else order[places], postings
 
-    def numbers_under(self, keys: Iterable[int], each: int = ALL) -> set[int]:
-        """`lookup` for a few keys, where only the numbers matter."""
-        packed = array("q", keys)
-        numbers = set(self.transaction.probe(POSTINGS, self.manifest.tables, packed, each)[0][1::2])
-        if len(tail := self.tail.postings) and (cells := find_pairs(tail, packed, packed, each)[1]):
-            numbers.update(memoryview(cells).cast("q")[1::2])
-        return numbers
+    def numbers_under(self, keys: Keys, each: int = ALL) -> memoryview:
+        """`lookup` for a few keys, where only the distinct numbers matter. They come in order."""
+        cells, _ = self.transaction.probe(POSTINGS, self.manifest.tables, keys, each)
+        if len(tail := self.tail.postings):
+            cells += find_pairs(tail, keys, keys, each)[1]
+        return memoryview(distinct_numbers(cells)).cast("q")
 
     def signatures(
         self, numbers: Ints, *, features: bool = False, samples: bool = False
@@ -129,9 +127,10 @@ class Snapshot:
 
     def documents_named(self, ids: Sequence[bytes], keys: Ints | None = None) -> tuple[Ints, Rows]:
         """The places in `ids` that name a stored document, and those documents, oldest first."""
-        if len(ids) == 1 and not self.numbers_under([key_spaces.id_key(ids[0])]):
+        keys = key_spaces.id_keys(ids) if keys is None else keys
+        if len(ids) == 1 and not self.numbers_under(keys):
             return NONE, NO_DOCUMENTS
-        places, postings = self.lookup(key_spaces.id_keys(ids) if keys is None else keys)
+        places, postings = self.lookup(keys)
         order = postings[:, 1].argsort()
         found, rows = self.transaction.find(DOCUMENTS, postings[order, 1])
         places = places[order[found]]

@@ -1,3 +1,4 @@
+from neardup_db.store.blocks_numpy import distinct_numbers as distinct_numbers
 from neardup_db.store.blocks_numpy import find as find
 from neardup_db.store.blocks_numpy import find_pairs as find_pairs
 from neardup_db.store.blocks_numpy import map_file as map_file

@@ -5,8 +5,10 @@ import os
 try:
     if os.environ.get("NEARDUP_DB_KERNEL") == "numpy":
         raise ImportError
-    from neardup_db.store._blocks import find, find_pairs, map_file, merge, pack, unpack
+    from neardup_db.store import _blocks as codec
 except ImportError:
-    from neardup_db.store.blocks_numpy import find, find_pairs, map_file, merge, pack, unpack
+    from neardup_db.store import blocks_numpy as codec  # type: ignore[no-redef]
 
-__all__ = ["find", "find_pairs", "map_file", "merge", "pack", "unpack"]
+pack, unpack = codec.pack, codec.unpack
+map_file, find = codec.map_file, codec.find
+merge, find_pairs, distinct_numbers = codec.merge, codec.find_pairs, codec.distinct_numbers

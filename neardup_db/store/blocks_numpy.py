@@ -99,6 +99,11 @@ def find_pairs(
     return bytearray(needles.tobytes()), bytearray(cells.tobytes()), bytearray()
 
 
+def distinct_numbers(cells: bytearray, /) -> bytes:
+    """The distinct values, in order, of the second of two columns."""
+    return np.unique(np.frombuffer(cells, np.int64)[1::2]).tobytes()
+
+
 def merge(one: Ints, other: Ints, out: Ints, /) -> None:
     """Fill `out` with the rows of two sorted matrices of two columns, in order."""
     both = np.concatenate((one, other))

@@ -191,8 +191,6 @@ class Environment:
             _reserve(lock, 192 + 64 * MAX_READERS)
         self._headroom = _headroom_beyond(size)
         self._map_size = (size + self._headroom) // mmap.PAGESIZE * mmap.PAGESIZE
-        # It makes scans of a cold file many times faster, but thrashes if the file cannot stay.
-        readahead = size < os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
         self._raw = lmdb.open(
             str(self.folder),
             map_size=self._map_size,
@@ -200,7 +198,6 @@ class Environment:
             lock=may_lock,
             create=False,
             mode=0o666,
-            readahead=readahead,
             max_readers=MAX_READERS,
             # A spare keeps its reader slot, which a forked child would free under the parent.
             max_spare_txns=0,
@@ -209,6 +206,8 @@ class Environment:
         self._page_size = int(self._raw.stat()["psize"])
         # Where addresses are short, the program needs them more than searches do.
         if self._headroom == _HEADROOM:
+            # Reading ahead warms a cold file many times faster, but thrashes if it cannot stay.
+            readahead = size < os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
             with data.open("rb", buffering=0) as file:
                 self.mapped = map_file(file.fileno(), self._map_size, self._page_size, readahead)
 

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import struct
 import sys
-from array import array
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -34,6 +33,8 @@ _SEEK_KEY = struct.Struct(">QQ")
 _BLOCK_PLACE = struct.Struct("<8xQ8xQ")
 
 Block = tuple[bytes, Any]
+# A contiguous buffer of 64-bit integers.
+Keys = Any
 
 
 class Transaction:
@@ -94,12 +95,10 @@ class Transaction:
         return np.frombuffer(needles, _INT64), _rows(shape, cells, data)
 
     def probe(
-        self, shape: Table, tables: tuple[int, ...], keys: Iterable[int], each: int = 1
-    ) -> tuple[memoryview, bytearray]:
+        self, shape: Table, tables: tuple[int, ...], keys: Keys, each: int = 1
+    ) -> tuple[bytearray, bytearray]:
         """The rows with these keys, as flat cells and payload: for a few keys, numpy costs more."""
-        packed = array("q", keys)
-        _, cells, data = self._find(shape, tables, packed, packed, each, ALL)
-        return memoryview(cells).cast("q"), data
+        return self._find(shape, tables, keys, keys, each, ALL)[1:]
 
     def scan(
         self, table: Table, start: int = 0, stop: int = KEY_LIMIT, size: int = 1 << 20
@@ -187,8 +186,10 @@ class Transaction:
     ) -> tuple[bytearray, bytearray, bytearray]:
         self._live()
         try:
-            ranges = tables, shape.width, lows, highs, each, total
-            return find(self._cursor, checksum, *ranges, self._mapped, self.base)
+            cursor, width, mapped = self._cursor, shape.width, self._mapped
+            return find(
+                cursor, checksum, tables, width, lows, highs, each, total, mapped, self.base
+            )
         except lmdb.Error as error:
             raise self.environment.explain(error) from error
         except ValueError as error:

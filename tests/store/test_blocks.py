@@ -160,3 +160,22 @@ def test_scrambled_blocks_never_take_the_native_codec_out_of_bounds(native, envi
                 outcomes.append(len(payload) < len(body) and len(found[1]) == width * len(found[0]))
     assert all(outcomes)
     assert 250 < len(outcomes) < 1450
+
+
+@pytest.mark.parametrize("sizes", [(0, 0), (0, 3), (1, 1), (500, 3), (40, 5000), (700, 600)])
+def test_pairs_in_memory_against_lists(codec, sizes):
+    chance = np.random.default_rng(sizes)
+    one, other = (sorted(chance.integers(300, size=(size, 2)).tolist()) for size in sizes)
+    merged = np.empty((sum(sizes), 2), np.int64)
+    codec.merge(*(np.array(part, np.int64).reshape(-1, 2) for part in (one, other)), merged)
+    pairs = sorted(one + other)
+    assert merged.tolist() == pairs
+
+    numbers = codec.distinct_numbers(bytearray(merged.tobytes()))
+    assert memoryview(numbers).cast("q").tolist() == sorted({number for _, number in pairs})
+
+    lows = chance.integers(305, size=40)
+    highs = lows + chance.choice([0, 3], 40)
+    for each in (2, ALL):
+        expected = plain_find([(merged, None)], lows, highs, each, ALL)
+        assert codec.find_pairs(merged, lows, highs, each) == expected

@@ -23,6 +23,7 @@ static PyMethodDef methods[] = {
     {"find", find, METH_VARARGS, NULL},
     {"find_pairs", find_pairs, METH_VARARGS, NULL},
     {"merge", merge, METH_VARARGS, NULL},
+    {"distinct_numbers", distinct_numbers, METH_O, NULL},
     {NULL},
 };
 

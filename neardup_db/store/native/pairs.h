@@ -40,6 +40,32 @@ static PyObject *merge(PyObject *module, PyObject *args) {
     return fits ? Py_NewRef(Py_None) : PyErr_Format(PyExc_ValueError, "the output has the wrong size");
 }
 
+static int compare_numbers(const void *a, const void *b) {
+    return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
+}
+
+static PyObject *distinct_numbers(PyObject *module, PyObject *cells) {
+    Py_buffer view;
+    if (PyObject_GetBuffer(cells, &view, PyBUF_SIMPLE)) return NULL;
+    size_t count = view.len / sizeof(Pair), kept = 0, distinct = 0;
+    int64_t *numbers = malloc(8 * count + 8), recent[256];
+    memset(recent, 0xFF, sizeof recent);
+    /* Most numbers come many times over, and this spares the sort most repeats. */
+    for (size_t i = 0; numbers && i < count; i++) {
+        int64_t number = numbers[kept] = ((const Pair *)view.buf)[i].number;
+        kept += recent[number & 255] != number;
+        recent[number & 255] = number;
+    }
+    PyBuffer_Release(&view);
+    if (!numbers) return PyErr_NoMemory();
+    qsort(numbers, kept, 8, compare_numbers);
+    for (size_t i = 0; i < kept; i++)
+        if (!distinct || numbers[i] != numbers[distinct - 1]) numbers[distinct++] = numbers[i];
+    PyObject *result = PyBytes_FromStringAndSize((char *)numbers, 8 * distinct);
+    free(numbers);
+    return result;
+}
+
 static PyObject *find_pairs(PyObject *module, PyObject *args) {
     Py_buffer pairs, lows, highs;
     Py_ssize_t each;
