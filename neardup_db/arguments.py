@@ -10,7 +10,7 @@ _NO_LIMIT = 1 << 48
 
 
 def threshold(value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) <= 1:
+    if isinstance(value, bool) or not isinstance(value, Real) or value <= 0 or not value <= 1:
         raise SettingsError(f"threshold must be a number above 0 and at most 1, not {value!r}.")
     return float(value)
 

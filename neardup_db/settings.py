@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict, dataclass
 from functools import partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from neardup_db import arguments
 from neardup_db.errors import SettingsError
 from neardup_db.layout import Layout, derive_layout, whole_number
 
@@ -135,12 +135,6 @@ def _suggestion(word: str, choices: Collection[str]) -> str:
     return f" Did you mean {close[0]!r}?" if close else ""
 
 
-def _threshold(name: str, value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or value <= 0 or not value <= 1:
-        raise SettingsError(f"{name} must be a number above 0 and at most 1, not {value!r}")
-    return float(value)
-
-
 def _choice(name: str, value: Any, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise SettingsError(
@@ -180,7 +174,7 @@ def _sketch_bits(name: str, value: Any) -> int:
 
 
 _CHECKS: dict[str, Callable[[str, Any], Any]] = {
-    "threshold": _threshold,
+    "threshold": lambda name, value: arguments.threshold(value),
     "unit": partial(_choice, choices=UNITS),
     "width": partial(whole_number, lowest=1, highest=256),
     "weighted": _flag,

@@ -86,7 +86,7 @@ def command(
                     index,
                     sources,
                     options,
-                    cluster._client,
+                    cluster.client,
                     batch=batch,
                     on_reject=on_reject,
                     on_progress=on_progress,

@@ -1,7 +1,5 @@
 """neardup-db dedupe"""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
 from typing import Any, Literal
 
 import click
@@ -17,7 +15,7 @@ from neardup_db.cli.options import (
     verb,
     workers_option,
 )
-from neardup_db.cli.progress import share_bar
+from neardup_db.cli.progress import stage_bars
 from neardup_db.cli.reading import Reading, source_options, sources_argument
 from neardup_db.cli.text import counted
 from neardup_db.jobs.dedupe import DedupeSummary, dedupe
@@ -77,7 +75,7 @@ def command(
     """
     if out is None and not dry_run:
         raise click.UsageError("Give --out DIR, or --dry-run.")
-    with _stage_bars() as on_progress:
+    with stage_bars(_STAGES) as on_progress:
         try:
             summary = dedupe(
                 path,
@@ -99,20 +97,6 @@ def command(
             raise
     reading.report(summary)
     _report(summary, out, dry_run)
-
-
-@contextmanager
-def _stage_bars() -> Iterator[Callable[[str, int, int | None], None]]:
-    bars: dict[str, Callable[[float], None]] = {}
-
-    def on_progress(stage: str, done: int, total: int | None) -> None:
-        if stage not in bars:
-            stack.close()
-            bars[stage] = stack.enter_context(share_bar(_STAGES[stage]))
-        bars[stage](min(done / total, 1) if total else 0)
-
-    with ExitStack() as stack:
-        yield on_progress
 
 
 def _report(summary: DedupeSummary, out: str | None, dry_run: bool) -> None:

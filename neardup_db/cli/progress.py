@@ -3,8 +3,8 @@
 import itertools
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import click
@@ -40,6 +40,21 @@ def share_bar(label: str) -> Iterator[Callable[[float], None]]:
     """Gives a `progress` function for the library, which takes the share done."""
     with _bar(label, _STEPS, None) as move_to:
         yield lambda share: move_to(int(share * _STEPS))
+
+
+@contextmanager
+def stage_bars(labels: Mapping[str, str]) -> Iterator[Callable[[str, int, int | None], None]]:
+    """Gives a job's `on_progress`, which takes a stage, and how much of what total is done."""
+    bars: dict[str, Callable[[float], None]] = {}
+
+    def on_progress(stage: str, done: int, total: int | None) -> None:
+        if stage not in bars:
+            stack.close()
+            bars[stage] = stack.enter_context(share_bar(labels[stage]))
+        bars[stage](min(done / total, 1) if total else 0)
+
+    with ExitStack() as stack:
+        yield on_progress
 
 
 @contextmanager

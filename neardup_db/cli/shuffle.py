@@ -1,19 +1,17 @@
 """neardup-db shuffle"""
 
-from collections.abc import Callable
-from contextlib import ExitStack
 from typing import Any
 
 import click
 
 from neardup_db.cli.messages import say
 from neardup_db.cli.options import SETTINGS, bundle, verb
-from neardup_db.cli.progress import share_bar
+from neardup_db.cli.progress import stage_bars
 from neardup_db.cli.reading import Reading, source_options_without, sources_argument
 from neardup_db.cli.text import counted, size_text
 from neardup_db.settings import Settings
 
-_LABELS = {
+_STAGES = {
     "sign": "Signing",
     "settle": "Settling ids",
     "collapse": "Collapsing copies",
@@ -69,15 +67,7 @@ def command(
     """
     from neardup_db.jobs.distributed.shuffle import shuffle_pairs
 
-    bars: dict[str, Callable[[float], None]] = {}
-
-    def show(stage: str, done: int, total: int) -> None:
-        if stage not in bars:
-            stack.close()
-            bars[stage] = stack.enter_context(share_bar(_LABELS[stage]))
-        bars[stage](done / max(total, 1))
-
-    with ExitStack() as stack:
+    with stage_bars(_STAGES) as on_progress:
         summary = shuffle_pairs(
             patterns,
             out,
@@ -88,7 +78,7 @@ def command(
             collapse_copies=collapse_copies,
             wide_keys=wide_keys,
             partition_bytes=partition_mb << 20,
-            on_progress=show,
+            on_progress=on_progress,
             **settings,
         )
     reading.report(summary)

@@ -47,7 +47,8 @@ class Scheme:
         self._spaces = MEGASHINGLES + SPACE * np.arange(layout.keys)
         self._multipliers = np.array(_multipliers(layout.agree), np.uint64)
         self._space_bytes = self._spaces.astype("<i8").tobytes()
-        self._key_bytes = self._find_key_bytes() if layout.agree <= 2 else None
+        fills_a_key = layout.agree * layout.supershingle_bits == 32
+        self._key_bytes = self._find_key_bytes() if fills_a_key else None
 
     def field(self, signatures: Signatures, name: str) -> NDArray[Any]:
         return signatures.records.view(self.signer.record)[name][:, 0]

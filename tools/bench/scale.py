@@ -92,8 +92,8 @@ class Growth:
         columns = ["index", "documents", "first µs", "again µs", "cold µs", "recall", "bytes each"]
         method = (
             f"Medians of up to {WARM_QUERIES:,} planted texts in a new process, with the file read "
-            f"into the page cache, asked for the first time and again. Cold: {COLD_QUERIES} queries, each after the index's files "
-            "were dropped from the page cache."
+            f"into the page cache, asked for the first time and again. Cold: {COLD_QUERIES} "
+            "queries, each after the index's files were dropped from the page cache."
         )
         result.tables.append(Table("Queries and size", columns, rows, method))
         for state in (GROWN, COMPACTED):

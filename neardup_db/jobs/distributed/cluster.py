@@ -21,18 +21,18 @@ _CLIENT_LOG = logging.getLogger("distributed.client")
 
 class Cluster:
     def __init__(self, dask: Any, client: Any) -> None:
-        self._dask, self._client = dask, client
+        self._dask, self.client = dask, client
 
     def threads(self) -> int:
         """How many tasks can run at once. Workers may come and go."""
-        return max(1, sum(self._client.nthreads().values()))
+        return max(1, sum(self.client.nthreads().values()))
 
     def submit(self, task: Callable[..., Any], *arguments: Any, **placement: Any) -> Any:
-        return self._client.submit(task, *arguments, pure=False, **placement)
+        return self.client.submit(task, *arguments, pure=False, **placement)
 
     def completions(self) -> Any:
         """An iterator of the futures that are added to it, as they finish."""
-        return self._dask.as_completed(loop=self._client.loop)
+        return self._dask.as_completed(loop=self.client.loop)
 
     def run(
         self,
