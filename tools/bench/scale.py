@@ -15,12 +15,18 @@ import click
 from tools.bench import generated
 from tools.bench.measure import disk_bytes, run_watched
 from tools.bench.report import OURS, Lines, Result, Table, Target
-from tools.bench.scale_steps import COLD_QUERIES, DOCUMENTS_PER_CALL, WARM_QUERIES, Figures
+from tools.bench.scale_steps import (
+    COLD_QUERIES,
+    DOCUMENTS_PER_CALL,
+    EARLY_COPY,
+    WARM_QUERIES,
+    Figures,
+)
 from tools.build_corpus import DEFAULT_FOLDER
 
 WHOLE_INDEX_STEPS = ("pairs", "clusters", "compact", "check")
 BASELINE_SHARE = 50  # One million of fifty.
-BASELINE, GROWN, COMPACTED = "early", "as grown", "compacted"
+GROWN, COMPACTED = "as grown", "compacted"
 
 
 @dataclass
@@ -47,10 +53,7 @@ class Growth:
         self.documents = documents
 
     def measure_queries(self, state: str) -> None:
-        self.queries[state] = self.run("query", self.documents) | {
-            "documents": self.documents,
-            "bytes": disk_bytes(self.path) / self.documents,
-        }
+        self.queries[state] = self.run("query") | {"bytes": disk_bytes(self.path) / self.documents}
 
     def measure_cold_queries(self, state: str) -> None:
         self.queries[state]["cold"] = self.run("cold_query", self.documents)["cold"]
@@ -82,28 +85,27 @@ class Growth:
             result.targets.append(Target("Last tenth ÷ first", rates[-1] / rates[0], "≥", 0.7))
 
     def _report_queries(self, result: Result) -> None:
-        rows = [
-            [
-                *(state, q["documents"], q["first"] * 1e6, q["again"] * 1e6),
-                *(q["cold"] * 1e6 if "cold" in q else "", q["recall"], q["bytes"]),
+        rows = []
+        for state, late in self.queries.items():
+            early = late["early"]
+            for name, q in (("early copy", early), (state, late)):
+                times = [q[key] * 1e6 if key in q else "" for key in ("first", "again", "cold")]
+                rest = q["disk reads"], q["recall"], q.get("bytes", "")
+                rows.append([name, q["documents"], q["runs"], *times, *rest])
+            change = abs(late["recall"] - early["recall"])
+            result.targets += [
+                Target(f"Query, {state} ÷ early", late["first"] / early["first"], "≤", 3),
+                Target(f"Change in planted recall, {state}", change, "≤", 0.01),
             ]
-            for state, q in self.queries.items()
-        ]
-        columns = ["index", "documents", "first µs", "again µs", "cold µs", "recall", "bytes each"]
+        columns = ["index", "documents", "runs", "first µs", "again µs", "cold µs"]
+        columns += ["disk reads each", "recall", "bytes each"]
         method = (
-            f"Medians of up to {WARM_QUERIES:,} planted texts in a new process, with the file read "
-            f"into the page cache, asked for the first time and again. Cold: {COLD_QUERIES} "
-            "queries, each after the index's files were dropped from the page cache."
+            f"Medians of up to {WARM_QUERIES:,} planted texts in a new process, asked for the "
+            "first time and again, in turns with an early copy of the index. Both files are first "
+            f"loaded into the page cache. Cold: {COLD_QUERIES} queries, each after the index's "
+            "files were dropped from it."
         )
         result.tables.append(Table("Queries and size", columns, rows, method))
-        for state in (GROWN, COMPACTED):
-            if late := self.queries.get(state):
-                early = self.queries[BASELINE]
-                change = abs(late["recall"] - early["recall"])
-                result.targets += [
-                    Target(f"Query, {state} ÷ early", late["first"] / early["first"], "≤", 3),
-                    Target(f"Change in planted recall, {state}", change, "≤", 0.01),
-                ]
         if late := self.queries.get(COMPACTED):
             result.targets.append(Target("Bytes per document", late["bytes"], "≤", 350))
 
@@ -142,7 +144,7 @@ def main(documents: int, out: Path, skip: tuple[str, ...], keep: bool) -> None:
 
     try:
         growth.grow_to(documents // BASELINE_SHARE, tenth=1)
-        growth.measure_queries(BASELINE)
+        shutil.copytree(growth.path, scratch / EARLY_COPY)
         for tenth in range(1, 11):
             growth.grow_to(documents * tenth // 10, tenth)
             save()

@@ -4,12 +4,15 @@ python -m tools.bench.scale_steps STEP INDEX [NUMBER...] prints the step's figur
 """
 
 import json
+import mmap
 import os
 import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from resource import RUSAGE_SELF, getrusage
 from statistics import median
 from typing import Any
 
@@ -17,11 +20,13 @@ import numpy as np
 
 from neardup_db import Index
 from tools.bench import generated
-from tools.bench.measure import files_in, latencies, seconds, timed
+from tools.bench.measure import files_in, seconds, timed
 
 DOCUMENTS_PER_CALL = 250_000
 WARM_QUERIES, COLD_QUERIES = 2000, 20
+QUERIES_PER_TURN = 100
 PAIRS_PER_CHECK = 10_000
+EARLY_COPY = "early"
 
 Figures = dict[str, Any]
 
@@ -41,26 +46,50 @@ def add(path: Path, start: int, stop: int) -> Figures:
     return {"seconds": elapsed}
 
 
-def query(path: Path, documents: int) -> Figures:
-    """Planted texts from all over the index: each should find its original."""
-    count = documents // generated.PLANT_EVERY
-    chosen = np.random.default_rng(0).choice(count, min(count, WARM_QUERIES), replace=False)
-    planted = (chosen + 1) * generated.PLANT_EVERY - 1
-    texts = generated.texts_with_planted_pairs(planted)
-    originals = generated.ids(generated.original_of(planted))
-    _warm(path)
-    with Index(path, readonly=True) as index:
-        first = [timed(partial(index.query, text)) for text in texts]
-        again = latencies(index.query, texts)
-    found = sum(
-        any(match.id == original for match in matches)
-        for original, (_, matches) in zip(originals, first, strict=True)
-    )
-    return {
-        "first": median(elapsed for elapsed, _ in first),
-        "again": median(again),
-        "recall": found / len(texts),
-    }
+def query(path: Path) -> Figures:
+    """Planted texts from all over the index, in turns with those of its early copy."""
+    with ExitStack() as stack:
+        late, early = (_Asked(each, stack) for each in (path, path.with_name(EARLY_COPY)))
+        for _ in ("first", "again"):
+            for start in range(0, WARM_QUERIES, QUERIES_PER_TURN):
+                for asked in (late, early):
+                    asked.ask(slice(start, start + QUERIES_PER_TURN))
+        return late.figures() | {"early": early.figures()}
+
+
+class _Asked:
+    def __init__(self, path: Path, stack: ExitStack) -> None:
+        # Mapped, since some systems drop cached pages that no process holds, with memory to spare.
+        with max(files_in(path), key=lambda file: file.stat().st_size).open("rb") as data:
+            flags = mmap.MAP_SHARED | mmap.MAP_POPULATE
+            stack.enter_context(mmap.mmap(data.fileno(), 0, flags, mmap.PROT_READ))
+        self.index = stack.enter_context(Index(path, readonly=True))
+        count = len(self.index) // generated.PLANT_EVERY
+        chosen = np.random.default_rng(0).choice(count, min(count, WARM_QUERIES), replace=False)
+        planted = (chosen + 1) * generated.PLANT_EVERY - 1
+        self.texts = generated.texts_with_planted_pairs(planted)
+        self.originals = generated.ids(generated.original_of(planted))
+        self.times: list[float] = []
+        self.found = self.disk_reads = 0
+
+    def ask(self, part: slice) -> None:
+        self.disk_reads -= getrusage(RUSAGE_SELF).ru_majflt
+        for text, original in zip(self.texts[part], self.originals[part], strict=True):
+            elapsed, matches = timed(partial(self.index.query, text))
+            self.times.append(elapsed)
+            self.found += any(match.id == original for match in matches)
+        self.disk_reads += getrusage(RUSAGE_SELF).ru_majflt
+
+    def figures(self) -> Figures:
+        stats, count = self.index.stats(), len(self.texts)
+        return {
+            "documents": stats.documents,
+            "runs": stats.runs,
+            "first": median(self.times[:count]),
+            "again": median(self.times[count:]),
+            "disk reads": self.disk_reads / count,
+            "recall": self.found / len(self.times),
+        }
 
 
 def cold_query(path: Path, documents: int) -> Figures:
@@ -103,15 +132,6 @@ def check(path: Path) -> Figures:
     if not report.ok:
         raise RuntimeError(f"The index is damaged: {report}")
     return {"outcome": "no damage"}
-
-
-def _warm(path: Path) -> None:
-    """Some systems drop cached pages that have lain unused for a minute, with memory to spare."""
-    buffer = bytearray(1 << 24)
-    for file in files_in(path):
-        with file.open("rb", buffering=0) as opened:
-            while opened.readinto(buffer):
-                pass
 
 
 def _evict(path: Path) -> None:
