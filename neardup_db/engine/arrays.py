@@ -58,7 +58,7 @@ def ranks(groups: Ints) -> Ints:
     return places - np.maximum.accumulate(places * firsts(groups))
 
 
-def sort_pairs(major: Ints, minor: Ints, *, distinct: bool = False) -> Ints:
+def sort_pairs(major: Ints, minor: Ints) -> Ints:
     """The pairs as the sorted rows of a matrix."""
     if not len(major):
         return NO_PAIRS
@@ -67,8 +67,7 @@ def sort_pairs(major: Ints, minor: Ints, *, distinct: bool = False) -> Ints:
     bits = (int(major.max()) - major_base).bit_length() + shift
     if bits > 63:
         order = np.lexsort((minor, major))
-        pairs = side_by_side(major[order], minor[order])
-        return pairs[firsts(pairs[:, 0]) | firsts(pairs[:, 1])] if distinct else pairs
+        return side_by_side(major[order], minor[order])
     # Sorting plain integers is many times faster than finding an order.
     packed: NDArray[Any] = major - major_base
     packed <<= shift
@@ -77,8 +76,6 @@ def sort_pairs(major: Ints, minor: Ints, *, distinct: bool = False) -> Ints:
     if bits < 32:
         packed = packed.astype(np.int32)
     packed.sort()
-    if distinct:
-        packed = packed[firsts(packed)]
     pairs = np.empty((len(packed), 2), np.int64)
     np.add(packed >> shift, major_base, out=pairs[:, 0], dtype=np.int64)
     packed &= (1 << shift) - 1

@@ -17,6 +17,7 @@ from neardup_db.engine.snapshot import NO_DOCUMENTS, Snapshot
 from neardup_db.ragged import offsets_of, spans
 from neardup_db.results import Match
 from neardup_db.signing import Signatures
+from neardup_db.store.blocks import unions
 from neardup_db.store.rows import Ints, Mask, Rows
 from neardup_db.store.transaction import ALL
 
@@ -157,9 +158,9 @@ def _score_buckets(
     results: list[tuple[Ints, Ints, Scores]] = []
     for start, stop in pairwise([*steps, len(asked)]):
         part = slice(start, stop)
-        candidates = rows[spans(starts[part].ravel(), sizes[part].ravel())]
-        pairs = sort_pairs(asked[part].repeat(totals[part]), candidates, distinct=True)
-        owners, candidates = pairs[:, 0], pairs[:, 1]
+        pairs: Ints = np.empty((2, totals[part].sum()), np.int64)
+        count = unions(rows, len(found), starts[part], sizes[part], sizes.shape[1], pairs)
+        owners, candidates = asked[part][pairs[0, :count]], pairs[1, :count]
         if snapshot.scheme.settings.exact:
             scores = exact_scores(snapshot, queries, owners, numbers[candidates])
         else:

@@ -11,4 +11,5 @@ except ImportError:
 
 pack, unpack = codec.pack, codec.unpack
 map_file, find = codec.map_file, codec.find
-merge, find_pairs, distinct_numbers = codec.merge, codec.find_pairs, codec.distinct_numbers
+merge, find_pairs = codec.merge, codec.find_pairs
+distinct_numbers, unions = codec.distinct_numbers, codec.unions

@@ -104,6 +104,18 @@ def distinct_numbers(cells: bytearray, /) -> bytes:
     return np.unique(np.frombuffer(cells, np.int64)[1::2]).tobytes()
 
 
+def unions(values: Ints, bound: int, starts: Ints, sizes: Ints, width: int, out: Ints, /) -> int:
+    """For each row of `width` spans of `values`, which are below `bound`, the distinct ones.
+
+    Rows' numbers go to `out[0]`, and values, as first met, to `out[1]`. Gives how many.
+    """
+    owners = np.arange(len(sizes)).repeat(sizes.sum(axis=1))
+    members = values[spans(starts.ravel(), sizes.ravel())]
+    first = np.sort(np.unique(owners * bound + members, return_index=True)[1])
+    out[:, : len(first)] = owners[first], members[first]
+    return len(first)
+
+
 def merge(one: Ints, other: Ints, out: Ints, /) -> None:
     """Fill `out` with the rows of two sorted matrices of two columns, in order."""
     both = np.concatenate((one, other))

@@ -179,3 +179,20 @@ def test_pairs_in_memory_against_lists(codec, sizes):
     for each in (2, ALL):
         expected = plain_find([(merged, None)], lows, highs, each, ALL)
         assert codec.find_pairs(merged, lows, highs, each) == expected
+
+
+@pytest.mark.parametrize("width", [1, 24])
+def test_unions_against_dicts(codec, width):
+    chance = np.random.default_rng(width)
+    values = chance.integers(60, size=500)
+    starts, sizes = chance.integers(480, size=(30, width)), chance.integers(21, size=(30, width))
+    expected = [
+        [row, value]
+        for row, spans in enumerate(np.dstack((starts, starts + sizes)))
+        for value in dict.fromkeys(each for start, stop in spans for each in values[start:stop])
+    ]
+    out = np.empty((2, sizes.sum()), np.int64)
+    count = codec.unions(values, 60, starts, sizes, width, out)
+    assert out[:, :count].T.tolist() == expected
+    with pytest.raises(IndexError):
+        codec.unions(values, 60, starts + 490, sizes, width, out)

@@ -24,6 +24,7 @@ static PyMethodDef methods[] = {
     {"find_pairs", find_pairs, METH_VARARGS, NULL},
     {"merge", merge, METH_VARARGS, NULL},
     {"distinct_numbers", distinct_numbers, METH_O, NULL},
+    {"unions", unions, METH_VARARGS, NULL},
     {NULL},
 };
 

@@ -66,6 +66,39 @@ static PyObject *distinct_numbers(PyObject *module, PyObject *cells) {
     return result;
 }
 
+/* Returns how many pairs it wrote, or -1 if a span, a value or the output is out of bounds. */
+static int64_t unite(const Py_buffer *values, const uint64_t *starts, const uint64_t *sizes, size_t count,
+                     size_t width, uint64_t *seen_by, size_t bound, const Py_buffer *out) {
+    const uint64_t *value = values->buf, length = values->len / 8;
+    uint64_t room = out->len / 16, *owners = out->buf, *members = owners + room, used = 0;
+    for (size_t span = 0; span < count; span++) {
+        uint64_t at = starts[span], size = sizes[span], owner = span / width;
+        if (at > length || size > length - at || size > room - used) return -1;
+        for (; size--; at++) {
+            uint64_t member = value[at];
+            if (member >= bound) return -1;
+            owners[used] = owner, members[used] = member;
+            used += seen_by[member] != owner + 1;
+            seen_by[member] = owner + 1;
+        }
+    }
+    return used;
+}
+
+static PyObject *unions(PyObject *module, PyObject *args) {
+    Py_buffer values, starts, sizes, out;
+    Py_ssize_t width, bound;
+    if (!PyArg_ParseTuple(args, "y*ny*y*nw*", &values, &bound, &starts, &sizes, &width, &out)) return NULL;
+    uint64_t *seen_by = calloc(bound + 1, 8);
+    int64_t count = -1;
+    if (seen_by && width > 0 && starts.len == sizes.len)
+        count = unite(&values, starts.buf, sizes.buf, starts.len / 8, width, seen_by, bound, &out);
+    PyBuffer_Release(&values), PyBuffer_Release(&starts), PyBuffer_Release(&sizes), PyBuffer_Release(&out);
+    if (!seen_by) return PyErr_NoMemory();
+    free(seen_by);
+    return count < 0 ? PyErr_Format(PyExc_IndexError, "a span is out of bounds") : PyLong_FromLongLong(count);
+}
+
 static PyObject *find_pairs(PyObject *module, PyObject *args) {
     Py_buffer pairs, lows, highs;
     Py_ssize_t each;
