@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from neardup_db.engine import documents as codec
+from neardup_db.engine.arrays import firsts
 from neardup_db.engine.snapshot import Snapshot
 from neardup_db.engine.tables import ADDED, BATCH, ROW
 from neardup_db.results import Id, Stats, StoredDocument
@@ -40,7 +41,11 @@ def ids(snapshot: Snapshot) -> Iterator[Id]:
 def batch_sizes(snapshot: Snapshot) -> dict[str, int]:
     sizes: Counter[int] = Counter()
     for documents in snapshot.scan_documents():
-        sizes.update(documents.cells[:, BATCH].tolist())
+        keys = documents.cells[:, BATCH]
+        starts = firsts(keys).nonzero()[0]
+        counts = np.diff(starts, append=len(keys))
+        for key, count in zip(keys[starts].tolist(), counts.tolist(), strict=True):
+            sizes[key] += count
     del sizes[0]
     labels = snapshot.labels(np.array(list(sizes), np.int64))
     return {codec.decode_label(labels[key]): size for key, size in sizes.items()}
