@@ -9,6 +9,9 @@ from neardup_db.engine.manifest import Manifest, Run
 _EAGER_RATIO = 1 / 8
 # Bulk writes spend it on merging, so they wait for about four runs of a size.
 _PATIENT_RATIO, _PATIENT_RUNS = 2.6, 4
+# Such a merge takes along an older run that it would outgrow by this much. Left behind, that run
+# would soon cause the whole to be merged again.
+_OUTGROWN_RATIO = 1.6
 _LARGEST_EAGER_RUN = 1 << 18
 _MOST_STALE = 1 / 4
 
@@ -32,9 +35,10 @@ def start_merge(manifest: Manifest, *, patient: bool) -> None:
     runs = manifest.runs
     idle = runs[max((at + 1 for at, run in enumerate(runs) if run.inputs), default=0) :]
     patient = patient or runs[-1].postings > _LARGEST_EAGER_RUN
-    ratio = _PATIENT_RATIO if patient else _EAGER_RATIO
-    count = runs_to_merge([run.postings for run in idle], ratio)
-    if count >= (_PATIENT_RUNS if patient else 2):
+    sizes = [run.postings for run in idle]
+    if patient and runs_to_merge(sizes, _PATIENT_RATIO) < _PATIENT_RUNS:
+        return
+    if count := runs_to_merge(sizes, _OUTGROWN_RATIO if patient else _EAGER_RATIO):
         manifest.set_runs((*runs[:-count], _merger(manifest, runs[-count:])))
 
 

@@ -46,6 +46,15 @@ def test_runs_and_rewrites_grow_with_the_logarithm_of_the_size(patient):
     assert rewritten / (flushes * size) <= merge_policy.CREDIT_PER_POSTING
 
 
+@pytest.mark.parametrize(("oldest", "runs_left"), [(200, 1), (400, 2)])
+def test_a_bulk_merge_takes_along_an_older_run_that_it_outgrows(oldest, runs_left):
+    manifest = Manifest()
+    for size in (oldest, 100, 100, 100, 100):
+        flush(manifest, size)
+    merge_policy.start_merge(manifest, patient=True)
+    assert len(manifest.runs) == runs_left
+
+
 def test_a_merge_under_way_is_left_alone():
     manifest = Manifest()
     first, second = flush(manifest, 100), flush(manifest, 100)
