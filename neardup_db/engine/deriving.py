@@ -1,7 +1,6 @@
 """The postings that documents and their numbered signatures call for."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from neardup_db.engine.arrays import sort_pairs
 from neardup_db.engine.keys import (
@@ -52,13 +51,13 @@ def sorted_postings(
     pairs[:start], pairs[start + count :] = others[:start], others[start:]
     if count:
         by_table = pairs[start : start + count].reshape(scheme.tables, -1, 2)
-        _sort_megashingles(scheme.hashes_by_table(signatures), numbers, by_table)
+        _sort_megashingles(scheme, signatures, numbers, by_table)
     return pairs
 
 
-def _sort_megashingles(hashes: NDArray[np.uint32], numbers: Ints, out: Ints) -> None:
+def _sort_megashingles(scheme: Scheme, signatures: Signatures, numbers: Ints, out: Ints) -> None:
     step, places = -(-_KEYS_AT_ONCE // len(numbers)), np.arange(len(numbers), dtype=np.uint64)
-    spaces = MEGASHINGLES + SPACE * np.arange(len(out))[:, None]
+    hashes, spaces = scheme.hashes_by_table(signatures), scheme.spaces[:, None]
     for first in range(0, len(out), step):
         tables = slice(first, first + step)
         packed = np.left_shift(hashes[tables], 32, dtype=np.uint64, order="C")

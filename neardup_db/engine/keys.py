@@ -44,9 +44,9 @@ class Scheme:
         self._supershingle_bytes = slice(fields["supershingles"][1], fields["sketch"][1])
         self._supershingle = fields["supershingles"][0].base
         self._members = np.array(layout.combinations)
-        self._spaces = MEGASHINGLES + SPACE * np.arange(layout.keys)
+        self.spaces = MEGASHINGLES + SPACE * np.arange(layout.keys)
         self._multipliers = np.array(_multipliers(layout.agree), np.uint64)
-        self._space_bytes = self._spaces.astype("<i8").tobytes()
+        self._space_bytes = self.spaces.astype(_KEY).tobytes()
         fills_a_key = layout.agree * layout.supershingle_bits == 32
         self._key_bytes = self._find_key_bytes() if fills_a_key else None
 
@@ -79,7 +79,7 @@ class Scheme:
 
     def megashingles(self, signatures: Signatures) -> Ints:
         """A row of keys for each signature, one key per table."""
-        keys: Ints = np.add(self.hashes_by_table(signatures).T, self._spaces, order="C")
+        keys: Ints = np.add(self.hashes_by_table(signatures).T, self.spaces, order="C")
         return keys
 
     def megashingles_of_one(self, signature: Signatures) -> Ints:

@@ -56,6 +56,7 @@ class Manifest:
         return bytes(msgpack.Packer(buf_size=1024).pack(_values(self)))
 
     def copy(self) -> Manifest:
+        # This keeps the cached `tables`, which every small write would otherwise derive again.
         copy = object.__new__(Manifest)
         copy.__dict__.update(self.__dict__)
         return copy

@@ -25,8 +25,8 @@ def search_one(
     scores = _similar_signatures(snapshot, query, threshold)
     if not scores:
         return [], []
-    copies = array("q", map(copy_keys, scores))
-    if len(scores) > _MOST_FOR_LISTS or snapshot.numbers_under(copies, 1):
+    many = len(scores) > _MOST_FOR_LISTS
+    if many or snapshot.numbers_under(array("q", map(copy_keys, scores)), 1):
         hits = rank(snapshot, np.array(list(scores)), np.array(list(scores.values())), limit)
         return hits.numbers.tolist(), hits.matches()
 

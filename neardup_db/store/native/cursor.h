@@ -61,9 +61,9 @@ static inline void prefetch(Bytes block, size_t most) {
     for (size_t at = 0; at < block.size && at < most; at += 64) __builtin_prefetch(block.start + at);
 }
 
-/* Asks for the block that is `ahead` entries after a path's, if that is in the same leaf. */
-static inline void prefetch_from(const Tree *tree, const Path *path, int ahead, size_t most) {
+/* Asks for the start of a path's block, if that is in its leaf. */
+static inline void prefetch_start(const Tree *tree, const Path *path) {
     Bytes key, value;
     int leaf = tree->depth - 1;
-    if (read_entry(tree, path->page[leaf], path->place[leaf] + ahead, &key, &value)) prefetch(value, most);
+    if (read_entry(tree, path->page[leaf], path->place[leaf], &key, &value)) prefetch(value, 64);
 }

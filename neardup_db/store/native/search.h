@@ -108,7 +108,7 @@ static int scout(const Search *search, const uint64_t *keys, int count, Path *pa
     Position sought[MOST_DESCENTS];
     for (int i = 0; i < count; i++) sought[i] = (Position){search->table, keys[i]};
     if (descend(&search->cursor.tree, sought, paths, count)) return -1;
-    for (int i = 0; i < count; i++) prefetch_from(&search->cursor.tree, paths + i, 0, 64);
+    for (int i = 0; i < count; i++) prefetch_start(&search->cursor.tree, paths + i);
     return 0;
 }
 
