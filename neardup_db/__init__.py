@@ -36,15 +36,15 @@ from neardup_db.results import (
 )
 
 if TYPE_CHECKING:
-    from neardup_db.engine.checking import CheckReport, check
-    from neardup_db.engine.pairs import Pairs
+    from neardup_db.engine.query.pairs import Pairs
+    from neardup_db.engine.upkeep.check import CheckReport, check
     from neardup_db.index import Index
-    from neardup_db.jobs.compare import Comparison, compare
+    from neardup_db.jobs.compare.job import Comparison, compare
     from neardup_db.jobs.dedupe import DedupeSummary, dedupe
     from neardup_db.jobs.distributed.adding import AddSummary, add_on_dask
-    from neardup_db.jobs.distributed.shuffle import ShuffleSummary, shuffle_pairs
-    from neardup_db.jobs.plan import Plan, plan
-    from neardup_db.jobs.report import Report, report
+    from neardup_db.jobs.distributed.shuffle.job import ShuffleSummary, shuffle_pairs
+    from neardup_db.jobs.plan.job import Plan, plan
+    from neardup_db.jobs.report.job import Report, report
     from neardup_db.jobs.signature_files import (
         export_signatures,
         import_signatures,
@@ -52,7 +52,7 @@ if TYPE_CHECKING:
     )
     from neardup_db.layout import Layout
     from neardup_db.signing import Signature, features, jaccard, neighborhood
-    from neardup_db.signing.html import Html
+    from neardup_db.signing.html.rules1 import Html
     from neardup_db.sources import ReadOptions
 
 __version__ = "1.0.0"
@@ -113,19 +113,19 @@ __all__ = [
 # Loaded on first use: a query does not wait for the jobs, and the command line can handle Ctrl-C
 # before numpy has loaded.
 _LAZY = {
-    "engine.checking": ("CheckReport", "check"),
-    "engine.pairs": ("Pairs",),
+    "engine.upkeep.check": ("CheckReport", "check"),
+    "engine.query.pairs": ("Pairs",),
     "index": ("Index",),
-    "jobs.compare": ("Comparison", "compare"),
+    "jobs.compare.job": ("Comparison", "compare"),
     "jobs.dedupe": ("DedupeSummary", "dedupe"),
     "jobs.distributed.adding": ("AddSummary", "add_on_dask"),
-    "jobs.distributed.shuffle": ("ShuffleSummary", "shuffle_pairs"),
-    "jobs.plan": ("Plan", "plan"),
-    "jobs.report": ("Report", "report"),
+    "jobs.distributed.shuffle.job": ("ShuffleSummary", "shuffle_pairs"),
+    "jobs.plan.job": ("Plan", "plan"),
+    "jobs.report.job": ("Report", "report"),
     "jobs.signature_files": ("export_signatures", "import_signatures", "signature_settings"),
     "layout": ("Layout",),
     "signing": ("Signature", "features", "jaccard", "neighborhood"),
-    "signing.html": ("Html",),
+    "signing.html.rules1": ("Html",),
     "sources": ("ReadOptions",),
 }
 

@@ -12,18 +12,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from neardup_db import arguments
-from neardup_db.engine import containment, ingest, listing, screening, search
-from neardup_db.engine import documents as codec
-from neardup_db.engine import pairs as pairing
-from neardup_db.engine.batch import Batch
-from neardup_db.engine.buckets import Progress
-from neardup_db.engine.database import Database
-from neardup_db.engine.pairs import Pairs
-from neardup_db.engine.pipeline import run_pipeline
-from neardup_db.engine.rescoring import Fetch, Rescorer
-from neardup_db.engine.single import search_one
-from neardup_db.engine.snapshot import Snapshot
-from neardup_db.engine.tables import BATCH, SEEN
+from neardup_db.engine.format import row_codec as codec
+from neardup_db.engine.format.batch import Batch
+from neardup_db.engine.format.tables import BATCH, SEEN
+from neardup_db.engine.lsm.database import Database
+from neardup_db.engine.lsm.snapshot import Snapshot
+from neardup_db.engine.query import containment, listing
+from neardup_db.engine.query import many as search
+from neardup_db.engine.query import pairs as pairing
+from neardup_db.engine.query.buckets import Progress
+from neardup_db.engine.query.one import search_one
+from neardup_db.engine.query.pairs import Pairs
+from neardup_db.engine.query.rescoring import Fetch, Rescorer
+from neardup_db.engine.write import ingest
+from neardup_db.engine.write.pipeline import run_pipeline
+from neardup_db.engine.write.verdicts import one as screening
 from neardup_db.errors import InputError, RecallWarning, SettingsError, UnknownIdError
 from neardup_db.results import (
     AddResult,
@@ -40,7 +43,7 @@ from neardup_db.settings import Settings
 from neardup_db.signing import Content, Signature, Signatures
 
 if TYPE_CHECKING:
-    from neardup_db.engine.checking import CheckReport
+    from neardup_db.engine.upkeep.check import CheckReport
 
 Moment = datetime | float
 
@@ -283,7 +286,7 @@ class Index:
 
         With `connected`, any chain of matches makes a group.
         """
-        from neardup_db.engine import clusters
+        from neardup_db.engine.query import clusters
 
         least, find = (
             self._threshold(threshold),
@@ -330,13 +333,13 @@ class Index:
 
     def compact(self, *, progress: Progress | None = None) -> None:
         """Rewrite the index at its smallest and fastest, while others go on reading and writing."""
-        from neardup_db.engine.compaction import compact
+        from neardup_db.engine.upkeep.compaction import compact
 
         compact(self._database, progress)
 
     def check(self, *, repair: bool = False, progress: Progress | None = None) -> CheckReport:
         """Verify all stored data. `neardup_db.check` does so for an index that will not open."""
-        from neardup_db.engine.checking import check
+        from neardup_db.engine.upkeep.check import check
 
         if repair:
             self._database.require_writable()
@@ -344,7 +347,7 @@ class Index:
 
     def backup(self, path: str | os.PathLike[str], *, progress: Progress | None = None) -> None:
         """Write a consistent copy, as a new index at `path`, while others go on writing."""
-        from neardup_db.engine.backup import backup
+        from neardup_db.engine.upkeep.backup import backup
 
         backup(self._database, Path(path), progress)
 
@@ -359,7 +362,7 @@ class Index:
 
         Of two with one id, "newer" keeps the one seen last, and ours on a tie.
         """
-        from neardup_db.engine.absorbing import absorb
+        from neardup_db.engine.write.merge_index import absorb
 
         if isinstance(other, Index):
             return absorb(self._database, other._database, prefer, progress)

@@ -37,7 +37,7 @@ class _Verbs(click.Group):
                 f"No such verb {cmd_name!r}." + (f" Did you mean {close[0]!r}?" if close else "")
             )
         command: click.Command = import_module(
-            f"{__name__}.{_MODULES.get(cmd_name, cmd_name)}"
+            f"{__name__}.verbs.{_MODULES.get(cmd_name, cmd_name)}"
         ).command
         return command
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 
 import click
 
-from neardup_db.cli.messages import tell, warn
+from neardup_db.cli.output.messages import tell, warn
 from neardup_db.cli.signals import Stopped, stopping_on_signals
 from neardup_db.errors import NearDupError, RecallWarning, SettingsError
 

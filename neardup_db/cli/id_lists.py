@@ -8,7 +8,7 @@ from neardup_db.errors import InputError
 from neardup_db.results import Id
 from neardup_db.sources import Reader, ReadOptions, Row, Source
 from neardup_db.sources.fields import MISSING, field_names, id_of, look_up, no_such_field
-from neardup_db.sources.json_rows import parse_json
+from neardup_db.sources.formats.json import parse_json
 
 _TABLE_NAME = re.compile(r"\.(json|csv|tsv|tab|parquet|parq|pq)(\.(gz|zstd?|bz2|xz))?\Z", re.I)
 _JSON_LINE = re.compile(r'\{\s*"|".*"\Z')

@@ -17,8 +17,8 @@ from typing import Any
 
 import click
 
-from neardup_db.cli.output import FORMATS
-from neardup_db.cli.progress import QUIET
+from neardup_db.cli.output.progress import QUIET
+from neardup_db.cli.output.results import FORMATS
 from neardup_db.errors import IndexNotFoundError, SettingsError
 from neardup_db.index import Index
 from neardup_db.layout import Layout

@@ -10,10 +10,10 @@ from typing import Any, Protocol
 
 import click
 
-from neardup_db.cli.messages import say, warn
 from neardup_db.cli.options import bundle
-from neardup_db.cli.progress import bytes_bar
-from neardup_db.cli.text import counted
+from neardup_db.cli.output.messages import say, warn
+from neardup_db.cli.output.progress import bytes_bar
+from neardup_db.cli.output.text import counted
 from neardup_db.errors import InputError
 from neardup_db.sources import (
     FORMATS,

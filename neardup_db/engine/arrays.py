@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from neardup_db.ragged import offsets_of
-from neardup_db.store import blocks, faults
+from neardup_db.arrays import offsets_of
+from neardup_db.store import faults
+from neardup_db.store.codec import blocks
 from neardup_db.store.rows import Ints, Mask, side_by_side
 
 NONE: Ints = np.empty(0, np.int64)

@@ -14,14 +14,14 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from neardup_db.engine import documents as codec
-from neardup_db.engine import ingest
-from neardup_db.engine.absorbing import Preference, without_losers
-from neardup_db.engine.batch import Batch, intern_label
-from neardup_db.engine.buckets import Progress
-from neardup_db.engine.keys import Scheme
-from neardup_db.engine.tables import ADDED, BATCH, ID_SIZE, ROW, SEEN, SOURCE
-from neardup_db.engine.writer import Writer
+from neardup_db.engine.format import row_codec as codec
+from neardup_db.engine.format.batch import Batch, intern_label
+from neardup_db.engine.format.keys import Scheme
+from neardup_db.engine.format.tables import ADDED, BATCH, ID_SIZE, ROW, SEEN, SOURCE
+from neardup_db.engine.lsm.writer import Writer
+from neardup_db.engine.query.buckets import Progress
+from neardup_db.engine.write import ingest
+from neardup_db.engine.write.merge_index import Preference, without_losers
 from neardup_db.errors import InputError, NearDupError, SettingsError, StorageError
 from neardup_db.extras import require
 from neardup_db.index import Index

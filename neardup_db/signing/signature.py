@@ -11,8 +11,8 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from neardup_db.arrays import Ragged
 from neardup_db.errors import InputError
-from neardup_db.ragged import Ragged
 
 _MAGIC = b"NDS1"
 # The magic, the settings' fingerprint, and the lengths of the record, features and samples.

@@ -11,9 +11,9 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from neardup_db.arrays import Ragged
 from neardup_db.errors import InputError, LimitError, UsageError
 from neardup_db.layout import whole_number
-from neardup_db.ragged import Ragged
 from neardup_db.settings import Settings
 from neardup_db.signing.content import (
     LENGTH_LIMIT,

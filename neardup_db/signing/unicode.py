@@ -1,6 +1,6 @@
 """Normalization and words by pinned Unicode 15.1 tables: the twin of native/normalize.h.
 
-unicode.bin, from tools/generate_unicode_tables.py, is zlib over little-endian 32-bit words: the
+unicode.bin, from tools/generate/unicode_tables.py, is zlib over little-endian 32-bit words: the
 lengths of the eight arrays of `Tables`, then the arrays.
 """
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 from neardup_db.errors import InputError
-from neardup_db.signing.html import decode_utf8_or_western, is_mostly_utf8
+from neardup_db.signing.html.rules1 import decode_utf8_or_western, is_mostly_utf8
 from neardup_db.sources.model import DamageError
 from neardup_db.sources.streams import Stream
 

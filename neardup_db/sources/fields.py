@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Any
 
 from neardup_db.errors import InputError
-from neardup_db.signing.html import Html, check_depth, decode_utf8_or_western
+from neardup_db.signing.html.rules1 import Html, check_depth, decode_utf8_or_western
 from neardup_db.sources.model import Content, ReadOptions
 
 MISSING: Any = object()

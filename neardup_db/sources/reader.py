@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO
 
-from neardup_db.sources.base import Format, Keep
-from neardup_db.sources.formats import open_format
+from neardup_db.sources.formats.base import Format, Keep
+from neardup_db.sources.formats.detect import open_format
+from neardup_db.sources.formats.text import WholeFile
 from neardup_db.sources.model import BinaryFileError, DamageError, ReadOptions, Reject, Row, Source
-from neardup_db.sources.text_files import WholeFile
 
 
 class Reader:

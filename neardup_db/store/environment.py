@@ -14,8 +14,9 @@ from typing import Any
 import lmdb
 
 from neardup_db.errors import CorruptionError, NearDupError, ReadOnlyError, StorageError
-from neardup_db.store import faults, pages
-from neardup_db.store.blocks import map_file
+from neardup_db.store import faults
+from neardup_db.store.codec.blocks import map_file
+from neardup_db.store.recovery import pages
 from neardup_db.store.transaction import Transaction
 
 DATA_FILE = "data.mdb"

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from neardup_db.ragged import Ragged, offsets_of
+from neardup_db.arrays import Ragged, offsets_of
 
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]

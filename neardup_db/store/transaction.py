@@ -13,10 +13,10 @@ import lmdb
 import numpy as np
 from xxhash import xxh3_64_digest as checksum
 
+from neardup_db.arrays import offsets_of
 from neardup_db.errors import CorruptionError, UsageError
-from neardup_db.ragged import offsets_of
-from neardup_db.store.blocks import find, pack, unpack
-from neardup_db.store.blocks_numpy import seek
+from neardup_db.store.codec.blocks import find, pack, unpack
+from neardup_db.store.codec.blocks_numpy import seek
 from neardup_db.store.rows import KEY_LIMIT, Ints, Rows, Table
 
 if TYPE_CHECKING:

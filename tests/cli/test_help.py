@@ -5,7 +5,7 @@ import pytest
 
 from neardup_db.cli import main
 from tests.cli.commands import run
-from tools.generate_cli_reference import PAGE, render
+from tools.generate.cli_reference import PAGE, render
 
 CONTEXT = click.Context(main)
 
@@ -32,4 +32,4 @@ def test_a_misspelt_verb_gets_a_suggestion():
 
 
 def test_the_reference_is_up_to_date():
-    assert PAGE.read_text(encoding="utf-8") == render(), "python -m tools.generate_cli_reference"
+    assert PAGE.read_text(encoding="utf-8") == render(), "python -m tools.generate.cli_reference"

@@ -67,7 +67,8 @@ def test_a_signal_stops_an_endless_add_and_keeps_a_prefix(tmp_path, number):
 def test_a_terminal_gets_a_bar_and_a_table(copies, tmp_path):
     (source := tmp_path / "draft.txt").write_text(text(1))
     ours, theirs = pty.openpty()
-    code = "from neardup_db.cli import main, progress; progress._DELAY = 0; main()"
+    code = "from neardup_db.cli import main, output; import neardup_db.cli.output.progress; "
+    code += "output.progress._DELAY = 0; main()"
     process = python(code, "query", copies, source, "--limit=1", stdout=theirs, stderr=theirs)
     os.close(theirs)
     screen = b""
@@ -89,5 +90,11 @@ def test_a_query_loads_no_other_verb_and_no_optional_package(copies):
     )
     process = python(code, "query", copies, "--text=a", "-q", stdout=subprocess.PIPE, text=True)
     loaded = set(process.communicate(timeout=60)[0].split())
-    assert "neardup_db.cli.query" in loaded
-    assert not loaded & {"neardup_db.cli.add", "neardup_db.jobs", "pyarrow", "selectolax", "fsspec"}
+    assert "neardup_db.cli.verbs.query" in loaded
+    assert not loaded & {
+        "neardup_db.cli.verbs.add",
+        "neardup_db.jobs",
+        "pyarrow",
+        "selectolax",
+        "fsspec",
+    }

@@ -3,10 +3,10 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from neardup_db import Index
-from neardup_db.engine import compaction
+from neardup_db.engine.upkeep import compaction
 from tests import texts
 from tests.crash.support import data_file, filled, forks, in_child
-from tools.stress_workload import require_sound, require_tidy
+from tools.stress.workload import require_sound, require_tidy
 
 pytestmark = forks
 

@@ -8,7 +8,7 @@ import pytest
 from neardup_db import Index, UsageError
 from tests import texts
 from tests.crash.support import filled, forks, in_child, run_script
-from tools.stress_workload import fork, require_sound, wait
+from tools.stress.workload import fork, require_sound, wait
 
 pytestmark = forks
 
@@ -60,7 +60,7 @@ def test_a_child_cannot_go_on_with_its_parents_iterator(tmp_path, monkeypatch):
         with pytest.raises(UsageError, match="fork"):
             list(ids)
 
-    monkeypatch.setattr("neardup_db.engine.snapshot._BYTES_PER_SLICE", 1)
+    monkeypatch.setattr("neardup_db.engine.lsm.snapshot._BYTES_PER_SLICE", 1)
     with filled(tmp_path, 2000) as index:
         ids = iter(index)
         next(ids)

@@ -11,7 +11,7 @@ import pytest
 from neardup_db import Index, LockTimeoutError, UsageError
 from tests import texts
 from tests.crash.support import filled, forks, in_child
-from tools.stress_workload import fork, require_sound, small_parts, wait
+from tools.stress.workload import fork, require_sound, small_parts, wait
 
 pytestmark = forks
 

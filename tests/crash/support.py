@@ -12,7 +12,7 @@ import pytest
 
 from neardup_db import Index
 from tests import texts
-from tools.stress_workload import fork, wait
+from tools.stress.workload import fork, wait
 
 PROJECT = Path(__file__).parents[2]
 

@@ -13,8 +13,8 @@ from neardup_db import Index, IndexNotFoundError
 from neardup_db.store import folder
 from tests import texts
 from tests.crash.support import filled, forks, in_child, names_in
-from tools import stress_workload as workload
-from tools.stress_workload import fork, require_sound, require_tidy, wait
+from tools.stress import workload
+from tools.stress.workload import fork, require_sound, require_tidy, wait
 
 pytestmark = forks
 

@@ -6,10 +6,10 @@ import struct
 import pytest
 
 from neardup_db import CorruptionError, FormatError, Index, UsageError, check
-from neardup_db.store.pages import PageFile
+from neardup_db.store.recovery.pages import PageFile
 from tests import texts
 from tests.crash.support import data_file, filled, names_in
-from tools.stress_workload import require_sound
+from tools.stress.workload import require_sound
 
 # Where a meta page keeps the root of the tree, and the commit's number.
 ROOT, COMMIT = 128, 144

@@ -18,7 +18,7 @@ from tests.crash.support import (
     run_script,
     run_with_own_mounts,
 )
-from tools.stress_workload import require_sound
+from tools.stress.workload import require_sound
 
 pytestmark = forks
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and RLIMIT_AS")
@@ -28,7 +28,7 @@ def test_a_full_disk_is_named_and_the_index_outlives_it(tmp_path):
     script = """
         import subprocess
         from pathlib import Path
-        from tools.stress_workload import require_sound, require_tidy
+        from tools.stress.workload import require_sound, require_tidy
 
         def fill():
             with pytest.raises(OSError), open(disk / "ballast", "wb", buffering=0) as ballast:
@@ -216,7 +216,7 @@ def test_ids_metadata_and_transactions_work_up_to_their_limits(tmp_path, monkeyp
         for too_large in ((id + "i", "text"), ("a", "text", meta + b"!")):
             with pytest.raises(LimitError):
                 index.add(*too_large)
-        monkeypatch.setattr("neardup_db.engine.database.MAX_TRANSACTION_BYTES", 1 << 20)
+        monkeypatch.setattr("neardup_db.engine.lsm.database.MAX_TRANSACTION_BYTES", 1 << 20)
         with pytest.raises(LimitError, match="transaction"), index.transaction():
             index.add("small", "some text")
             index.add("large", "some text", bytes(2 << 20))

@@ -4,7 +4,11 @@ import pytest
 
 from neardup_db import CheckReport
 from tests.crash.support import forks, require_strace
-from tools import stress_corruption, stress_faults, stress_kills, stress_workload, trace_syncs
+from tools.stress import corruption as stress_corruption
+from tools.stress import faults as stress_faults
+from tools.stress import kills as stress_kills
+from tools.stress import trace_syncs
+from tools.stress import workload as stress_workload
 
 pytestmark = forks
 

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from neardup_db import Index
-from tools.make_fixtures import FIXTURES, KINDS, answers, has_every_state, main
+from tools.generate.fixtures import FIXTURES, KINDS, answers, has_every_state, main
 
 ARCHIVES = sorted(FIXTURES.glob("v*/*.tar.xz"))
 

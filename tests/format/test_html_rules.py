@@ -6,8 +6,8 @@ import tarfile
 import pytest
 
 from neardup_db import Html, Index
-from tools.make_fixtures import FIXTURES
-from tools.make_html_fixture import INDEXES
+from tools.generate.fixtures import FIXTURES
+from tools.generate.html_fixture import INDEXES
 
 
 @pytest.fixture(scope="module", params=sorted(FIXTURES.glob("html/*")), ids=lambda path: path.name)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from neardup_db import AddResult, Index, Match, SettingsError, TooShortError
-from neardup_db.engine.snapshot import Snapshot
+from neardup_db.engine.lsm.snapshot import Snapshot
 from tests.texts import shingles, text, words
 
 STOCK = text("stock", 30)

@@ -1,7 +1,7 @@
 import pytest
 
 from neardup_db import Index, InputError
-from neardup_db.engine import pairs as pairing
+from neardup_db.engine.query import pairs as pairing
 from tests.texts import edited, text
 
 

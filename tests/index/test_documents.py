@@ -16,8 +16,8 @@ from neardup_db import (
     UnknownIdError,
     Verdict,
 )
-from neardup_db.engine import ingest, pipeline
-from neardup_db.engine.keys import id_keys
+from neardup_db.engine.format.keys import id_keys
+from neardup_db.engine.write import ingest, pipeline
 from tests.texts import edited, text
 
 IDS = [

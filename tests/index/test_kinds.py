@@ -116,7 +116,7 @@ def test_the_numpy_twins_give_the_same_answers_and_the_same_format(tmp_path, pyt
         return output.decode().splitlines()
 
     twin, native = run("numpy", "1"), run("", "2")
-    assert twin[0] == "numpy neardup_db.store.blocks_numpy 1"
+    assert twin[0] == "numpy neardup_db.store.codec.blocks_numpy 1"
     assert twin[1:] == native[1:]
     scores = linked(Index(tmp_path / "index-numpy"))
     assert len(scores) > 300

@@ -1,7 +1,7 @@
 import pytest
 
 from neardup_db import Index, LimitError, Match, Pair, UsageError
-from neardup_db.engine import database
+from neardup_db.engine.lsm import database
 from tests.texts import text
 
 

@@ -8,7 +8,10 @@ import numpy as np
 import pytest
 
 from neardup_db import Document, Index
-from neardup_db.engine import compaction, merge_policy, postings, search, tail
+from neardup_db.engine.lsm import merge_policy, tail
+from neardup_db.engine.lsm import scan as postings
+from neardup_db.engine.query import many as search
+from neardup_db.engine.upkeep import compaction
 from neardup_db.store import transaction
 from tests import texts
 

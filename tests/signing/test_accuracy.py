@@ -5,8 +5,8 @@ import pytest
 
 from neardup_db.settings import Settings
 from neardup_db.signing import Signer, kernel_name
-from tools.candidate_curves import SCHEMES, are_candidates, candidate_rate
-from tools.score_error import score_errors
+from tools.bench.candidate_curves import SCHEMES, are_candidates, candidate_rate
+from tools.bench.score_error import score_errors
 
 pytestmark = pytest.mark.skipif(kernel_name() == "numpy", reason="too many pairs for the twin")
 

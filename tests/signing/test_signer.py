@@ -5,8 +5,8 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
+from neardup_db.arrays import Ragged
 from neardup_db.errors import InputError, LimitError, UsageError
-from neardup_db.ragged import Ragged
 from neardup_db.settings import Settings
 from neardup_db.signing import Signature, Signatures, Signer
 from neardup_db.signing.plan import available_kernels

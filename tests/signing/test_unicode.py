@@ -8,7 +8,7 @@ import zlib
 import pytest
 
 from neardup_db.signing import features, jaccard, unicode
-from tools import generate_unicode_tables as generator
+from tools.generate import unicode_tables as generator
 
 PINNED_RANGE = unicodedata.unidata_version in ("14.0.0", "15.0.0", "15.1.0")
 # Later versions only add characters, and those of Unicode 3.2 are known to every Python.

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from neardup_db import CorruptionError, UsageError
-from neardup_db.store import blocks_numpy
 from neardup_db.store import transaction as transactions
+from neardup_db.store.codec import blocks_numpy
 from neardup_db.store.rows import Rows, Table
 
 TABLES = Table(1, 3, has_payload=True), Table(2, 3, has_payload=True)

@@ -1,6 +1,6 @@
 """Run the benchmarks: all of them, or the SECTIONS named. Linux only.
 
-Needs the `bench` extra and the corpus from `python -m tools.build_corpus`. Each section saves its
+Needs the `bench` extra and the corpus from `python -m tools.bench.corpus`. Each section saves its
 own Markdown, JSON and plot, so one can be run again alone; all.md joins the latest of each.
 """
 
@@ -16,11 +16,11 @@ import click
 from tools.bench import build, commands, report, search, size
 from tools.bench.accuracy import accuracy
 from tools.bench.containment import containment
+from tools.bench.corpus import DEFAULT_FOLDER
 from tools.bench.durable import durable
 from tools.bench.hard_cases import hard_cases
 from tools.bench.weighted import weighted
 from tools.bench.workbench import Workbench
-from tools.build_corpus import DEFAULT_FOLDER
 
 Section = Callable[[Workbench], report.Result]
 

@@ -13,6 +13,7 @@ from tempfile import mkdtemp
 import click
 
 from tools.bench import generated
+from tools.bench.corpus import DEFAULT_FOLDER
 from tools.bench.measure import disk_bytes, run_watched
 from tools.bench.report import OURS, Lines, Result, Table, Target
 from tools.bench.scale_steps import (
@@ -22,7 +23,6 @@ from tools.bench.scale_steps import (
     WARM_QUERIES,
     Figures,
 )
-from tools.build_corpus import DEFAULT_FOLDER
 
 WHOLE_INDEX_STEPS = ("pairs", "clusters", "compact", "check")
 BASELINE_SHARE = 50  # One million of fifty.

@@ -11,7 +11,7 @@ import xxhash
 from neardup_db.errors import InputError
 from neardup_db.extras import require
 from neardup_db.sources import ReadOptions, Source
-from neardup_db.sources.formats import open_format
+from neardup_db.sources.formats.detect import open_format
 from neardup_db.sources.model import DamageError
 from neardup_db.sources.streams import SUFFIXES, chunks_of, open_source
 

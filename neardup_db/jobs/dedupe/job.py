@@ -15,8 +15,9 @@ from typing import Any, Literal
 
 import xxhash
 
-from neardup_db.engine import documents as codec
-from neardup_db.engine.database import Database
+from neardup_db.engine.format import row_codec as codec
+from neardup_db.engine.lsm.database import Database
+from neardup_db.engine.write.verdicts.many import Screen
 from neardup_db.errors import (
     DiskFullError,
     IndexNotFoundError,
@@ -31,7 +32,6 @@ from neardup_db.jobs.dedupe.journal import Journal, Reason
 from neardup_db.jobs.dedupe.judging import Judging, OnProgress, retired_count
 from neardup_db.jobs.dedupe.outputs import publish_lines
 from neardup_db.jobs.dedupe.planning import Plan, Targets
-from neardup_db.jobs.dedupe.screen import Screen
 from neardup_db.jobs.dedupe.summary import DedupeSummary
 from neardup_db.jobs.dedupe.writing import Writing
 from neardup_db.layout import whole_number

@@ -7,19 +7,19 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from neardup_db.engine import documents as codec
-from neardup_db.engine import pipeline
-from neardup_db.engine.batch import Batch
-from neardup_db.engine.database import Database
-from neardup_db.engine.snapshot import Snapshot
-from neardup_db.engine.writer import Writer
+from neardup_db.engine.format import row_codec as codec
+from neardup_db.engine.format.batch import Batch
+from neardup_db.engine.lsm.database import Database
+from neardup_db.engine.lsm.snapshot import Snapshot
+from neardup_db.engine.lsm.writer import Writer
+from neardup_db.engine.write import pipeline
+from neardup_db.engine.write.verdicts.many import Entry, Original, Outcome, Screen
 from neardup_db.errors import InputError, NearDupError
 from neardup_db.jobs.dedupe.inputs import Input
 from neardup_db.jobs.dedupe.journal import REST, Journal, Reason
-from neardup_db.jobs.dedupe.screen import Entry, Original, Outcome, Screen
 from neardup_db.results import Document
 from neardup_db.signing import Signature
-from neardup_db.signing.html import Html, extract
+from neardup_db.signing.html.rules1 import Html, extract
 from neardup_db.sources import Reader, ReadOptions, Reject, Row
 from neardup_db.sources.rejects import reject_line
 

@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from neardup_db.engine.database import Database
-from neardup_db.engine.writer import Writer
+from neardup_db.engine.lsm.database import Database
+from neardup_db.engine.lsm.writer import Writer
 from neardup_db.errors import InputError, SettingsError
 from neardup_db.jobs.dedupe.inputs import Input
 from neardup_db.jobs.dedupe.outputs import choose_names

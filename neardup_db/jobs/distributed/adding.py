@@ -18,11 +18,11 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from neardup_db.engine import documents as codec
-from neardup_db.engine import ingest
-from neardup_db.engine.batch import Batch
-from neardup_db.engine.keys import Scheme
-from neardup_db.engine.writer import Writer
+from neardup_db.engine.format import row_codec as codec
+from neardup_db.engine.format.batch import Batch
+from neardup_db.engine.format.keys import Scheme
+from neardup_db.engine.lsm.writer import Writer
+from neardup_db.engine.write import ingest
 from neardup_db.errors import InputError, NearDupError
 from neardup_db.extras import require
 from neardup_db.index import Index

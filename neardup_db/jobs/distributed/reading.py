@@ -7,8 +7,8 @@ from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from neardup_db.engine.batch import Batch
-from neardup_db.engine.keys import Scheme
+from neardup_db.engine.format.batch import Batch
+from neardup_db.engine.format.keys import Scheme
 from neardup_db.errors import InputError, NearDupError
 from neardup_db.results import Document
 from neardup_db.sources import Reader, ReadOptions, Reject, Row, Source, content_for

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from neardup_db.ragged import Ragged, spans
+from neardup_db.arrays import Ragged, spans
 from neardup_db.signing import hashing
 from neardup_db.signing.hashing import (
     GOLDEN,

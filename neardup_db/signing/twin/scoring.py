@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from neardup_db.ragged import Ragged
+from neardup_db.arrays import Ragged
 from neardup_db.signing.plan import Bytes, Integers, Plan
 from neardup_db.signing.twin.sampling import SIZE_RANGE
 

@@ -1,0 +1,123 @@
+"""neardup-db dedupe"""
+
+from typing import Any, Literal
+
+import click
+
+from neardup_db.cli.exits import set_note
+from neardup_db.cli.options import (
+    batch_option,
+    index_argument,
+    settings_for,
+    settings_options,
+    timeout_option,
+    verb,
+    workers_option,
+)
+from neardup_db.cli.output.messages import say, warn
+from neardup_db.cli.output.progress import stage_bars
+from neardup_db.cli.output.text import counted
+from neardup_db.cli.reading import Reading, source_options, sources_argument
+from neardup_db.jobs.dedupe import DedupeSummary, dedupe
+
+_STAGES = {"read": "Reading", "screen": "Comparing", "write": "Writing"}
+_OUTPUTS_NAMED = 3
+
+
+@verb(
+    "dedupe",
+    "neardup-db dedupe seen.ndb 'march/*.jsonl.gz' --out clean/march --batch 2026-03",
+    "neardup-db dedupe seen.ndb posts.csv --dry-run --dropped dropped.jsonl",
+)
+@index_argument
+@sources_argument
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False),
+    metavar="DIR",
+    help="The folder to write each source to, without its duplicates.",
+)
+@click.option(
+    "--dropped",
+    type=click.Path(dir_okay=False, readable=False),
+    help="List each dropped row here, as JSON Lines, with the kept row that it matches.",
+)
+@click.option(
+    "--keep",
+    type=click.Choice(["first", "longest"]),
+    default="first",
+    help="Which of this run's similar rows to keep. Earlier survivors stay. Default: first.",
+)
+@click.option("--dry-run", is_flag=True, help="Leave the index as it is. --out is then optional.")
+@batch_option
+@workers_option
+@timeout_option
+@source_options
+@settings_options
+def command(
+    path: str,
+    patterns: tuple[str, ...],
+    out: str | None,
+    dropped: str | None,
+    keep: Literal["first", "longest"],
+    dry_run: bool,
+    batch: str | None,
+    workers: int | None,
+    timeout: float | None,
+    reading: Reading,
+    settings: dict[str, Any],
+) -> None:
+    """Write sources again without their near-duplicates.
+
+    Each row is checked against all that were kept so far, in this run and in earlier ones. The
+    survivors are added to the index, which is created if it is missing, and written in the source's
+    own format. The same command resumes an interrupted run, and always gives the same files.
+    """
+    if out is None and not dry_run:
+        raise click.UsageError("Give --out DIR, or --dry-run.")
+    with stage_bars(_STAGES) as on_progress:
+        try:
+            summary = dedupe(
+                path,
+                patterns,
+                out,
+                dropped=dropped,
+                rejects=reading.rejects,
+                keep=keep,
+                batch=batch,
+                dry_run=dry_run,
+                options=reading.options(settings_for(path, settings).unit),
+                workers=workers,
+                timeout=timeout,
+                on_progress=on_progress,
+                **settings,
+            )
+        except KeyboardInterrupt as stop:
+            set_note(stop, "The same command finishes the run.")
+            raise
+    reading.report(summary)
+    _report(summary, out, dry_run)
+
+
+def _report(summary: DedupeSummary, out: str | None, dry_run: bool) -> None:
+    if summary.resumed:
+        say(f"Resumed after {counted(summary.resumed, 'row')}.")
+    say(
+        f"Kept {summary.kept:,} of {counted(summary.rows, 'row')}, and dropped "
+        f"{counted(summary.dropped, 'duplicate')} ({summary.removal_rate:.1%})."
+    )
+    if summary.empty:
+        say(f"Kept {counted(summary.empty, 'empty row')}, which can match nothing.")
+    if summary.kept_before and not summary.resumed:
+        say(
+            f"An earlier run over the same files had kept {summary.kept_before:,} of these. "
+            "If a file holds a new dump, give it a new --batch."
+        )
+    if 0 < len(summary.outputs) <= _OUTPUTS_NAMED:
+        say(f"Wrote {', '.join(map(str, summary.outputs))}.")
+    elif out is not None:
+        say(f"Wrote {counted(len(summary.outputs), 'file')} in {out}.")
+    if dry_run:
+        say("This was a dry run: the index is unchanged.")
+    for warning in summary.warnings:
+        warn(warning)

@@ -1,0 +1,144 @@
+"""neardup-db delete"""
+
+import re
+from collections.abc import Iterator
+from itertools import chain
+
+import click
+
+from neardup_db.cli.exits import set_note
+from neardup_db.cli.id_lists import read_ids
+from neardup_db.cli.options import index_argument, timeout_option, verb
+from neardup_db.cli.output.messages import say, warn
+from neardup_db.cli.output.progress import bytes_bar, share_bar
+from neardup_db.cli.output.text import counted, shortened
+from neardup_db.errors import NearDupError
+from neardup_db.index import Index
+from neardup_db.results import Id
+from neardup_db.sources import find_sources, total_size
+
+# To name one that is missing.
+_IDS_LOOKED_UP = 1000
+_DAY = 86400
+# There is no "m": to read months as minutes would delete nearly everything.
+_SECONDS = {
+    **dict.fromkeys(("s", "sec", "second", "seconds"), 1),
+    **dict.fromkeys(("min", "minute", "minutes"), 60),
+    **dict.fromkeys(("h", "hour", "hours"), 3600),
+    **dict.fromkeys(("d", "day", "days"), _DAY),
+    **dict.fromkeys(("w", "week", "weeks"), 7 * _DAY),
+    **dict.fromkeys(("y", "year", "years"), 365 * _DAY),
+}
+
+
+def _seconds(ctx: click.Context, param: click.Parameter, value: str | None) -> float | None:
+    if value is None:
+        return None
+    match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([a-z]+)\s*", value.lower())
+    if not match or match[2] not in _SECONDS:
+        raise click.BadParameter(
+            f"{value!r} is not a number with a unit (s, min, h, d, w or y), such as 90d."
+        )
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+@verb(
+    "delete",
+    "neardup-db delete seen.ndb notes/monday.txt notes/tuesday.txt",
+    "neardup-db delete seen.ndb --batch 2026-03",
+    "neardup-db delete seen.ndb --not-seen-for 90d",
+)
+@index_argument
+@click.argument("ids", metavar="[ID]...", nargs=-1)
+@click.option(
+    "--ids-from",
+    "lists",
+    multiple=True,
+    type=click.Path(readable=False),
+    metavar="FILE",
+    help="A file with an id on each line, or JSON Lines, CSV or Parquet with an id field; "
+    "- is standard input. Repeatable.",
+)
+@click.option(
+    "--id-field", metavar="NAME", help="The field of --ids-from with the id. Default: id."
+)
+@click.option("--encoding", metavar="NAME", help="The encoding of --ids-from. Default: detected.")
+@click.option(
+    "--batch",
+    "labels",
+    multiple=True,
+    metavar="LABEL",
+    help="Delete the documents with this label. Repeatable.",
+)
+@click.option(
+    "--not-seen-for",
+    metavar="AGE",
+    callback=_seconds,
+    help="Delete what was last seen longer ago than this, in s, min, h, d, w or y: as in 90d.",
+)
+@timeout_option
+def command(
+    path: str,
+    ids: tuple[str, ...],
+    lists: tuple[str, ...],
+    id_field: str | None,
+    encoding: str | None,
+    labels: tuple[str, ...],
+    not_seen_for: float | None,
+    timeout: float | None,
+) -> None:
+    """Delete documents by id, by batch or by age.
+
+    An id that is not in the index is counted, and is no error. The space is reused by later
+    writes; compact gives it back.
+    """
+    if sum(map(bool, (ids or lists, labels, not_seen_for is not None))) != 1:
+        raise click.UsageError("Give just one of: ids (or --ids-from), --batch, --not-seen-for.")
+    with Index(path, create=False, timeout=timeout) as index:
+        if not_seen_for is not None:
+            with share_bar("Expiring") as progress:
+                deleted = index.expire(not_seen_for, progress=progress)
+        elif labels:
+            deleted = sum(_delete_batch(index, label) for label in dict.fromkeys(labels))
+        else:
+            deleted = _delete_ids(index, ids, lists, id_field, encoding)
+        say(f"Deleted {counted(deleted, 'document')}. {path} now holds {len(index):,}.")
+
+
+def _delete_batch(index: Index, label: str) -> int:
+    with share_bar("Deleting") as progress:
+        deleted = index.delete_batch(label, progress=progress)
+    if not deleted:
+        warn(f"No document is in the batch {label!r}. neardup-db batches lists the labels.")
+    return deleted
+
+
+def _delete_ids(
+    index: Index,
+    ids: tuple[str, ...],
+    lists: tuple[str, ...],
+    id_field: str | None,
+    encoding: str | None,
+) -> int:
+    sources, given = find_sources(lists), 0
+    example = ""
+
+    def every_id() -> Iterator[Id]:
+        nonlocal given, example
+        for id in chain(ids, read_ids(sources, id_field, encoding, on_progress)):
+            given += 1
+            if not example and given <= _IDS_LOOKED_UP and id not in index:
+                example = f" There is no {shortened(repr(id))}."
+            yield id
+
+    with bytes_bar("Deleting", total_size(sources)) as on_progress:
+        try:
+            deleted = index.delete_many(every_id())
+        except NearDupError as error:
+            done = counted(error.committed or 0, "id")
+            set_note(error, f"Stopped after {done}." if error.committed else "Nothing was deleted.")
+            raise
+    if deleted < given:
+        idle = f"{given - deleted:,} of {counted(given, 'id')}"
+        warn(f"{idle} matched no document, or came twice.{example}")
+    return deleted

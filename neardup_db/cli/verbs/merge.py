@@ -1,0 +1,40 @@
+"""neardup-db merge"""
+
+from contextlib import ExitStack
+from typing import Literal
+
+import click
+
+from neardup_db.cli.options import index_argument, prefer_option, timeout_option, verb
+from neardup_db.cli.output.messages import report_added
+from neardup_db.cli.output.progress import share_bar
+from neardup_db.index import Index
+from neardup_db.results import AddResult
+
+
+@verb("merge", "neardup-db merge all.ndb north.ndb south.ndb")
+@index_argument
+@click.argument(
+    "others", metavar="OTHER...", nargs=-1, required=True, type=click.Path(readable=False)
+)
+@prefer_option
+@timeout_option
+def command(
+    path: str,
+    others: tuple[str, ...],
+    prefer: Literal["newer", "ours", "theirs"],
+    timeout: float | None,
+) -> None:
+    """Add the documents of other indexes with the same settings.
+
+    Only their signatures are needed, and the other indexes are left as they are.
+    """
+    with ExitStack() as stack:
+        index = stack.enter_context(Index(path, create=False, timeout=timeout))
+        # A mistyped path is found before anything is merged.
+        opened = [stack.enter_context(Index(other, readonly=True)) for other in others]
+        result = AddResult()
+        for number, other in enumerate(opened, 1):
+            with share_bar(f"Merging {number} of {len(opened)}") as progress:
+                result += index.merge(other, prefer=prefer, progress=progress)
+        report_added(result, path, len(index))

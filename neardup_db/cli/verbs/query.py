@@ -1,0 +1,218 @@
+"""neardup-db query"""
+
+import json
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import click
+
+from neardup_db.cli.exits import MATCHED, set_note
+from neardup_db.cli.options import Share, format_option, index_argument, verb, workers_option
+from neardup_db.cli.output.messages import say, warn
+from neardup_db.cli.output.results import Results
+from neardup_db.cli.output.text import counted
+from neardup_db.cli.reading import Reading, source_options_without
+from neardup_db.errors import InputError, NearDupError, SettingsError, TooShortError
+from neardup_db.index import Index
+from neardup_db.results import Id, Match
+from neardup_db.signing.html.rules1 import Html
+from neardup_db.sources import Reader, Row, Source
+
+_ROWS_PER_CALL = 4096
+_SIZE_PER_CALL = 8 << 20
+_WARNINGS_SHOWN = 10
+
+
+@verb(
+    "query",
+    "neardup-db query seen.ndb draft.txt",
+    "neardup-db query seen.ndb --id notes/monday.txt --limit 5",
+    "neardup-db query exam.ndb pages.jsonl --contained-in --fail-on-match",
+)
+@index_argument
+@click.argument("patterns", metavar="[SOURCE]...", nargs=-1, type=click.Path(readable=False))
+@click.option(
+    "--text",
+    "texts",
+    multiple=True,
+    help="A text to look up; for an index of features, a JSON list or object. Repeatable.",
+)
+@click.option(
+    "--id", "ids", multiple=True, metavar="ID", help="A stored document to look up. Repeatable."
+)
+@click.option(
+    "--threshold",
+    type=Share(),
+    help="The least similarity to report. Default: the index's own, or 0.8 for containment.",
+)
+@click.option(
+    "--limit", type=click.IntRange(min=1), metavar="N", help="The most matches for each query."
+)
+@click.option("--containing", is_flag=True, help="Find stored documents that contain the query.")
+@click.option("--contained-in", is_flag=True, help="Find stored documents that the query contains.")
+@click.option("--fail-on-match", is_flag=True, help="Exit with status 3 if anything matches.")
+@format_option
+@workers_option
+@source_options_without("--meta-field")
+def command(
+    path: str,
+    patterns: tuple[str, ...],
+    texts: tuple[str, ...],
+    ids: tuple[str, ...],
+    threshold: float | None,
+    limit: int | None,
+    containing: bool,
+    contained_in: bool,
+    fail_on_match: bool,
+    format: str | None,
+    workers: int | None,
+    reading: Reading,
+) -> None:
+    """Find the stored documents that resemble the given ones.
+
+    Sources are read as by add, but nothing is stored. Each row has the query's id, the id of a
+    match, their similarity and any stored metadata, with each query's best match first.
+
+    --containing and --contained-in need an index made with --containment, and give the share
+    contained as the similarity. A text that is too short for them gets a warning.
+    """
+    if not (patterns or texts or ids):
+        raise click.UsageError("Give a SOURCE (- for standard input), --text or --id.")
+    if containing and contained_in:
+        raise click.UsageError("Give --containing or --contained-in, not both.")
+    if ids and (containing or contained_in):
+        raise click.UsageError("--containing and --contained-in take a SOURCE or --text, not --id.")
+    with Index(path, readonly=True) as index:
+        if (containing or contained_in) and not index.settings.containment:
+            raise SettingsError(f"{path} was made without --containment, which this query needs.")
+        unit = index.settings.unit
+        options, sources = reading.options(unit), _find(reading, patterns)
+        typed = list(_typed_rows(texts, options.content))
+        find = index.containing if containing else index.contained_in if contained_in else None
+        with (
+            Results(("query", "id", "similarity", "meta"), format, optional=True) as results,
+            reading.watching(sources, "Searching") as (on_reject, on_progress),
+        ):
+            search = _Search(index, results, threshold, limit, workers, find)
+            reader = Reader(sources, options, on_reject=on_reject, on_progress=on_progress)
+            search.for_ids(ids)
+            search.for_rows(typed)
+            search.for_rows(reader)
+    reading.report(reader)
+    search.report()
+    if fail_on_match and results.count:
+        raise click.exceptions.Exit(MATCHED)
+
+
+@dataclass
+class _Search:
+    index: Index
+    results: Results
+    threshold: float | None
+    limit: int | None
+    workers: int | None
+    containment: Callable[..., list[Match]] | None
+    queries: int = 0
+    matched: int = 0
+    too_short: int = 0
+
+    def for_ids(self, ids: Iterable[str]) -> None:
+        for id in ids:
+            matches = self.index.neighbors(id, self.threshold, self.limit)
+            stored = self.index.get(id)
+            self._write([stored.id if stored else id], [matches])
+
+    def for_rows(self, rows: Iterable[Row]) -> None:
+        for part in _parts(rows):
+            try:
+                answers = self._answers(part)
+            except NearDupError as error:
+                set_note(error, None)
+                if isinstance(error, InputError) and error.position is not None:
+                    error.args = (f"{part[error.committed or 0].place}: {error}",)
+                raise
+            self._write([row.id for row in part], answers)
+
+    def report(self) -> None:
+        if self.too_short > _WARNINGS_SHOWN:
+            warn(f"In all, {self.too_short:,} texts were too short to judge.")
+        found = counted(self.results.count, "match", "matches")
+        among = f"{self.matched:,} of " if 0 < self.matched < self.queries else ""
+        say(f"Found {found} for {among}{counted(self.queries, 'query', 'queries')}.")
+
+    def _answers(self, rows: list[Row]) -> list[list[Match]]:
+        if self.containment is not None:
+            return [self._contained(self.containment, row) for row in rows]
+        contents = [row.content for row in rows]
+        return self.index.query_many(contents, self.threshold, self.limit, workers=self.workers)
+
+    def _contained(self, find: Callable[..., list[Match]], row: Row) -> list[Match]:
+        share = {} if self.threshold is None else {"threshold": self.threshold}
+        try:
+            return find(row.content, limit=self.limit, **share)
+        except TooShortError as error:
+            self.too_short += 1
+            if self.too_short <= _WARNINGS_SHOWN:
+                warn(f"{row.place}: {error}")
+            return []
+        except InputError as error:
+            raise InputError(f"{row.place}: {error}") from error
+
+    def _write(self, queries: list[Id], answers: list[list[Match]]) -> None:
+        self.queries += len(queries)
+        self.matched += sum(map(bool, answers))
+        self.results.write(
+            (query, match.id, match.similarity, match.meta)
+            for query, matches in zip(queries, answers, strict=True)
+            for match in matches
+        )
+
+
+def _find(reading: Reading, patterns: tuple[str, ...]) -> list[Source]:
+    try:
+        return reading.find(patterns)
+    except InputError as error:
+        if any(" " in pattern for pattern in patterns):
+            set_note(error, "To look up a text itself, put --text before it.")
+        raise
+
+
+def _typed_rows(texts: tuple[str, ...], kind: str) -> Iterator[Row]:
+    for number, text in enumerate(texts, 1):
+        name = "text" if len(texts) == 1 else f"text:{number}"
+        yield Row(
+            name, _typed_content(text, kind), None, None, Source("--text", name), number, None
+        )
+
+
+def _typed_content(text: str, kind: str) -> Any:
+    if kind != "features":
+        return Html(text) if kind == "html" else os.fsencode(text) if kind == "bytes" else text
+    try:
+        features = json.loads(text)
+    except (ValueError, RecursionError):
+        features = None
+    if not isinstance(features, list | dict):
+        raise click.UsageError(
+            """For an index of features, --text takes JSON, such as '["tea", "milk"]'."""
+        )
+    return features
+
+
+def _parts(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    """Rows enough for one bulk call. Those before a bad row are still answered."""
+    part: list[Row] = []
+    size = 0
+    try:
+        for row in rows:
+            part.append(row)
+            size += len(getattr(row.content, "markup", row.content))
+            if size >= _SIZE_PER_CALL or len(part) == _ROWS_PER_CALL:
+                yield part
+                part, size = [], 0
+    except InputError:
+        yield part
+        raise
+    yield part

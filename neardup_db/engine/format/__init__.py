@@ -1,0 +1,1 @@
+"""What is stored: the tables, their rows and keys, and the manifest. See docs/format.md."""

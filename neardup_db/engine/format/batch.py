@@ -1,0 +1,146 @@
+"""Signed documents on their way into an index."""
+
+from __future__ import annotations
+
+import numbers
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from neardup_db.engine.format import row_codec as codec
+from neardup_db.engine.format.keys import Scheme, id_keys
+from neardup_db.engine.format.tables import (
+    ADDED,
+    BATCH,
+    DOCUMENTS,
+    ID_SIZE,
+    LENGTH,
+    SEEN,
+)
+from neardup_db.errors import InputError
+from neardup_db.results import Document
+from neardup_db.signing import Signatures
+from neardup_db.store.rows import Ints, Mask, Rows
+
+
+@dataclass(slots=True)
+class Batch:
+    """Row i of `documents`, `signatures`, `ids` and `id_keys` is one document."""
+
+    documents: Rows
+    signatures: Signatures
+    ids: list[bytes]
+    id_keys: Ints
+    # The batch and source labels that the rows refer to, by key.
+    labels: dict[int, bytes]
+
+    @classmethod
+    def sign(
+        cls,
+        scheme: Scheme,
+        items: Sequence[Document | tuple[Any, Any]],
+        label: str | None = None,
+        workers: int | None = None,
+    ) -> Batch:
+        """An `InputError` that one item causes has that item's `position`."""
+        labels: dict[int, bytes] = {}
+        now, batch = time.time_ns() // 1000, 0 if label is None else intern_label(label, labels)
+        plain = _encode_plain(items, now, batch) if len(items) > 1 else None
+        cells, ids, contents, payload = plain or _encode(items, now, batch, labels)
+        rows = Rows(cells, np.frombuffer(b"".join(payload), np.uint8))
+        return cls(rows, scheme.signer.sign(contents, workers), ids, id_keys(ids), labels)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Batch]) -> Batch:
+        if len(parts) == 1:
+            return parts[0]
+        return cls(
+            Rows.concatenate([part.documents for part in parts]),
+            Signatures.concatenate([part.signatures for part in parts]),
+            list(chain.from_iterable(part.ids for part in parts)),
+            np.concatenate([part.id_keys for part in parts]),
+            {key: label for part in parts for key, label in part.labels.items()},
+        )
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, rows: Ints) -> Batch:
+        ids = [self.ids[row] for row in rows.tolist()]
+        documents, signatures = self.documents.take(rows), self.signatures.take(rows)
+        return Batch(documents, signatures, ids, self.id_keys[rows], self.labels)
+
+    def where(self, mask: Mask) -> Batch:
+        return self if mask.all() else self.take(mask.nonzero()[0])
+
+
+_Encoded = tuple[Ints, list[bytes], list[Any], list[bytes]]
+
+
+def _encode_plain(items: Sequence[Any], now: int, batch: int) -> _Encoded | None:
+    """The common case, pairs with ordinary string ids, with no Python step per item."""
+    if set(map(type, items)) != {tuple} or set(map(len, items)) != {2}:
+        return None
+    try:
+        ids = list(map(str.encode, map(itemgetter(0), items)))
+    except (TypeError, UnicodeError):
+        return None
+    sizes = np.fromiter(map(len, ids), np.int64, len(ids))
+    if sizes.max() > codec.MAX_ID_BYTES:
+        return None
+    cells = np.zeros((len(items), DOCUMENTS.width), np.int64)
+    cells[:, ADDED : SEEN + 1], cells[:, BATCH] = now, batch
+    cells[:, ID_SIZE], cells[:, LENGTH] = 2 * sizes, sizes
+    return cells, ids, list(map(itemgetter(1), items)), ids
+
+
+def _encode(items: Sequence[Any], now: int, batch: int, labels: dict[int, bytes]) -> _Encoded:
+    ids: list[bytes] = []
+    columns: list[int] = []
+    contents, payload = [], []
+    source, source_key = None, 0
+    try:
+        for item in items:
+            if isinstance(item, Document):
+                id, content, meta = item.id, item.content, codec.encode_meta(item.meta)
+                seen = now if item.seen is None else codec.encode_time(item.seen)
+                if item.source != source:
+                    source = item.source
+                    source_key = 0 if source is None else intern_label(source, labels)
+                columns += (0, 0, now, seen, batch, source_key, _encode_row(item.row))
+            elif isinstance(item, tuple | list) and len(item) == 2:
+                (id, content), meta = item, b""
+                columns += (0, 0, now, now, batch, 0, 0)
+            else:
+                raise InputError(
+                    f"A document is an (id, content) pair or a Document, not {type(item).__name__}."
+                )
+            name = codec.encode_id(id)
+            columns += (2 * len(name) + (not isinstance(id, str)), len(name) + len(meta))
+            ids.append(name)
+            contents.append(content)
+            payload.append(name + meta)
+    except InputError as error:
+        error.position = len(ids)
+        raise
+    return np.array(columns, np.int64).reshape(-1, DOCUMENTS.width), ids, contents, payload
+
+
+def _encode_row(row: int | None) -> int:
+    if row is None:
+        return 0
+    if (type(row) is not int and not isinstance(row, numbers.Integral)) or not 0 <= row < 1 << 62:
+        raise InputError(f"A row number must be a non-negative integer, not {row!r}.")
+    return int(row) + 1
+
+
+def intern_label(label: str, labels: dict[int, bytes]) -> int:
+    encoded = codec.encode_label(label)
+    key = codec.label_key(encoded)
+    labels[key] = encoded
+    return key

@@ -1,0 +1,81 @@
+"""The manifest: which runs exist, and the index's counters. Every commit rewrites it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from operator import attrgetter
+from typing import NamedTuple
+
+import msgpack
+
+from neardup_db.engine.format.tables import POSTINGS
+
+SETTINGS_RECORD = b"settings"
+MANIFEST_RECORD = b"state"
+
+
+class Run(NamedTuple):
+    """The sorted postings of the documents numbered from `start` to before `stop`."""
+
+    table: int
+    start: int
+    stop: int
+    postings: int
+    documents: int
+    # How many of `documents` have been deleted.
+    stale: int = 0
+    # During a merge, the (table, postings) of the runs that still drain into this one.
+    inputs: tuple[tuple[int, int], ...] = ()
+    # In a merge that drops dead postings, the number that the sweep of signatures has reached.
+    swept: int | None = None
+
+
+@dataclass
+class Manifest:
+    commits: int = 0
+    documents: int = 0
+    next_number: int = 0
+    next_table: int = POSTINGS.number
+    # Documents from this number on are in the tail, and in no run.
+    flushed: int = 0
+    # How many postings the writes so far have paid to have merged.
+    credit: int = 0
+    # Whether a compaction needs to hear of changes to old documents.
+    journal: bool = False
+    runs: tuple[Run, ...] = ()
+
+    @classmethod
+    def decode(cls, record: bytes) -> Manifest:
+        *counters, runs = msgpack.unpackb(record, use_list=False)
+        manifest = cls(*counters)
+        manifest.runs = tuple(Run(*run) for run in runs)
+        return manifest
+
+    def encode(self) -> bytes:
+        return bytes(msgpack.Packer(buf_size=1024).pack(_values(self)))
+
+    def copy(self) -> Manifest:
+        # This keeps the cached `tables`, which every small write would otherwise derive again.
+        copy = object.__new__(Manifest)
+        copy.__dict__.update(self.__dict__)
+        return copy
+
+    def set_runs(self, runs: tuple[Run, ...]) -> None:
+        self.runs = runs
+        self.__dict__.pop("tables", None)
+
+    def new_table(self) -> int:
+        self.next_table += 1
+        return self.next_table - 1
+
+    @cached_property
+    def tables(self) -> tuple[int, ...]:
+        """Every table of postings. A posting is in exactly one of them."""
+        return tuple(table for table, _ in self.table_sizes())
+
+    def table_sizes(self) -> list[tuple[int, int]]:
+        return [size for run in self.runs for size in ((run.table, run.postings), *run.inputs)]
+
+
+_values = attrgetter(*Manifest.__dataclass_fields__)

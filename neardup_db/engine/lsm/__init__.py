@@ -1,0 +1,1 @@
+"""The log-structured merge tree: snapshots, writers, runs and their merges."""

@@ -1,0 +1,1 @@
+"""Questions that a snapshot answers: queries, pairs, clusters and listings."""

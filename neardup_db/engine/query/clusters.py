@@ -1,0 +1,147 @@
+"""Groups of near-duplicates: around a representative, or as connected components."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neardup_db.engine.arrays import firsts, scratch
+from neardup_db.engine.format import row_codec as codec
+from neardup_db.engine.format.keys import signature_numbers
+from neardup_db.engine.format.tables import SIGNATURES
+from neardup_db.engine.lsm.scan import whole_buckets
+from neardup_db.engine.lsm.snapshot import Snapshot
+from neardup_db.engine.query import buckets
+from neardup_db.engine.query.buckets import Progress
+from neardup_db.engine.query.many import similar_signatures
+from neardup_db.results import Cluster
+from neardup_db.store.rows import Ints
+
+# The members of a larger bucket are not compared in pairs, but looked up if still unclaimed.
+_CROWD = 64
+_MOST_QUERIES = 2048
+_STEP = 1 << 18
+
+
+class _PerSignature:
+    """A value, at first 0, for every signature number."""
+
+    def __init__(self, snapshot: Snapshot, dtype: Any) -> None:
+        first = next(snapshot.transaction.scan(SIGNATURES, size=1), None)
+        self.base = snapshot.manifest.next_number if first is None else int(first.keys[0])
+        folder = snapshot.transaction.environment.folder.parent
+        self.values = scratch(snapshot.manifest.next_number - self.base, dtype, folder)
+
+    def __getitem__(self, numbers: Ints) -> NDArray[Any]:
+        return self.values[numbers - self.base]
+
+    def __setitem__(self, numbers: Ints, value: Any) -> None:
+        self.values[numbers - self.base] = value
+
+
+def stars(snapshot: Snapshot, threshold: float, progress: Progress | None) -> Iterator[Cluster]:
+    """The oldest unclaimed document claims all unclaimed ones that match it, and so on."""
+    unclaimed = _may_have_neighbors(snapshot, threshold, progress)
+    step = 1
+    for documents in snapshot.scan_documents():
+        numbers = signature_numbers(documents)
+        waiting = np.arange(len(numbers))
+        while len(waiting := waiting[unclaimed[numbers[waiting]]]):
+            asked, waiting = waiting[:step], waiting[step:]
+            queries = snapshot.signatures_of(documents.take(asked))
+            groups, work = [], 0
+            for owners, found, _ in similar_signatures(snapshot, queries, threshold):
+                starts = firsts(owners).nonzero()[0]
+                centers = numbers[asked[owners[starts]]]
+                for at, (start, stop) in enumerate(pairwise([*starts.tolist(), len(owners)])):
+                    if unclaimed[centers[at]]:
+                        members = found[start:stop][unclaimed[found[start:stop]]]
+                        unclaimed[members] = False
+                        groups.append(members)
+                work += len(found)
+            # Queries from one large cluster would each find all of it, so those go few at a time.
+            step = min(2 * step, _MOST_QUERIES) if work < _STEP // 4 else max(1, step // 4)
+            if groups:
+                labels = np.arange(len(groups)).repeat([len(group) for group in groups])
+                yield from _clusters(snapshot, labels, np.concatenate(groups))
+
+
+def components(
+    snapshot: Snapshot, threshold: float, progress: Progress | None
+) -> Iterator[Cluster]:
+    """Documents that a chain of matches joins."""
+    # 0 for a signature on its own; else one more than its parent, which for a root is itself.
+    parents = _PerSignature(snapshot, np.int64)
+
+    def roots(numbers: Ints) -> Ints:
+        found = np.where(parents[numbers] > 0, parents[numbers] - 1, numbers)
+        parents[numbers] = found + 1
+        while ((above := parents[found] - 1) != found).any():
+            parents[found] = parents[above]
+            found = above
+        parents[numbers] = found + 1
+        return found
+
+    for signatures in buckets.copied_signatures(snapshot):
+        roots(signatures)
+    for postings in buckets.shared_buckets(snapshot, progress):
+        for left, right, _ in buckets.similar_pairs(snapshot, postings, threshold):
+            held = _are_held(snapshot, left) & _are_held(snapshot, right)
+            left, right = left[held], right[held]
+            while len(left):
+                left, right = roots(left), roots(right)
+                apart = left != right
+                left, right = np.minimum(left, right)[apart], np.maximum(left, right)[apart]
+                np.minimum.at(parents.values, right - parents.base, left + 1)
+
+    # Big-endian pairs sort as bytes, in place, however large the scratch file is.
+    count = sum(len(numbers) for numbers in _nonzero(parents))
+    folder = snapshot.transaction.environment.folder.parent
+    members, filled = scratch(2 * count, ">i8", folder).reshape(-1, 2), 0
+    for numbers in _nonzero(parents):
+        members[filled : filled + len(numbers)] = np.column_stack((roots(numbers), numbers))
+        filled += len(numbers)
+    members.view("S16").sort(axis=0)
+    slices = (members[at : at + _STEP].astype(np.int64) for at in range(0, count, _STEP))
+    for part in whole_buckets(slices):
+        yield from _clusters(snapshot, part[:, 0], part[:, 1])
+
+
+def _nonzero(table: _PerSignature) -> Iterator[Ints]:
+    for start in range(0, len(table.values), _STEP):
+        yield table.values[start : start + _STEP].nonzero()[0] + start + table.base
+
+
+def _are_held(snapshot: Snapshot, signatures: Ints) -> NDArray[np.bool_]:
+    """A signature outlives its documents until a merge, and must not link a chain meanwhile."""
+    wanted, places = np.unique(signatures, return_inverse=True)
+    return np.bincount(snapshot.holders(wanted, limit=1)[0], minlength=len(wanted))[places] > 0
+
+
+def _may_have_neighbors(
+    snapshot: Snapshot, threshold: float, progress: Progress | None
+) -> _PerSignature:
+    marks = _PerSignature(snapshot, np.bool_)
+    for signatures in buckets.copied_signatures(snapshot):
+        marks[signatures] = True
+    for postings in buckets.shared_buckets(snapshot, progress):
+        sizes = buckets.bucket_sizes(postings)
+        crowded = (sizes > _CROWD).repeat(sizes)
+        marks[postings[crowded & (postings[:, 1] >= marks.base), 1]] = True
+        for left, right, _ in buckets.similar_pairs(snapshot, postings[~crowded], threshold):
+            marks[left] = marks[right] = True
+    return marks
+
+
+def _clusters(snapshot: Snapshot, labels: Ints, signatures: Ints) -> Iterator[Cluster]:
+    """The documents of equally labelled signatures, where there are two or more."""
+    owners, documents = snapshot.holders(signatures)
+    ids = codec.decode(documents)[0]
+    order = np.lexsort((documents.keys, labels[owners]))
+    starts = firsts(labels[owners][order]).nonzero()[0].tolist()
+    members = [ids[row] for row in order.tolist()]
+    for start, stop in pairwise([*starts, len(members)]):
+        if stop - start > 1:
+            yield Cluster(members[start], members[start:stop])

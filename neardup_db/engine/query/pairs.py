@@ -1,0 +1,121 @@
+"""All similar pairs of documents, each once, and the cursors that pick out the new ones."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import chain
+from typing import Self
+
+import numpy as np
+
+from neardup_db.arrays import offsets_of
+from neardup_db.engine.arrays import count_up_to
+from neardup_db.engine.format import row_codec as codec
+from neardup_db.engine.lsm.snapshot import Snapshot
+from neardup_db.engine.query import buckets
+from neardup_db.engine.query.buckets import Progress
+from neardup_db.engine.query.many import Scores, search
+from neardup_db.engine.query.result_lists import build
+from neardup_db.errors import InputError
+from neardup_db.results import Id, Pair
+from neardup_db.store.rows import Ints, Rows
+
+_PAIRS_PER_STEP = 1 << 12
+# Looking up one document costs about as much as streaming past this many.
+_LOOKUP_COST = 50
+_CURSOR = re.compile(r"([0-9a-f]{16})-([0-9a-f]{1,16})")
+
+
+class Pairs:
+    """An iterator of `Pair` over one snapshot. `cursor` marks that snapshot, for `since`."""
+
+    def __init__(self, pairs: Iterator[Pair], cursor: str) -> None:
+        self._pairs = pairs
+        self.cursor = cursor
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Pair:
+        return next(self._pairs)
+
+    def close(self) -> None:
+        """Let go of the snapshot before the pairs are used up."""
+        self._pairs = iter(())
+
+
+def cursor_of(identity: str, snapshot: Snapshot) -> str:
+    return f"{identity}-{snapshot.manifest.next_number:x}"
+
+
+def first_number_after(cursor: str | None, identity: str, snapshot: Snapshot) -> int:
+    if cursor is None:
+        return 0
+    match = _CURSOR.fullmatch(cursor.strip()) if isinstance(cursor, str) else None
+    if not match:
+        raise InputError(f"{cursor!r} is not a cursor. Take one from `pairs().cursor`.")
+    if match[1] != identity:
+        raise InputError(f"The cursor {cursor!r} belongs to another index.")
+    if int(match[2], 16) > snapshot.manifest.next_number:
+        raise InputError(f"The cursor {cursor!r} is from a later state. Is this index a backup?")
+    return int(match[2], 16)
+
+
+def find_pairs(
+    snapshot: Snapshot, threshold: float, since: int, progress: Progress | None
+) -> Iterator[Pair]:
+    """The pairs whose newer document has a number of `since` or more."""
+    manifest = snapshot.manifest
+    if since and (manifest.next_number - since) * _LOOKUP_COST < manifest.documents:
+        return chain.from_iterable(_by_lookup(snapshot, threshold, since))
+    return chain.from_iterable(_by_streaming(snapshot, threshold, since, progress))
+
+
+def _by_lookup(snapshot: Snapshot, threshold: float, since: int) -> Iterator[Iterator[Pair]]:
+    for new in snapshot.scan_documents(since):
+        new_ids = _ids(new)
+        for hits in search(snapshot, snapshot.signatures_of(new), threshold, None):
+            hits = hits.where(hits.numbers < new.keys[hits.queries])
+            yield _pairs(_ids(hits.documents)[hits.rows], new_ids[hits.queries], hits.scores)
+
+
+def _by_streaming(
+    snapshot: Snapshot, threshold: float, since: int, progress: Progress | None
+) -> Iterator[Iterator[Pair]]:
+    for signatures in buckets.copied_signatures(snapshot):
+        owners, documents = snapshot.holders(signatures)
+        ids, first_of_owner = _ids(documents), owners.searchsorted(owners)
+        earlier = (np.arange(len(owners)) - first_of_owner) * (documents.keys >= since)
+        for newer, steps in count_up_to(earlier, _PAIRS_PER_STEP):
+            yield _pairs(ids[first_of_owner[newer] + steps], ids[newer], np.ones(len(newer)))
+    for postings in buckets.shared_buckets(snapshot, progress):
+        for left, right, scores in buckets.similar_pairs(snapshot, postings, threshold):
+            yield from _between(snapshot, left, right, scores, since)
+
+
+def _between(
+    snapshot: Snapshot, left: Ints, right: Ints, scores: Scores, since: int
+) -> Iterator[Iterator[Pair]]:
+    """Every document of each left signature, with every document of the right one."""
+    signatures, places = np.unique(np.concatenate((left, right)), return_inverse=True)
+    left, right = np.split(places, 2)
+    owners, documents = snapshot.holders(signatures)
+    counts = np.bincount(owners, minlength=len(signatures))
+    starts, ids, numbers = offsets_of(counts), _ids(documents), documents.keys
+    for pairs, steps in count_up_to(counts[left] * counts[right], _PAIRS_PER_STEP):
+        across, along = np.divmod(steps, counts[right[pairs]])
+        one, other = starts[left[pairs]] + across, starts[right[pairs]] + along
+        in_order = numbers[one] < numbers[other]
+        older, newer = np.where(in_order, one, other), np.where(in_order, other, one)
+        new = numbers[newer] >= since
+        yield _pairs(ids[older[new]], ids[newer[new]], scores[pairs[new]])
+
+
+def _ids(documents: Rows) -> np.ndarray[tuple[int], np.dtype[np.object_]]:
+    ids: list[Id] = codec.decode(documents)[0]
+    return np.array(ids, object)
+
+
+def _pairs(older: np.ndarray, newer: np.ndarray, scores: Scores) -> Iterator[Pair]:
+    return iter(build(Pair, len(scores), older.tolist(), newer.tolist(), scores.tolist()))

@@ -1,0 +1,1 @@
+"""Work on a whole index: compaction, backup, check and repair."""

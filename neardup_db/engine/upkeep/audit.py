@@ -1,0 +1,218 @@
+"""What `check` verifies: first every page, then that the tables agree with each other."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from neardup_db.engine.arrays import scratch
+from neardup_db.engine.format import liveness, tables
+from neardup_db.engine.format import postings as deriving
+from neardup_db.engine.format import row_codec as codec
+from neardup_db.engine.format.keys import CONTENTS, id_keys, signature_numbers
+from neardup_db.engine.format.manifest import Run
+from neardup_db.engine.format.tables import DOCUMENTS, FEATURES, LIVE, SAMPLES, SIGNATURES
+from neardup_db.engine.lsm.database import Database
+from neardup_db.engine.lsm.snapshot import NO_DOCUMENTS, Snapshot
+from neardup_db.engine.query.buckets import Progress
+from neardup_db.errors import CorruptionError
+from neardup_db.signing import Signatures
+from neardup_db.store import faults
+from neardup_db.store.environment import DATA_FILE
+from neardup_db.store.recovery.inspection import inspect
+from neardup_db.store.recovery.pages import PageError, PageFile
+from neardup_db.store.rows import Ints, Rows, Table
+
+Report = Callable[[str], None]
+
+# What is known of each number. The first two are in the order of the liveness bits.
+_HAS_DOCUMENT, _HAS_SIGNATURE = 1, 2
+_FIXED_TABLES = {each.number for each in vars(tables).values() if isinstance(each, Table)} - {
+    tables.POSTINGS.number
+}
+_BYTES_PER_SLICE = 1 << 18
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+def verify(path: Path, report: Report, progress: Progress) -> int:
+    """Report what is wrong with the last commit, and give its number of documents."""
+    documents = 0
+    try:
+        with faults.explained(path), closing(Database(path, {}, readonly=True)) as database:
+            while True:
+                with database.snapshot() as snapshot:
+                    documents = snapshot.manifest.documents
+                    if _verify_snapshot(snapshot, report, progress):
+                        break
+    except CorruptionError as error:
+        report(faults.what_is_damaged(error))
+    except PageError as error:
+        report(str(error))
+    return documents
+
+
+def _verify_snapshot(snapshot: Snapshot, report: Report, progress: Progress) -> bool:
+    """False if writers moved on before the snapshot's meta page could be read."""
+    sound = True
+
+    def note(problem: str) -> None:
+        nonlocal sound
+        sound = False
+        report(problem)
+
+    commit = snapshot.manifest.commits + 1
+    try:
+        file = PageFile(snapshot.transaction.environment.folder / DATA_FILE)
+    except FileNotFoundError:
+        return False
+    with file:
+        raw = file.raw_metas()[commit % 2]
+        meta = file.meta(commit % 2, raw)
+        if meta.commit > commit or raw != file.raw_metas()[commit % 2]:
+            return False
+        found = inspect(file, meta, note, lambda done: progress(0.3 * done))
+    if sound:
+        for table in sorted(found - _FIXED_TABLES - set(snapshot.manifest.tables)):
+            report(f"table {table} belongs to no run")
+        _Audit(snapshot, report).run(lambda done: progress(0.3 + 0.7 * done))
+    return True
+
+
+class _Audit:
+    """Streams the tables once. Postings are compared as sums of hashes, which need no order."""
+
+    def __init__(self, snapshot: Snapshot, report: Report) -> None:
+        self.snapshot, self.report = snapshot, report
+        self.transaction, self.manifest = snapshot.transaction, snapshot.manifest
+        oldest = next(self.transaction.scan(SIGNATURES, size=1), None)
+        lowest = self.manifest.next_number if oldest is None else int(oldest.keys[0])
+        # Place 0 stands for all the numbers below the oldest signature's, which have no rows.
+        self.base = min(lowest, self.manifest.next_number) - 1
+        span, folder = self.manifest.next_number - self.base, self.transaction.environment.folder
+        self.flags = scratch(span, np.uint8, folder.parent)
+        self.imbalance = 0
+        self.flushed_rows = 0
+
+    def run(self, progress: Progress) -> None:
+        for done in self._signatures():
+            progress(0.4 * done)
+        for done in self._documents():
+            progress(0.4 + 0.1 * done)
+        total, read = sum(size for _, size in self.manifest.table_sizes()), 0
+        for run in self.manifest.runs:
+            for table, size in ((run.table, run.postings), *run.inputs):
+                for count in self._postings(run, table, size):
+                    read += count
+                    progress(0.5 + 0.5 * read / max(read, total))
+        if self.imbalance % (1 << 64):
+            self.report("the inverted tables do not match the stored documents and signatures")
+        self._liveness()
+
+    def _signatures(self) -> Iterator[float]:
+        scheme, count = self.snapshot.scheme, 0
+        extras = {FEATURES: scheme.settings.exact, SAMPLES: scheme.settings.containment}
+        size = _BYTES_PER_SLICE // (16 if scheme.settings.containment else 1)
+        for rows in self._numbered(SIGNATURES, "signatures", size):
+            if (rows.cells[:, 1] != scheme.record_size).any():
+                raise self.transaction.damage("a signature has the wrong size")
+            self.flags[rows.keys - self.base] |= _HAS_SIGNATURE
+            count += len(rows)
+            if len(numbers := rows.keys[rows.keys < self.manifest.flushed]):
+                signatures = Signatures(rows.matrix(scheme.record_size)[: len(numbers)])
+                if extras[SAMPLES]:
+                    signatures = self.snapshot.signatures(numbers, samples=True)[1]
+                self._expect(
+                    *deriving.postings(scheme, NO_DOCUMENTS, numbers[:0], numbers, signatures)
+                )
+            yield (int(rows.keys[-1]) - self.base) / len(self.flags)
+        for table, name in ((FEATURES, "feature hashes"), (SAMPLES, "sampled shingles")):
+            found = strays = 0
+            for rows in self._numbered(table, name):
+                found, strays = found + len(rows), strays + self._unsigned(rows.keys)
+            if strays or found != count * extras[table]:
+                self.report(f"the stored {name} do not match the signatures")
+
+    def _documents(self) -> Iterator[float]:
+        count, scheme = 0, self.snapshot.scheme
+        none = Signatures(np.empty((0, scheme.record_size), np.uint8))
+        for rows in self._numbered(DOCUMENTS, "documents"):
+            self.flags[rows.keys - self.base] |= _HAS_DOCUMENT
+            count += len(rows)
+            if missing := self._unsigned(signature_numbers(rows)):
+                self.report(f"{missing:,} documents have no signature")
+            for key, label in self.snapshot.labels_of(rows).items():
+                if codec.label_key(label) != key:
+                    self.report("a label is stored under the wrong key")
+            old = rows.where(rows.keys < self.manifest.flushed)
+            self._expect(
+                *deriving.postings(scheme, old, id_keys(codec.split(old)[0]), old.keys[:0], none)
+            )
+            yield count / max(count, self.manifest.documents)
+        if count != self.manifest.documents:
+            self.report(f"the manifest counts {self.manifest.documents:,} documents, not {count:,}")
+
+    def _postings(self, run: Run, table: int, size: int) -> Iterator[int]:
+        count, last = 0, [-1, -1]
+        for rows in self.transaction.scan(tables.postings_table(table), size=_BYTES_PER_SLICE):
+            keys, numbers = rows.keys.copy(), rows.cells[:, 1].copy()
+            backwards = (keys[1:] == keys[:-1]) & (numbers[1:] < numbers[:-1])
+            if rows.cells[0].tolist() < last or backwards.any() or (keys[1:] < keys[:-1]).any():
+                raise self.transaction.damage(f"the postings of table {table} are out of order")
+            if numbers.min() < run.start or numbers.max() >= min(run.stop, self.manifest.flushed):
+                raise self.transaction.damage(f"table {table} has a posting from outside its run")
+            count, last = count + len(rows), rows.cells[-1].tolist()
+            flags = self.flags.take(numbers - self.base, mode="clip")
+            cut = keys.searchsorted(CONTENTS)
+            flags[:cut] &= _HAS_DOCUMENT
+            flags[cut:] &= _HAS_SIGNATURE
+            # A posting whose row is gone is stale, and waits for a merge to drop it.
+            if not flags.all():
+                keys, numbers = keys[flags > 0], numbers[flags > 0]
+            self.imbalance -= _sum_of_hashes(keys, numbers)
+            yield len(rows)
+        if count != size:
+            self.report(f"the manifest counts {size:,} postings in table {table}, not {count:,}")
+
+    def _liveness(self) -> None:
+        marked = 0
+        for pages in self.transaction.scan(LIVE, size=_BYTES_PER_SLICE // 8):
+            bits = liveness.bits_in(pages)
+            flags = self.flags.take(bits // 2 - self.base, mode="clip")
+            if (
+                bits.max(initial=-1) // 2 >= self.manifest.flushed
+                or not (flags >> bits % 2 & 1).all()
+            ):
+                self.report("a row that does not exist is marked as live")
+                return
+            marked += len(bits)
+        if marked != self.flushed_rows:
+            self.report("a row that exists is not marked as live")
+
+    def _numbered(self, table: Table, name: str, size: int = _BYTES_PER_SLICE) -> Iterator[Rows]:
+        last = self.base
+        for rows in self.transaction.scan(table, size=size):
+            in_order = (np.diff(rows.keys, prepend=last) > 0).all()
+            last = int(rows.keys[-1])
+            if not in_order or last >= self.manifest.next_number:
+                raise self.transaction.damage(f"the {name} are out of order, or out of range")
+            if table in (DOCUMENTS, SIGNATURES):
+                self.flushed_rows += int(np.count_nonzero(rows.keys < self.manifest.flushed))
+            yield rows
+
+    def _unsigned(self, numbers: Ints) -> int:
+        flags = self.flags.take(numbers - self.base, mode="clip")
+        return len(numbers) - int(np.count_nonzero(flags & _HAS_SIGNATURE))
+
+    def _expect(self, keys: Ints, numbers: Ints) -> None:
+        self.imbalance += _sum_of_hashes(keys, numbers)
+
+
+def _sum_of_hashes(keys: Ints, numbers: Ints) -> int:
+    mixed = keys.view(np.uint64) * _MIXER
+    mixed ^= mixed >> np.uint64(29)
+    mixed += numbers.view(np.uint64)
+    mixed *= _MIXER
+    mixed ^= mixed >> np.uint64(32)
+    mixed *= mixed | np.uint64(1)
+    return int(mixed.sum())

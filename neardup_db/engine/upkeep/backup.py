@@ -1,0 +1,58 @@
+"""Backups: a compacted copy of one snapshot, as an index of its own."""
+
+import os
+import shutil
+from contextlib import closing
+from pathlib import Path
+
+from neardup_db.engine.format.manifest import Manifest
+from neardup_db.engine.lsm.database import Database, initialize
+from neardup_db.engine.query.buckets import Progress
+from neardup_db.engine.upkeep import compaction
+from neardup_db.errors import UsageError
+from neardup_db.store import faults
+from neardup_db.store.environment import Environment
+from neardup_db.store.folder import Folder, make_folders, sync
+
+
+def backup(database: Database, path: Path, progress: Progress | None) -> None:
+    """The copy is built beside `path`, and renamed to it once it is whole and synced."""
+    target = path.resolve()
+
+    def fill(environment: Environment) -> None:
+        initialize(environment, database.header, Manifest())
+        draft = compaction.Draft(database.scheme, environment)
+        compaction.copy_rows(snapshot, draft, progress or (lambda done: None))
+        compaction.copy_counters_and_notes(snapshot, draft)
+
+    with database.snapshot() as snapshot, faults.explained(target):
+        if target.is_relative_to(database.folder.path):
+            raise UsageError(f"A backup cannot go inside the index itself: {path}.")
+        _require_vacant(target)
+        with closing(Folder(target.with_name(f".{target.name}.partial"))) as partial:
+            make_folders(partial.path)
+            if not (hold := partial.compact_lock.try_acquire()):
+                raise UsageError(f"Another backup to {path} is under way.")
+            try:
+                _remove_killed_attempt(partial)
+                partial.require_space(compaction.compacted_size(snapshot), "hold the backup")
+                partial.create(fill, None)
+                _require_vacant(target)
+                partial.path.rename(target)
+                sync(target.parent)
+            except BaseException:
+                shutil.rmtree(partial.path, ignore_errors=True)
+                raise
+            finally:
+                hold.release()
+
+
+def _require_vacant(target: Path) -> None:
+    if os.path.lexists(target) and (not target.is_dir() or any(target.iterdir())):
+        raise UsageError(f"{target} already exists, and a backup never overwrites anything.")
+
+
+def _remove_killed_attempt(partial: Folder) -> None:
+    for generation in partial.path.glob("generation-*"):
+        shutil.rmtree(generation)
+    (partial.path / "CURRENT").unlink(missing_ok=True)

@@ -1,0 +1,254 @@
+"""Repair: a new generation from the documents that can still be read. The caller holds both locks.
+
+The damaged file is read without LMDB, and is kept whenever anything in it could not be saved.
+"""
+
+import json
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from shutil import copyfileobj
+from typing import IO
+
+import msgpack
+import numpy as np
+
+from neardup_db.engine.arrays import distinct, firsts
+from neardup_db.engine.format import row_codec as codec
+from neardup_db.engine.format.batch import Batch
+from neardup_db.engine.format.keys import Scheme, id_keys, signature_numbers
+from neardup_db.engine.format.manifest import MANIFEST_RECORD, SETTINGS_RECORD, Manifest
+from neardup_db.engine.format.tables import (
+    BATCH,
+    DOCUMENTS,
+    FEATURES,
+    LABELS,
+    NOTES,
+    SAMPLES,
+    SEEN,
+    SIGNATURES,
+    SOURCE,
+)
+from neardup_db.engine.lsm import merging
+from neardup_db.engine.query.buckets import Progress
+from neardup_db.engine.upkeep.compaction import Draft, new_generation
+from neardup_db.errors import CorruptionError
+from neardup_db.settings import Settings
+from neardup_db.signing import Signatures
+from neardup_db.store.environment import DATA_FILE
+from neardup_db.store.folder import Folder, read_spare, sync
+from neardup_db.store.recovery.pages import PageFile
+from neardup_db.store.recovery.salvage import Salvage
+from neardup_db.store.rows import Ints, Rows, Table
+
+LOST_IDS = "lost-ids.jsonl"
+
+_TABLES = {each.number for each in (DOCUMENTS, SIGNATURES, FEATURES, SAMPLES, LABELS, NOTES)}
+_IDS_SHOWN = 10
+
+
+def restore_pointer(folder: Folder) -> list[str] | None:
+    """Mend a CURRENT file that names no data, and say what was passed over. None if it is sound."""
+    with suppress(CorruptionError):
+        if (folder.current() / DATA_FILE).is_file():
+            return None
+    if not (generations := folder.generations()):
+        raise _hopeless(folder, "its data file is gone")
+    # An unfinished compaction has handed out no more numbers than the generation it copies.
+    chosen = max(generations, key=_numbers_used) if generations[1:] else generations[0]
+    lost = [
+        f"CURRENT was lost, so {chosen.name} was taken to be the latest. "
+        f"The data of {other.name} is kept in {folder.set_aside(other)}."
+        for other in generations
+        if other != chosen
+    ]
+    folder.switch_to(chosen)
+    return lost
+
+
+def rebuild(folder: Folder, progress: Progress) -> list[str]:
+    """Replace the current generation, and say what could not be saved."""
+    damaged = folder.current()
+    with PageFile(damaged / DATA_FILE) as file, tempfile.TemporaryFile(dir=folder.path) as ids:
+        salvage = Salvage(file, _TABLES)
+        if not salvage.found_anything:
+            raise _hopeless(folder, "nothing in its data file can be read")
+        header = read_spare(damaged) or min(salvage.records[SETTINGS_RECORD], default=None)
+        if header is None:
+            raise _hopeless(folder, "no copy of its settings can be read")
+        scheme = Scheme(Settings.from_dict(msgpack.unpackb(header)["settings"]))
+        with new_generation(folder, scheme, header, len(file) * file.page_size) as draft:
+            if lost := _Rescue(salvage, draft, ids).run(progress):
+                kept = folder.set_aside(damaged)
+                lost.append(f"The damaged file is kept in {kept}, until you delete it.")
+                if ids.tell():
+                    ids.seek(0)
+                    with (kept / LOST_IDS).open("wb") as listing:
+                        copyfileobj(ids, listing)
+                    sync(kept / LOST_IDS)
+                    sync(kept)
+            folder.switch_to(draft.environment.folder)
+    return lost
+
+
+class _Rescue:
+    def __init__(self, salvage: Salvage, draft: Draft, lost_ids: IO[bytes]) -> None:
+        self.salvage, self.draft, self.lost_ids = salvage, draft, lost_ids
+        self.settings = draft.scheme.settings
+        self.manifest = _newest_manifest(salvage)
+        self.count_is_known = salvage.is_latest and self.manifest.commits + 1 == salvage.commit
+        self.saved = self.unsigned = self.unlabelled = self.doubtful = 0
+        self.examples: list[str] = []
+
+    def run(self, progress: Progress) -> list[str]:
+        step = 512 if self.settings.exact or self.settings.containment else 1 << 15
+        stop = max(self.manifest.next_number, self._stop(DOCUMENTS), self._stop(SIGNATURES))
+        for numbers in self._windows(step):
+            documents, doubtful = self._documents(numbers)
+            if len(batch := self._batch(documents)):
+                self._store(batch)
+                self.doubtful += int(np.count_nonzero(np.isin(batch.documents.keys, doubtful)))
+            progress(min(1.0, int(numbers[-1]) / stop))
+        with self.draft.writing() as writer:
+            writer.skip_to(stop)
+            self.saved = writer.manifest.documents
+            # A stale note would have a job pass over rows, so only current ones are kept.
+            notes = self.salvage.sure.read(NOTES, distinct(self.salvage.sure.ranges(NOTES)[:, 0]))
+            writer.transaction.append(NOTES, _one_for_each_key(notes))
+        self._merge(to_the_end=True)
+        return list(self._losses())
+
+    def _losses(self) -> Iterator[str]:
+        if self.unsigned:
+            yield (
+                f"{self.unsigned:,} documents lost their signatures, and must be added again: "
+                f"{', '.join(self.examples)}{' and more' if self.unsigned > _IDS_SHOWN else ''}. "
+                f"{LOST_IDS}, beside the damaged file, has every id."
+            )
+        missing = self.manifest.documents - self.saved - self.unsigned
+        if self.count_is_known and missing > 0:
+            yield f"{missing:,} documents are lost, and their ids with them."
+        elif self.count_is_known and missing < 0:
+            yield f"{-missing:,} deleted documents have come back."
+        elif not self.salvage.is_latest:
+            yield "The last commit cannot be identified, so its changes may be lost."
+        elif not self.count_is_known and self.salvage.may_have_lost(DOCUMENTS):
+            yield (
+                "The count of documents is lost, so some may be missing. "
+                f"An earlier commit had {self.manifest.documents:,}."
+            )
+        if self.doubtful:
+            yield (
+                f"{self.doubtful:,} documents come from pages that may be out of date: "
+                "some may have been deleted or changed since."
+            )
+        if self.unlabelled:
+            yield f"{self.unlabelled:,} documents lost their batch or source label."
+        if self.salvage.may_have_lost(NOTES):
+            yield "The saved progress of dedupe runs, if there was any, may be lost."
+
+    def _stop(self, table: Table) -> int:
+        both = (self.salvage.sure, self.salvage.doubtful)
+        return 1 + max(int(blocks.ranges(table).max(initial=-1)) for blocks in both)
+
+    def _windows(self, step: int) -> Iterator[Ints]:
+        """Stretches of numbers that together cover every block of documents."""
+        both = (self.salvage.sure, self.salvage.doubtful)
+        start = 0
+        for first, last in sorted(np.concatenate([b.ranges(DOCUMENTS) for b in both]).tolist()):
+            while (start := max(start, first)) <= last:
+                yield np.arange(start, start + step)
+                start += step
+
+    def _documents(self, numbers: Ints) -> tuple[Rows, Ints]:
+        """The documents with these numbers, and which of them may be out of date."""
+        rows, doubtful = self.salvage.sure.read(DOCUMENTS, numbers), numbers[:0]
+        if len(older := self.salvage.doubtful.read(DOCUMENTS, numbers)):
+            # A number that a current block spans, and lacks, has been deleted.
+            ranges = np.sort(self.salvage.sure.ranges(DOCUMENTS), axis=0)
+            begun = ranges[:, 0].searchsorted(older.keys, "right")
+            older = older.where(begun == ranges[:, 1].searchsorted(older.keys))
+            if self.salvage.may_have_lost(DOCUMENTS):
+                rows, doubtful = Rows.concatenate([rows, older]), older.keys
+        rows = rows.where((rows.keys >= numbers[0]) & (rows.keys <= numbers[-1]))
+        latest_first = (-rows.cells[:, SEEN]).argsort(kind="stable")
+        return _one_for_each_key(rows.take(latest_first)), doubtful
+
+    def _rows(self, table: Table, keys: Ints) -> Rows:
+        """Rows that never change once written, so that an old page is as good as a current one."""
+        both = (self.salvage.sure, self.salvage.doubtful)
+        return _one_for_each_key(Rows.concatenate([each.read(table, keys) for each in both]))
+
+    def _batch(self, documents: Rows) -> Batch:
+        homes = signature_numbers(documents)
+        needed = {SIGNATURES: True, FEATURES: self.settings.exact}
+        needed[SAMPLES] = self.settings.containment
+        parts = {table: self._rows(table, distinct(homes)) for table in needed if needed[table]}
+        whole = np.all([np.isin(homes, rows.keys) for rows in parts.values()], axis=0)
+        for id in codec.decode(documents.where(~whole))[0]:
+            self.unsigned += 1
+            self.lost_ids.write(json.dumps(id).encode() + b"\n")
+            if self.unsigned <= _IDS_SHOWN:
+                self.examples.append(repr(id)[:200])
+        documents, homes = documents.where(whole), homes[whole]
+        parts = {table: rows.take(rows.keys.searchsorted(homes)) for table, rows in parts.items()}
+        signatures = Signatures(
+            parts[SIGNATURES].matrix(self.draft.scheme.record_size),
+            parts[FEATURES].payload if FEATURES in parts else None,
+            parts[SAMPLES].payload if SAMPLES in parts else None,
+        )
+        ids = codec.split(documents)[0]
+        return Batch(documents, signatures, ids, id_keys(ids), self._labels(documents))
+
+    def _labels(self, documents: Rows) -> dict[int, bytes]:
+        keys = documents.cells[:, BATCH : SOURCE + 1]
+        wanted = distinct(keys.ravel())
+        labels = self._rows(LABELS, wanted)
+        labels = labels.where(np.isin(labels.keys, wanted))
+        gone = (keys != 0) & ~np.isin(keys, labels.keys)
+        self.unlabelled += int(np.count_nonzero(gone.any(axis=1)))
+        keys[gone] = 0
+        return dict(zip(labels.keys.tolist(), labels.payload.tolist(), strict=True))
+
+    def _store(self, batch: Batch) -> None:
+        # Old pages can hold an earlier version of a document. The later number wins.
+        batch = batch.take(np.array(sorted({id: at for at, id in enumerate(batch.ids)}.values())))
+        with self.draft.writing() as writer:
+            writer.in_bulk = True
+            writer.retire(writer.documents_named(batch.ids, batch.id_keys)[1].keys)
+            writer.append(batch, numbered=True)
+        self._merge(to_the_end=False)
+
+    def _merge(self, *, to_the_end: bool) -> None:
+        merging_on = True
+        while merging_on:
+            with self.draft.writing() as writer:
+                merging.advance(writer)
+                merging_on = any(run.inputs for run in writer.manifest.runs)
+                merging_on &= to_the_end or writer.manifest.credit > 0
+
+
+def _one_for_each_key(rows: Rows) -> Rows:
+    """Sorted by key, and of several with one key, the first."""
+    order = rows.keys.argsort(kind="stable")
+    return rows.take(order[firsts(rows.keys[order])])
+
+
+def _newest_manifest(salvage: Salvage) -> Manifest:
+    versions = [Manifest.decode(record) for record in salvage.records[MANIFEST_RECORD]]
+    if salvage.is_latest and salvage.commit is not None:
+        # A killed writer can leave the pages of a commit that never happened.
+        versions = [manifest for manifest in versions if manifest.commits < salvage.commit]
+    return max(versions, key=lambda manifest: manifest.commits, default=Manifest())
+
+
+def _numbers_used(generation: Path) -> int:
+    with PageFile(generation / DATA_FILE) as file:
+        return _newest_manifest(Salvage(file, set())).next_number
+
+
+def _hopeless(folder: Folder, reason: str) -> CorruptionError:
+    return CorruptionError(
+        f"The index {folder.path} cannot be repaired, since {reason}. Restore a backup."
+    )

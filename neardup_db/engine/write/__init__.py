@@ -1,0 +1,1 @@
+"""The way in: from streams of documents to signed batches, verdicts and commits."""

@@ -1,0 +1,170 @@
+"""Adding and deleting documents, a batch or a stream at a time."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from neardup_db.engine.arrays import distinct
+from neardup_db.engine.format import row_codec as codec
+from neardup_db.engine.format.batch import Batch
+from neardup_db.engine.format.tables import ADDED, DOCUMENTS, NUMBER
+from neardup_db.engine.lsm.database import Database
+from neardup_db.engine.lsm.writer import Writer
+from neardup_db.engine.query.buckets import Progress
+from neardup_db.engine.query.containment import FEWEST_SAMPLES
+from neardup_db.engine.write.pipeline import run_pipeline
+from neardup_db.errors import InputError, NearDupError
+from neardup_db.results import AddResult, Id
+from neardup_db.store.rows import Ints, Mask, Rows
+
+_IDS_PER_COMMIT = 32768
+# A large commit reads nearly every block of ids, and its run must be merged up to the index's size.
+# Both cost the same per document at any size, if each commit grows the index by the same share.
+_LEAST_GROWTH = 64
+# This bounds a commit's memory. Signatures with features or samples are too large to gather.
+_MOST_MEGASHINGLES = 1 << 22
+
+
+def store(writer: Writer, batch: Batch) -> AddResult:
+    """Add a batch as if row by row: an id's last row wins, and an empty one deletes."""
+    scheme = writer.scheme
+    filled = scheme.has_features(batch.signatures)
+    stored = int(np.count_nonzero(filled))
+    empty, too_short = len(batch) - stored, 0
+    if batch.signatures.samples is not None:
+        few = batch.signatures.samples.lengths < 8 * FEWEST_SAMPLES
+        too_short = int(np.count_nonzero(few & filled))
+    added, unbroken = stored, np.ones(len(batch), bool)
+    starts_filled = filled
+    if len(batch) > 1 and _repeats_an_id(batch):
+        last, first, unbroken, added = _outcomes(
+            batch.ids, scheme.digests(batch.signatures), filled
+        )
+        batch, filled, starts_filled = batch.take(last), filled[last], filled[first]
+
+    fresh = filled.copy()
+    places, old = writer.documents_named(batch.ids, batch.id_keys)
+    if len(places):
+        added -= int(np.count_nonzero(starts_filled[places]))
+        before = scheme.digests(writer.signatures_of(old, whole=False))
+        same = (before == scheme.digests(batch.signatures)[places]) & (filled & unbroken)[places]
+        # The same text keeps its number, and so its age and its place behind any cursor.
+        renewed = batch.documents.take(places[same])
+        renewed.cells[:, NUMBER : ADDED + 1] = old.cells[same, NUMBER : ADDED + 1]
+        writer.store_labels(batch.labels)
+        writer.update(renewed)
+        writer.retire(old.keys[~same])
+        fresh[places[same]] = False
+    writer.append(batch.where(fresh))
+    return AddResult(added, stored - added, empty, too_short=too_short)
+
+
+def _repeats_an_id(batch: Batch) -> bool:
+    return len(distinct(batch.id_keys)) < len(batch) and len(set(batch.ids)) < len(batch)
+
+
+def _outcomes(ids: list[bytes], digests: Ints, filled: Mask) -> tuple[Ints, Ints, Mask, int]:
+    """Each id's last row, first row, and whether its content never changed; and the rows that add.
+
+    Ids come in the order in which their last content first appeared, which is their age.
+    """
+    contents = np.where(filled, digests, 0).tolist()
+    outcomes: dict[bytes, tuple[int, int, bool]] = {}
+    added = 0
+    for row, id in enumerate(ids):
+        last, first, unbroken = outcomes.get(id, (row, row, True))
+        added += bool(contents[row]) and (last == row or not contents[last])
+        if contents[last] != contents[row]:
+            del outcomes[id]
+            unbroken = False
+        outcomes[id] = row, first, unbroken
+    lasts, firsts, unchanged = map(np.array, zip(*outcomes.values(), strict=True))
+    return lasts, firsts, unchanged, added
+
+
+def add_stream(
+    database: Database, documents: Iterable[Any], label: str | None, workers: int | None
+) -> AddResult:
+    database.require_writable()
+    total = AddResult()
+
+    def commit(batch: Batch, more_follows: bool) -> None:
+        nonlocal total
+
+        def work(writer: Writer) -> AddResult:
+            writer.in_bulk = more_follows or total != AddResult()
+            return store(writer, batch)
+
+        total += database.write(work)
+
+    def sign(items: Sequence[Any]) -> Batch:
+        return Batch.sign(database.scheme, items, label, workers)
+
+    def fewest() -> int:
+        if settings.exact or settings.containment:
+            return 0
+        stored = database.read(lambda snapshot: snapshot.manifest.documents)
+        return min(stored // _LEAST_GROWTH, _MOST_MEGASHINGLES // database.scheme.tables)
+
+    settings = database.scheme.settings
+    run_pipeline(documents, settings, sign, commit, join=Batch.concatenate, fewest=fewest)
+    return total
+
+
+def delete_named(writer: Writer, ids: Sequence[bytes]) -> int:
+    numbers = distinct(writer.documents_named(ids)[1].keys)
+    writer.retire(numbers)
+    return len(numbers)
+
+
+def delete_stream(database: Database, ids: Iterable[Id]) -> int:
+    if isinstance(ids, str | bytes):
+        raise InputError("delete_many takes a collection of ids. For one id, use delete.")
+    database.require_writable()
+    deleted, committed = 0, 0
+    waiting: list[bytes] = []
+
+    def commit() -> None:
+        nonlocal deleted, committed, waiting
+        names, waiting = waiting, []
+        if names:
+            deleted += database.write(lambda writer: delete_named(writer, names))
+            committed += len(names)
+
+    try:
+        try:
+            for id in ids:
+                waiting.append(codec.encode_id(id))
+                if len(waiting) == _IDS_PER_COMMIT:
+                    commit()
+        finally:
+            commit()
+    except NearDupError as error:
+        error.committed = committed
+        raise
+    return deleted
+
+
+def delete_where(
+    database: Database, doomed: Callable[[Rows], Mask], progress: Progress | None
+) -> int:
+    """Delete the documents stored so far that `doomed` picks, a slice per transaction."""
+    stop = database.read(lambda snapshot: snapshot.manifest.next_number)
+    deleted, start = 0, 0
+
+    def step(writer: Writer) -> tuple[int, int]:
+        rows = next(writer.transaction.scan(DOCUMENTS, start, stop), None)
+        if rows is None:
+            return 0, stop
+        numbers = rows.keys[doomed(rows)]
+        writer.retire(numbers)
+        return len(numbers), int(rows.keys[-1]) + 1
+
+    database.require_writable()
+    while start < stop:
+        count, start = database.write(step)
+        deleted += count
+        if progress is not None:
+            progress(start / stop)
+    return deleted

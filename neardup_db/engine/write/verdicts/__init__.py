@@ -1,0 +1,1 @@
+"""Verdicts: whether a document is new or a duplicate, decided under the write lock."""

@@ -1,0 +1,207 @@
+"""Which rows are kept. The answer is the same however often, and in whatever batches, it is asked.
+
+A row is compared with its oldest match, which no later addition can change. A row that was kept
+had no match, so on a rerun its oldest match is its own stored copy, and it is kept again. Each
+stored copy answers for one row of a run. Nothing is ever deleted or replaced.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from neardup_db.engine.arrays import distinct, firsts
+from neardup_db.engine.format import row_codec as codec
+from neardup_db.engine.format.batch import Batch
+from neardup_db.engine.format.tables import BATCH, SEEN, SOURCE
+from neardup_db.engine.lsm.snapshot import Snapshot
+from neardup_db.engine.lsm.writer import Writer
+from neardup_db.engine.query.many import similar_signatures
+from neardup_db.engine.write.verdicts.within import match_within
+from neardup_db.results import Document, Id
+from neardup_db.signing import Signature
+from neardup_db.store.rows import Ints
+
+_ALIAS = re.compile(r"(.*)#reused-([is])[0-9a-f]{14}", re.DOTALL)
+
+
+class Entry(NamedTuple):
+    """A row without its content. `source` is the source's place in the run."""
+
+    source: int
+    row: int
+    id: Id
+    has_id: bool
+    meta: Any
+    seen: float | None
+    origin: str
+
+    def document(self, id: Id, signature: Signature) -> Document:
+        return Document(id, signature, self.meta, self.seen, self.origin, self.row)
+
+
+class Original(NamedTuple):
+    """The oldest stored document that a row matches. Batch and source are label keys."""
+
+    number: int
+    stored_id: Id
+    similarity: float
+    batch: int
+    source: int
+
+    @property
+    def id(self) -> Id:
+        """The id that it has in its file."""
+        alias = _ALIAS.fullmatch(self.stored_id) if isinstance(self.stored_id, str) else None
+        if alias is None:
+            return self.stored_id
+        return int(alias[1]) if alias[2] == "i" else alias[1]
+
+
+@dataclass
+class Outcome:
+    dropped: dict[int, Original] = field(default_factory=dict)
+    empty: int = 0
+    reused_ids: int = 0
+    kept_before: int = 0
+
+
+@dataclass
+class Screen:
+    label: str | None
+    #: For a source that has not changed since, the batch label that it was first run under.
+    earlier_labels: dict[int, str | None]
+    claim: Callable[[int, int], bool]
+
+    def judge(
+        self, entries: list[Entry], batch: Batch, writer: Writer, stored: Snapshot | None
+    ) -> Outcome:
+        """Add the survivors to `writer`. Earlier runs are in `stored`: `writer`, unless dry."""
+        scheme, seen = writer.scheme, batch.documents.cells[:, SEEN]
+        rows = scheme.has_features(batch.signatures).nonzero()[0]
+        outcome = Outcome(empty=len(batch) - len(rows))
+        matches = _originals(stored, batch, rows) if stored else {}
+        own = self._own_copies(entries, batch, matches)
+        outcome.kept_before = len(own)
+        outcome.reused_ids = sum(matches[row].id != matches[row].stored_id for row in own)
+
+        start, waiting = writer.manifest.next_number, _without(rows, matches)
+        step, asked = len(waiting), stored is writer
+        while len(waiting):
+            rows, waiting = waiting[:step], waiting[step:]
+            if not asked:
+                found = _originals(writer, batch, rows)
+                rows, matches = _without(rows, found), matches | found
+            # Many rows that share keys are taken a few at a time, and the rest asked for again.
+            done, copies = match_within(scheme, batch.signatures.take(rows))
+            step, asked = 2 * (step if done == len(rows) else done), False
+            waiting = np.concatenate((rows[done:], waiting))
+            new = _without(np.arange(done), copies)
+            first = writer.manifest.next_number
+            ids = self._add(entries, batch, rows[new], writer, stored, outcome)
+            order = dict(zip(new.tolist(), range(len(new)), strict=True))
+            for at, (earlier, similarity) in copies.items():
+                place = order[earlier]
+                matches[int(rows[at])] = Original(first + place, ids[place], similarity, 0, 0)
+
+        if stored is writer:
+            self.claim(start, writer.manifest.next_number)
+            numbers = np.array([match.number for match in matches.values()], np.int64)
+            writer.touch(numbers, seen[np.fromiter(matches, np.int64)])
+        outcome.dropped = {row: match for row, match in matches.items() if row not in own}
+        return outcome
+
+    def _own_copies(
+        self, entries: list[Entry], batch: Batch, matches: dict[int, Original]
+    ) -> set[int]:
+        """The rows whose match is the row itself, as an earlier run over its file stored it."""
+        own = set()
+        labels = batch.documents.cells[:, BATCH : SOURCE + 1].tolist() if matches else []
+        for row, match in matches.items():
+            entry, (batch_key, source_key) = entries[row], labels[row]
+            if (
+                match.source == source_key
+                # A made id changes when a line above it is removed.
+                and (str(match.id) == str(entry.id) or (not entry.has_id and match.similarity == 1))
+                and (
+                    match.batch == batch_key
+                    or match.batch == _key(self.earlier_labels.get(entry.source, self.label))
+                )
+                and self.claim(match.number, match.number + 1)
+            ):
+                own.add(row)
+        return own
+
+    def _add(
+        self,
+        entries: list[Entry],
+        batch: Batch,
+        rows: Ints,
+        writer: Writer,
+        stored: Snapshot | None,
+        outcome: Outcome,
+    ) -> list[Id]:
+        """Store these rows, and give the ids that they got: another, where theirs was taken."""
+        chosen = [entries[row] for row in rows.tolist()]
+        ids = [entry.id for entry in chosen]
+        if not ids:
+            return []
+        scheme, new = writer.scheme, batch.take(rows)
+        first: dict[bytes, int] = {}
+        taken = {at for at, id in enumerate(new.ids) if first.setdefault(id, at) != at}
+        for snapshot in {writer, stored or writer}:
+            taken.update(snapshot.documents_named(new.ids, new.id_keys)[0].tolist())
+        if taken:
+            digests = scheme.digests(new.signatures).tolist()
+            ids = [_alias(id, digests[at]) if at in taken else id for at, id in enumerate(ids)]
+            documents = [
+                entry.document(ids[at], scheme.signer.signature(new.signatures, at))
+                for at, entry in enumerate(chosen)
+            ]
+            new = Batch.sign(scheme, documents, self.label)
+        # The labels of files whose rows were all dropped need no room.
+        used = distinct(new.documents.cells[:, BATCH : SOURCE + 1].ravel()).tolist()
+        new.labels = {key: new.labels[key] for key in used if key}
+        writer.append(new, share=False)
+        outcome.reused_ids += len(taken)
+        return ids
+
+
+def _without(rows: Ints, unwanted: Collection[int]) -> Ints:
+    return rows[~np.isin(rows, np.fromiter(unwanted, np.int64, len(unwanted)))]
+
+
+def _alias(id: Id, digest: int) -> str:
+    return f"{id}#reused-{'s' if isinstance(id, str) else 'i'}{digest % (1 << 56):014x}"
+
+
+def _key(label: str | None) -> int:
+    return 0 if label is None else codec.label_key(codec.encode_label(label))
+
+
+def _originals(snapshot: Snapshot, batch: Batch, rows: Ints) -> dict[int, Original]:
+    """The oldest match of each of these rows that has one, in the order of the rows."""
+    found: dict[int, Original] = {}
+    if not len(rows):
+        return found
+    queries, threshold = batch.signatures.take(rows), snapshot.scheme.settings.threshold
+    for asked, numbers, scores in similar_signatures(snapshot, queries, threshold):
+        signatures = distinct(numbers)
+        owners, documents = snapshot.holders(signatures, 1)
+        oldest = firsts(owners).nonzero()[0]
+        holder = np.full(len(signatures), -1)
+        holder[owners[oldest]] = oldest
+        holder = holder[signatures.searchsorted(numbers)]
+        hits = (holder >= 0).nonzero()[0]
+        hits = hits[np.lexsort((documents.keys[holder[hits]], asked[hits]))]
+        hits = hits[firsts(asked[hits])]
+        documents = documents.take(holder[hits])
+        columns = documents.cells[:, BATCH : SOURCE + 1].T.tolist()
+        ids = codec.decode(documents)[0]
+        originals = map(Original, documents.keys.tolist(), ids, scores[hits].tolist(), *columns)
+        found.update(zip(rows[asked[hits]].tolist(), originals, strict=True))
+    return found

@@ -1,0 +1,46 @@
+"""Check-and-add for one document."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from neardup_db.engine.format import row_codec as codec
+from neardup_db.engine.format.batch import Batch
+from neardup_db.engine.format.tables import ID_SIZE, LENGTH, SEEN
+from neardup_db.engine.lsm.writer import Writer
+from neardup_db.engine.query.one import search_one
+from neardup_db.results import Verdict
+from neardup_db.store.rows import Rows
+
+NEW, UPDATED = Verdict("new"), Verdict("updated")
+UNCHANGED, EMPTY = Verdict("unchanged"), Verdict("empty")
+
+
+def screen_one(writer: Writer, batch: Batch, threshold: float) -> Verdict:
+    scheme = writer.scheme
+    places, old = writer.documents_named(batch.ids, batch.id_keys)
+    filled = not scheme.is_empty(batch.signatures)
+    if len(places):
+        before = scheme.digests(writer.signatures_of(old, whole=False))
+        if filled and before[0] == scheme.digests(batch.signatures)[0]:
+            _renew(writer, old, batch.documents)
+            return UNCHANGED
+        writer.retire(old.keys)
+    if not filled:
+        return EMPTY
+    numbers, matches = search_one(writer, batch.signatures, threshold, 1)
+    if matches:
+        writer.touch(np.array(numbers), batch.documents.cells[:, SEEN])
+        return Verdict("duplicate", matches[0])
+    writer.append(batch, share=False)
+    return UPDATED if len(places) else NEW
+
+
+def _renew(writer: Writer, old: Rows, new: Rows) -> None:
+    """An unchanged document is seen again. It keeps its batch, and its meta unless given one."""
+    (id,), (meta,) = codec.split(new)
+    if meta:
+        old = Rows(old.cells, np.frombuffer(id + meta, np.uint8))
+        old.cells[:, ID_SIZE : LENGTH + 1] = new.cells[:, ID_SIZE : LENGTH + 1]
+    old.cells[:, SEEN] = np.maximum(old.cells[:, SEEN], new.cells[:, SEEN])
+    writer.update(old)

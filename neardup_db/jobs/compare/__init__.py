@@ -1,0 +1,1 @@
+"""`compare`: the score of two documents, and where they differ."""

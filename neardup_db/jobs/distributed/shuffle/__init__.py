@@ -1,0 +1,1 @@
+"""`shuffle`: all similar pairs of a corpus on Dask, with no index."""

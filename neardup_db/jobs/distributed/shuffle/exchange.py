@@ -1,0 +1,214 @@
+"""A shuffle through files: rows with equal keys end up in one partition of bounded size.
+
+A task writes spills, which are files with a block for each value of the keys' first byte. A bucket
+that is too large is spilled again by the next byte, so nobody chooses a number of partitions.
+Spills outlive the worker that wrote them, and count only once their task has reported them, so a
+task that is killed or run twice does no harm.
+"""
+
+from __future__ import annotations
+
+import errno
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_digest
+
+from neardup_db.arrays import offsets_of
+from neardup_db.errors import CorruptionError, DiskFullError, NearDupError, StorageError
+from neardup_db.jobs.distributed.cluster import Cluster
+from neardup_db.jobs.distributed.shuffle.tables import Keys, Table, arrow, numbers
+
+_BUCKETS = 256
+_CHECKSUM_BYTES = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Folder:
+    """A folder of an fsspec file system, which every worker can reach."""
+
+    files: Any
+    path: str
+
+    def __truediv__(self, name: str) -> Folder:
+        return replace(self, path=self.file(name))
+
+    def file(self, name: str) -> str:
+        return f"{self.path}/{name}"
+
+    def fresh(self) -> str:
+        return self.file(uuid.uuid4().hex)
+
+    def make(self) -> Folder:
+        self.files.makedirs(self.path, exist_ok=True)
+        return self
+
+    def remove(self) -> None:
+        # A task that ran twice may still be writing.
+        for _ in range(3):
+            with suppress(OSError):
+                self.files.rm(self.path, recursive=True)
+                return
+
+
+@contextmanager
+def storage_errors() -> Iterator[None]:
+    try:
+        yield
+    except NearDupError:
+        raise
+    except FileNotFoundError as error:
+        raise StorageError(
+            f"A file or folder is missing ({error}). The job's output and work folders must be "
+            "URLs, or be shared by this machine and every worker."
+        ) from error
+    except OSError as error:
+        kind = DiskFullError if error.errno in (errno.ENOSPC, errno.EDQUOT) else StorageError
+        raise kind(f"The job cannot read or write its files: {error}") from error
+
+
+class Blocks(NamedTuple):
+    """A range of a file that holds whole blocks."""
+
+    path: str
+    start: int
+    stop: int
+
+
+def size_of(*chunks: list[Blocks]) -> int:
+    return sum(each.stop - each.start for chunk in chunks for each in chunk)
+
+
+@dataclass(frozen=True, slots=True)
+class Spill:
+    path: str
+    #: Where each bucket's block starts, and the least and the greatest key in it.
+    offsets: NDArray[np.int64]
+    lows: Keys
+    highs: Keys
+
+    @property
+    def size(self) -> int:
+        return int(self.offsets[-1])
+
+
+@dataclass(frozen=True, slots=True)
+class Partition:
+    """All rows of some keys. Only a single key too large for memory has more than one chunk."""
+
+    chunks: list[list[Blocks]]
+
+    def each_chunk(self) -> Iterator[tuple[list[Blocks], bool]]:
+        """The chunks, each with whether it is only a part of its key's rows."""
+        return ((chunk, len(self.chunks) > 1) for chunk in self.chunks)
+
+
+def encode(table: Table) -> bytes:
+    """A block: its length, a checksum, and an Arrow stream."""
+    sink = arrow().BufferOutputStream()
+    with arrow().ipc.new_stream(sink, table.schema) as stream:
+        stream.write_table(table)
+    body = sink.getvalue()
+    return b"".join((len(body).to_bytes(8, "little"), xxh3_64_digest(body), body))
+
+
+def load(files: Any, ranges: list[Blocks]) -> Table:
+    """The rows of these ranges, in order."""
+    tables = []
+    paths, starts, stops = map(list, zip(*ranges, strict=True))
+    fetched = files.cat_ranges(paths, starts, stops, on_error="return")
+    for (path, start, stop), data in zip(ranges, fetched, strict=True):
+        if isinstance(data, Exception):
+            raise data
+        view, at = memoryview(data), 0
+        while at < stop - start:
+            middle = at + 8 + _CHECKSUM_BYTES
+            end = middle + int.from_bytes(view[at : at + 8], "little")
+            if xxh3_64_digest(view[middle:end]) != view[at + 8 : middle]:
+                raise CorruptionError(f"The job's work file {path} is damaged. Run the job again.")
+            tables.append(arrow().ipc.open_stream(arrow().py_buffer(view[middle:end])).read_all())
+            at = end
+    return arrow().concat_tables(tables).combine_chunks()
+
+
+@dataclass(frozen=True, slots=True)
+class Exchange:
+    """One shuffle. `limit` bounds the bytes of a spill and of a partition."""
+
+    folder: Folder
+    limit: int
+
+    def spill(self, tables: Iterable[Table], level: int = 0) -> list[Spill]:
+        """Write rows by byte number `level` of their keys, in order within a bucket."""
+        spills, held, size = [], [], 0
+        for table in filter(len, tables):
+            held.append(table)
+            if (size := size + table.nbytes) >= self.limit:
+                spills.append(self._write(held, level))
+                held, size = [], 0
+        return [*spills, self._write(held, level)] if held else spills
+
+    def partitions(
+        self, cluster: Cluster, spills: list[Spill], written: list[int], level: int = 0
+    ) -> Iterator[Partition]:
+        """The partitions of these spills. The size of each further spill is put in `written`."""
+        if not spills:
+            return
+        sizes = sum((np.diff(spill.offsets) for spill in spills), np.zeros(_BUCKETS, np.int64))
+        # A small job is still spread over the workers.
+        wanted = min(self.limit, int(sizes.sum()) // (2 * cluster.threads()) + 1)
+        for first, stop in _runs(sizes.tolist(), wanted):
+            ranges = [Blocks(s.path, int(s.offsets[first]), int(s.offsets[stop])) for s in spills]
+            ranges = [each for each in ranges if each.stop > each.start]
+            lengths = [each.stop - each.start for each in ranges]
+            chunks = [ranges[start:end] for start, end in _runs(lengths, self.limit)]
+            if len(chunks) == 1 or (chunks and _has_one_key(spills, first)):
+                yield Partition(chunks)
+            elif chunks:
+                finer = flatten(cluster.run(partial(self._spill_again, level + 1), chunks))
+                written += (spill.size for spill in finer)
+                yield from self.partitions(cluster, finer, written, level + 1)
+
+    def _spill_again(self, level: int, chunk: list[Blocks]) -> list[Spill]:
+        return self.spill([load(self.folder.files, chunk)], level)
+
+    def _write(self, tables: list[Table], level: int) -> Spill:
+        table = arrow().concat_tables(tables).combine_chunks()
+        keys = numbers(table, "key")
+        buckets = (keys >> np.uint64(56 - 8 * level)).astype(np.uint8)
+        order, counts = buckets.argsort(kind="stable"), np.bincount(buckets, minlength=_BUCKETS)
+        sizes, bounds = np.zeros(_BUCKETS, np.int64), offsets_of(counts)
+        lows, highs = np.full(_BUCKETS, 2**64 - 1, np.uint64), np.zeros(_BUCKETS, np.uint64)
+        with self.folder.files.open(path := self.folder.fresh(), "wb") as file:
+            for bucket in counts.nonzero()[0]:
+                rows = order[bounds[bucket] : bounds[bucket + 1]]
+                lows[bucket], highs[bucket] = keys[rows].min(), keys[rows].max()
+                file.write(block := encode(table.take(rows)))
+                sizes[bucket] = len(block)
+        return Spill(path, offsets_of(sizes), lows, highs)
+
+
+def flatten(lists: Iterable[list[Spill]]) -> list[Spill]:
+    return [spill for spills in lists for spill in spills]
+
+
+def _has_one_key(spills: list[Spill], bucket: int) -> bool:
+    return bool(min(s.lows[bucket] for s in spills) == max(s.highs[bucket] for s in spills))
+
+
+def _runs(sizes: list[int], limit: int) -> Iterator[tuple[int, int]]:
+    """Ranges of neighbors that fit in `limit` together. One that is larger stands alone."""
+    first = total = 0
+    for place, size in enumerate(sizes):
+        if place > first and total + size > limit:
+            yield first, place
+            first, total = place, 0
+        total += size
+    if sizes:
+        yield first, len(sizes)

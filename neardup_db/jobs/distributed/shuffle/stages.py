@@ -1,0 +1,266 @@
+"""The tasks of a shuffle, in the order of their stages. Each reads files and writes new ones.
+
+A table of documents has a `key`, an `age` that rises through the input, the `id` and the signature.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from neardup_db.arrays import Ragged
+from neardup_db.engine.arrays import firsts, repeated
+from neardup_db.engine.format.tables import ID_SIZE
+from neardup_db.jobs.distributed.reading import Position, Reading, Tally
+from neardup_db.jobs.distributed.shuffle import pairing
+from neardup_db.jobs.distributed.shuffle.exchange import (
+    Blocks,
+    Exchange,
+    Folder,
+    Partition,
+    Spill,
+    encode,
+    load,
+    size_of,
+    storage_errors,
+)
+from neardup_db.jobs.distributed.shuffle.megashingles import KeyScheme
+from neardup_db.jobs.distributed.shuffle.pairing import PairsFile
+from neardup_db.jobs.distributed.shuffle.tables import (
+    Table,
+    arrow,
+    numbers,
+    ragged,
+    signatures_in,
+    table_of,
+    with_key,
+)
+from neardup_db.settings import Settings
+from neardup_db.signing.hashing import mix
+from neardup_db.sources import Source
+from neardup_db.sources.rejects import reject_line
+from neardup_db.store.rows import Ints
+
+# An age is a share's number and then a row's; an address is a shelf's number and then a row's.
+_ROW_BITS = 36
+
+FOLDERS = ("ids", "contents", "keys", "requests", "buckets", "shelves", "rejects")
+
+
+@dataclass(slots=True)
+class Report:
+    """What a task did."""
+
+    spills: list[Spill] = field(default_factory=list)
+    pairs: list[PairsFile] = field(default_factory=list)
+    rejects: list[str] = field(default_factory=list)
+    tally: Tally = field(default_factory=Tally)
+    documents: int = 0
+    input_bytes: int = 0
+    shelved_bytes: int = 0
+    cpu_seconds: float = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """What every task needs to know."""
+
+    settings: dict[str, Any]
+    wide: bool
+    reading: Reading
+    work: Folder
+    #: Holds the files of pairs until all are written.
+    pending: Folder
+    limit: int
+
+    def scheme(self) -> KeyScheme:
+        # from_dict refuses settings that this worker's version would sign in another way.
+        return KeyScheme(Settings.from_dict(self.settings), self.wide)
+
+    def exchange(self, name: str) -> Exchange:
+        return Exchange(self.work / name, self.limit)
+
+    def load(self, chunk: list[Blocks]) -> Table:
+        return load(self.work.files, chunk)
+
+    def shelf(self, number: int) -> str:
+        return (self.work / "shelves").file(str(number))
+
+
+def run_task(task: Callable[..., Report], job: Job, arguments: tuple[Any, ...]) -> Report:
+    started = time.thread_time()
+    with storage_errors():
+        # Other workers have written files since this one listed a folder.
+        job.work.files.invalidate_cache()
+        report = task(job, *arguments)
+    report.cpu_seconds = time.thread_time() - started
+    return report
+
+
+def sign(job: Job, number: int, share: list[Source]) -> Report:
+    """From sources to documents, by id."""
+    report, scheme = Report(), job.scheme()
+
+    def documents() -> Iterator[Table]:
+        age = number << _ROW_BITS
+        for part in job.reading.parts(scheme, share, Position()):
+            if part.error is not None:
+                raise part.error
+            report.tally += part.tally
+            report.input_bytes = part.reached
+            if part.rejects:
+                report.rejects.append(path := (job.work / "rejects").fresh())
+                job.work.files.pipe_file(path, b"".join(map(reject_line, part.rejects)))
+            for batch in part.batches:
+                yield table_of(
+                    key=np.fromiter(map(xxh3_64_intdigest, batch.ids), np.uint64, len(batch)),
+                    age=np.arange(age, age := age + len(batch)),
+                    id=Ragged.of(batch.ids),
+                    is_int=(batch.documents.cells[:, ID_SIZE] & 1).astype(np.uint8),
+                    record=batch.signatures.records,
+                    features=batch.signatures.features,
+                )
+
+    report.spills = job.exchange("ids").spill(documents())
+    return report
+
+
+def settle(job: Job, number: int, partition: Partition, by_content: bool) -> Report:
+    """From documents by id to the last version of each: shelved, or sent on `by_content`."""
+    scheme = job.scheme()
+    table = _fold(job, partition, lambda table: _last_versions(scheme, table))
+    table = table.take(scheme.has_features(signatures_in(table)).nonzero()[0])
+    if by_content:
+        digests = mix(scheme.digests(signatures_in(table)).view(np.uint64))
+        report = Report(job.exchange("contents").spill([with_key(table, digests)]))
+    else:
+        report = _shelve(job, scheme, number, table)
+    report.documents, report.input_bytes = len(table), size_of(*partition.chunks)
+    return report
+
+
+def collapse(job: Job, number: int, partition: Partition) -> Report:
+    """Shelve the oldest of each set of identical documents, and pair it with the others."""
+
+    def oldest(table: Table) -> Table:
+        return table.take(np.unique(_oldest_copies(table)))
+
+    def lines() -> Iterator[bytes]:
+        for chunk in partition.chunks:
+            table = arrow().concat_tables([originals, job.load(chunk)]).combine_chunks()
+            models, ages = _oldest_copies(table), numbers(table, "age")
+            copies = (ages != ages[models]).nonzero()[0]
+            yield from pairing.lines(table, [(models[copies], copies, np.ones(len(copies)))])
+
+    originals = _fold(job, partition, oldest)
+    report = _shelve(job, job.scheme(), number, originals)
+    report.pairs = pairing.write_pairs(job.pending, lines())
+    report.input_bytes = size_of(*partition.chunks)
+    return report
+
+
+def sift(job: Job, chunk: list[Blocks], crowded: bool) -> Report:
+    """From addresses by megashingle to those that share theirs, by shelf. Most share none."""
+    table = job.load(chunk)
+    keys, addresses = numbers(table, "key"), numbers(table, "address")
+    if not crowded:
+        order = keys.argsort()
+        order = order[repeated(keys[order])]
+        keys, addresses = keys[order], addresses[order]
+    shelves = mix((addresses >> _ROW_BITS).view(np.uint64))
+    requests = table_of(key=shelves, address=addresses, megashingle=keys)
+    return Report(job.exchange("requests").spill([requests]), input_bytes=size_of(chunk))
+
+
+def fetch(job: Job, chunk: list[Blocks], crowded: bool) -> Report:
+    """From requests by shelf to whole documents by megashingle."""
+    requests = job.load(chunk)
+    addresses, megashingles = numbers(requests, "address"), numbers(requests, "megashingle")
+    shelves, rows = np.divmod(addresses, 1 << _ROW_BITS)
+
+    def documents() -> Iterator[Table]:
+        for number in np.unique(shelves).tolist():
+            path = job.shelf(number)
+            shelf = job.load([Blocks(path, 0, job.work.files.size(path))])
+            wanted = (shelves == number).nonzero()[0]
+            lengths = np.full(len(shelf), shelf["record"].type.byte_width + 32)
+            for name in {"id", "features"}.intersection(shelf.column_names):
+                lengths += ragged(shelf, name).lengths
+            steps = lengths[rows[wanted]].cumsum() // max(1, job.limit // 4)
+            for some in np.split(wanted, firsts(steps).nonzero()[0][1:]):
+                yield with_key(shelf.take(rows[some]), megashingles[some])
+
+    return Report(job.exchange("buckets").spill(documents()), input_bytes=size_of(chunk))
+
+
+def score(job: Job, chunk: list[Blocks], other: list[Blocks] | None) -> Report:
+    """From buckets to pairs: within a chunk, or between two chunks of one bucket."""
+    table, split = job.load(chunk), None
+    if other is not None:
+        table, split = arrow().concat_tables([table, job.load(other)]).combine_chunks(), len(table)
+    found = pairing.similar(job.scheme(), table, split)
+    pairs = pairing.write_pairs(job.pending, pairing.lines(table, found))
+    return Report(pairs=pairs, input_bytes=size_of(chunk) if other is None else 0)
+
+
+def publish(job: Job, path: str, target: str) -> Report:
+    # The first run of this task may have moved the file, and then been killed.
+    files = job.pending.files
+    files.invalidate_cache()
+    if files.exists(path) or not files.exists(target):
+        files.mv(path, target)
+    return Report()
+
+
+def _shelve(job: Job, scheme: KeyScheme, number: int, table: Table) -> Report:
+    """Put documents where an address finds them, and send those addresses by megashingle."""
+    if not len(table):
+        return Report()
+    # A second run writes the same bytes, and the move keeps readers from seeing a part of them.
+    files = job.work.files
+    files.pipe_file(draft := (job.work / "shelves").fresh(), block := encode(table))
+    files.mv(draft, job.shelf(number))
+
+    def postings(step: int) -> Iterable[Table]:
+        for start in range(0, len(table), step):
+            keys = scheme.keys(signatures_in(table.slice(start, step)))
+            addresses = (number << _ROW_BITS) + start + np.arange(len(keys))
+            yield table_of(key=keys.ravel(), address=addresses.repeat(scheme.tables))
+
+    step = max(1, job.limit // (64 * scheme.tables))
+    return Report(job.exchange("keys").spill(postings(step)), shelved_bytes=len(block))
+
+
+def _fold(job: Job, partition: Partition, reduce: Callable[[Table], Table]) -> Table:
+    """Reduce a partition, whose chunks are in input order, holding one at a time."""
+    kept: list[Table] = []
+    for chunk in partition.chunks:
+        kept = [reduce(arrow().concat_tables([*kept, job.load(chunk)]).combine_chunks())]
+    return kept[0]
+
+
+def _last_versions(scheme: KeyScheme, table: Table) -> Table:
+    """As in an index, an id's last row wins, and is as old as its unbroken run of equal content."""
+    ids = table["id"].combine_chunks().dictionary_encode().indices.to_numpy()
+    ages = numbers(table, "age")
+    order = np.lexsort((ages, ids))
+    new_id = firsts(ids[order])
+    new_run = new_id | firsts(scheme.digests(signatures_in(table))[order])
+    run_starts = np.maximum.accumulate(np.arange(len(order)) * new_run)
+    last = np.roll(new_id, -1)
+    return table.take(order[last]).set_column(
+        1, "age", arrow().array(ages[order[run_starts[last]]])
+    )
+
+
+def _oldest_copies(table: Table) -> Ints:
+    """For each row, the oldest with the same signature. Among billions, digests alone collide."""
+    records = table["record"].combine_chunks().dictionary_encode().indices.to_numpy()
+    order = np.lexsort((numbers(table, "age"), records))
+    oldest: Ints = order[firsts(records[order])][records]
+    return oldest

@@ -1,0 +1,1 @@
+"""`plan`: what settings will find and cost, before an index is built."""

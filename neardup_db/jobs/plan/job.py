@@ -1,0 +1,103 @@
+"""What given settings would find, and what they would cost, before any index is built."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+from neardup_db import arguments
+from neardup_db.errors import SettingsError
+from neardup_db.jobs.documents import Documents
+from neardup_db.jobs.plan import model as plan_model
+from neardup_db.jobs.plan import trials as plan_trials
+from neardup_db.jobs.plan.trials import Trial
+from neardup_db.layout import LOWEST_THRESHOLD, whole_number
+from neardup_db.settings import Settings
+
+_TYPICAL_FEATURES = 500
+_TYPICAL_ID_BYTES = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """The estimated size of a compacted index, its recall curve, and any `trials` on a sample.
+
+    `features` and `id_bytes` are the means for a document that the estimates assume.
+    `sampled` is the number of documents that the trials used.
+    """
+
+    settings: Settings
+    documents: int
+    features: float
+    id_bytes: float
+    bytes_per_document: float
+    bytes: int
+    sampled: int
+    trials: list[Trial]
+
+    def candidate(self, similarity: float) -> float:
+        """The chance that a pair of this exact similarity is scored at all."""
+        return self.settings.layout.probability(similarity)
+
+    def reported(self, similarity: float) -> float:
+        """The chance that it is a candidate, and that its score then reaches the threshold."""
+        return self.candidate(similarity) * plan_model.chance_to_pass(
+            self.settings, similarity, self.features
+        )
+
+    def plot(self, path: str | os.PathLike[str]) -> None:
+        """Draw both curves, in the format of the file's extension. Needs the extra `plot`."""
+        from neardup_db.jobs.plan.picture import draw
+
+        draw(self, path)
+
+
+def plan(
+    documents: int = 1_000_000,
+    sample: Documents | None = None,
+    *,
+    thresholds: Iterable[float] | None = None,
+    sample_size: int = 10_000,
+    features: float | None = None,
+    id_bytes: float | None = None,
+    progress: Callable[[float], None] | None = None,
+    **settings: Any,
+) -> Plan:
+    """Plan an index of so many `documents` with these `settings`.
+
+    The first `sample_size` documents of a `sample`, given as for `add_many`, are indexed at each
+    of `thresholds` and checked against exact scores. They also supply `features` and `id_bytes`.
+    """
+    resolved = Settings.create(**settings)
+    documents = whole_number("documents", documents, 1, 10**15)
+    for name, value in (("features", features), ("id_bytes", id_bytes)):
+        if value is not None and not (isinstance(value, Real) and 1 <= float(value) <= 2**30):
+            raise SettingsError(f"{name} must be a number from 1 to {2**30:,}, not {value!r}.")
+    trials: list[Trial] = []
+    sampled = 0
+    if sample is not None:
+        levels = _levels(resolved.threshold, thresholds)
+        variants = [Settings.create(**settings | {"threshold": level}) for level in levels]
+        size = whole_number("sample_size", sample_size, 2, 10**9)
+        taken = plan_trials.take_sample(sample, resolved, size)
+        sampled, trials = plan_trials.measure(taken.contents, variants, progress)
+        features, id_bytes = features or taken.features, id_bytes or taken.id_bytes
+    elif thresholds is not None:
+        raise SettingsError("Thresholds are tried on a sample of documents: give one as well.")
+    features, id_bytes = features or _TYPICAL_FEATURES, id_bytes or _TYPICAL_ID_BYTES
+    each = plan_model.bytes_per_document(resolved, features, id_bytes)
+    return Plan(
+        resolved, documents, features, id_bytes, each, round(each * documents), sampled, trials
+    )
+
+
+def _levels(own: float, given: Iterable[float] | None) -> list[float]:
+    if given is None:
+        around = (round(own + step, 6) for step in (-0.2, -0.1, 0.1))
+        return sorted({own, *(level for level in around if LOWEST_THRESHOLD <= level <= 1)})
+    if not (levels := sorted(set(map(arguments.threshold, given)))):
+        raise SettingsError("thresholds is empty. Leave it out to try some around the threshold.")
+    return levels

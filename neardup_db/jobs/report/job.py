@@ -1,0 +1,125 @@
+"""One HTML page for reviewing what an index holds."""
+
+from __future__ import annotations
+
+import heapq
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from neardup_db import arguments
+from neardup_db.engine.format.row_codec import encode_id
+from neardup_db.engine.query.survey import survey_pairs
+from neardup_db.errors import StorageError
+from neardup_db.index import Index
+from neardup_db.jobs.compare.job import compare_with
+from neardup_db.jobs.documents import Documents, ids_and_contents
+from neardup_db.jobs.report import page as report_page
+from neardup_db.jobs.report.page import Example
+from neardup_db.layout import whole_number
+from neardup_db.results import Cluster, Id, Pair
+from neardup_db.signing import Content
+
+_LARGEST_CLUSTERS = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """The totals on the page. `duplicates` counts the members of clusters beside representatives.
+
+    If not `complete`, there were too many `pairs` to count. Of the `examples` around the
+    threshold, `compared` were found among the documents and are shown side by side.
+    """
+
+    documents: int
+    pairs: int
+    clusters: int
+    duplicates: int
+    complete: bool
+    examples: int
+    compared: int
+
+
+def report(
+    index: Index,
+    path: str | os.PathLike[str],
+    documents: Documents | None = None,
+    *,
+    threshold: float | None = None,
+    examples: int = 10,
+    progress: Callable[[float], None] | None = None,
+) -> Report:
+    """Write a self-contained page to `path`: totals, scores, clusters, and pairs to judge.
+
+    It shows up to `examples` pairs on each side of the threshold. The index holds no text: to see
+    their differences, pass the `documents` as for `add_many`. They are streamed.
+    """
+    least = index.settings.threshold if threshold is None else arguments.threshold(threshold)
+    examples = whole_number("examples", examples, 0, 1000)
+    path, advance = Path(path), progress or (lambda share: None)
+    if path.is_dir() or not path.parent.is_dir():
+        raise StorageError(f"Cannot write the report to {path}: name a file in an existing folder.")
+    if path.resolve().is_relative_to(index.path):
+        raise StorageError(f"Cannot write the report to {path}, which is inside the index.")
+
+    survey = index._database.read(
+        lambda snapshot: survey_pairs(snapshot, least, examples, lambda share: advance(share / 2))
+    )
+    clusters = duplicates = 0
+    largest: list[tuple[int, int, Cluster]] = []
+    for cluster in index.clusters(threshold, progress=lambda share: advance(0.5 + share / 2)):
+        clusters, duplicates = clusters + 1, duplicates + len(cluster.members) - 1
+        keep = heapq.heappush if len(largest) < _LARGEST_CLUSTERS else heapq.heappushpop
+        keep(largest, (len(cluster.members), -clusters, cluster))
+
+    shown = _examples(index, survey.examples, documents)
+    totals = Report(
+        documents=survey.documents,
+        pairs=survey.pairs,
+        clusters=clusters,
+        duplicates=duplicates,
+        complete=survey.complete,
+        examples=len(shown),
+        compared=sum(example.comparison is not None for example in shown),
+    )
+    ranked = [cluster for _, _, cluster in sorted(largest, reverse=True)]
+    page = report_page.render(index, totals, survey, ranked, shown)
+    try:
+        path.write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise StorageError(f"Cannot write the report to {path}: {error.strerror}.") from error
+    return totals
+
+
+def _examples(index: Index, pairs: list[Pair], documents: Documents | None) -> list[Example]:
+    if documents is None or not pairs:
+        return [Example(pair) for pair in pairs]
+    ids = {id for pair in pairs for id in (pair.a, pair.b)}
+    wanted = {encode_id(id): stored.signature for id in ids if (stored := index.get(id))}
+    found: dict[bytes, Content] = {}
+    changed: set[bytes] = set()
+    for id, content in ids_and_contents(documents):
+        if (name := encode_id(id)) in wanted and name not in found:
+            # Another version under the same id would explain a score that it did not get.
+            if index.sign(content) == wanted[name]:
+                found[name] = content
+            else:
+                changed.add(name)
+        if len(found) == len(wanted):
+            break
+
+    def absence(id: Id) -> str | None:
+        if (name := encode_id(id)) in found:
+            return None
+        if name in changed:
+            return f"The text of {id} in the sources is not the one that was indexed."
+        return f"{id} is not in the sources."
+
+    def example(pair: Pair) -> Example:
+        if note := absence(pair.a) or absence(pair.b):
+            return Example(pair, note=note)
+        a, b = found[encode_id(pair.a)], found[encode_id(pair.b)]
+        return Example(pair, compare_with(index.settings, a, b))
+
+    return [example(pair) for pair in pairs]

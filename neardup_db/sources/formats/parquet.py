@@ -1,0 +1,115 @@
+"""Parquet, through pyarrow."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO
+
+from neardup_db.errors import InputError
+from neardup_db.extras import require
+from neardup_db.sources.fields import match_name, no_such_field
+from neardup_db.sources.formats.base import Keep, Record, Table
+from neardup_db.sources.model import DamageError, ReadOptions, Reject, Source
+
+_BATCH_BYTES = 8 << 20
+_BATCH_ROWS = 2048
+_ROW_GROUP_BYTES = 32 << 20
+_CODECS = {"UNCOMPRESSED": "none", "LZ4_RAW": "lz4", "LZO": "snappy", "UNKNOWN": "lz4"}
+
+
+class Parquet(Table):
+    extension = ".parquet"
+
+    def __init__(
+        self, source: Source, options: ReadOptions, file: BinaryIO, reach: Callable[[int], None]
+    ) -> None:
+        super().__init__(source, options, None)
+        self._arrow = require("pyarrow", "parquet", "A Parquet file")
+        self._parquet = require("pyarrow.parquet", "parquet", "A Parquet file")
+        self._reach = reach
+        with self._reading():
+            self._file = self._parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+
+    def records(self) -> Iterator[Record]:
+        done = 0
+        for batch in self._batches(self._wanted_columns()):
+            try:
+                records = [Record(None, b"", fields) for fields in _to_python(batch)]
+            except (ValueError, OverflowError, KeyError):
+                records = [_one_record(batch.slice(at, 1)) for at in range(len(batch))]
+            yield from records
+            done += len(batch)
+            self._reach((self.source.size or 0) * done // self._file.metadata.num_rows)
+
+    def fields(self, record: Record) -> dict[str, Any]:
+        fields: dict[str, Any] = record.value
+        return fields
+
+    def write(self, keep: Keep, out: BinaryIO) -> None:
+        schema, metadata = self._file.schema_arrow, self._file.metadata
+        codec = metadata.row_group(0).column(0).compression if metadata.num_row_groups else "snappy"
+        writer = self._parquet.ParquetWriter(out, schema, compression=_CODECS.get(codec, codec))
+        group: list[Any] = []
+        done = size = 0
+
+        def flush() -> None:
+            if group:
+                writer.write_table(self._arrow.Table.from_batches(group))
+                group.clear()
+
+        with writer:
+            try:
+                for batch in self._batches(None):
+                    mask = [keep(done + at + 1) for at in range(len(batch))]
+                    done += len(batch)
+                    if any(mask):
+                        group.append(batch.filter(self._arrow.array(mask)))
+                        size += group[-1].nbytes
+                    if size >= _ROW_GROUP_BYTES:
+                        size = 0
+                        flush()
+            finally:
+                flush()
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (self._arrow.ArrowException, OSError) as error:
+            raise DamageError(f"not a readable Parquet file ({str(error).strip()})") from None
+
+    def _batches(self, columns: list[str] | None) -> Iterator[Any]:
+        for group in range(self._file.num_row_groups):
+            about = self._file.metadata.row_group(group)
+            rows = _BATCH_BYTES * about.num_rows // max(about.total_byte_size, 1)
+            rows = min(max(rows, 1), _BATCH_ROWS)
+            with self._reading():
+                yield from self._file.iter_batches(rows, [group], columns, use_threads=False)
+
+    def _wanted_columns(self) -> list[str]:
+        names = tuple(self._file.schema_arrow.names)
+        columns = {}
+        try:
+            for field in (self.options.id_field, *self.options.required_fields):
+                if (at := match_name(field, names)) is None:
+                    at = match_name(field.partition(".")[0], names)
+                if at is not None:
+                    columns[names[at]] = at
+                elif field in self.options.required_fields:
+                    raise no_such_field(field, names)
+        except InputError as error:
+            raise Reject(self.source, None, None, error).error() from None
+        return list(columns)
+
+
+def _to_python(batch: Any) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = batch.to_pylist(maps_as_pydicts="strict")
+    return rows
+
+
+def _one_record(batch: Any) -> Record:
+    try:
+        return Record(None, b"", _to_python(batch)[0])
+    except (ValueError, OverflowError, KeyError) as error:
+        return Record(None, b"", fault=InputError(f"a value cannot be read ({error})"))

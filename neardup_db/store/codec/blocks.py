@@ -1,0 +1,15 @@
+"""The block codec in use: the C one, or else its twin."""
+
+import os
+
+try:
+    if os.environ.get("NEARDUP_DB_KERNEL") == "numpy":
+        raise ImportError
+    from neardup_db.store.codec import _blocks as codec
+except ImportError:
+    from neardup_db.store.codec import blocks_numpy as codec  # type: ignore[no-redef]
+
+pack, unpack = codec.pack, codec.unpack
+map_file, find = codec.map_file, codec.find
+merge, find_pairs = codec.merge, codec.find_pairs
+distinct_numbers, unions = codec.distinct_numbers, codec.unions

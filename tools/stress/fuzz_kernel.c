@@ -1,0 +1,102 @@
+/* A libFuzzer target, which fuzz_kernel.py builds and runs. The first 8 bytes of an input choose
+ * the settings, and the rest is a document. Both pipelines must agree on it. */
+#include <assert.h>
+#include <stdio.h>
+
+#include "../../neardup_db/signing/native/hashing.h"
+
+#define CHOICES 8
+
+static uint32_t tables[1 << 18];
+static uint64_t keys[KEY_SAMPLES + 1024];
+
+int LLVMFuzzerInitialize(int *argc, char ***argv) {
+    FILE *file = fopen("unicode.raw", "rb");
+    assert(file && fread(tables, 1, sizeof tables, file) && feof(file));
+    fclose(file);
+    for (size_t i = 0; i < sizeof keys / 8; i++) keys[i] = mix(i + 1);
+    return 0;
+}
+
+static Plan choose_plan(const uint8_t *choices) {
+    Plan plan = {
+        .unit = choices[1] & 1 ? UNIT_CHAR : UNIT_WORD,
+        .weighted = (choices[1] & 6) == 6,
+        .exact = choices[1] >> 3 & 1,
+        .width = 1 + choices[2],
+        .samples = 1 + choices[3] % 16,
+        .supershingles = 1 + choices[4] % 64,
+        .supershingle_bytes = choices[1] & 16 ? 4 : 2,
+        .bins = 64 * (1 + choices[5] % 20),
+        .bits = 2 << choices[6] % 3,
+        .modulus = choices[7] % 8,
+        .keys = keys,
+        .unicode = read_unicode(tables),
+    };
+    if (choices[0] % 5 == 0 && choices[1] & 32) plan.unit = UNIT_BYTE;
+    plan.slots = fmax(512, fmax(plan.bins, plan.samples * plan.supershingles));
+    return plan;
+}
+
+/* In memory of its exact size, so that any read past it is caught. */
+static void *copy_of(const uint8_t *data, size_t size) { return memcpy(malloc(size), data, size); }
+
+/* Characters of 1, 2 or 4 bytes, or hashes without or with weights. */
+static Document choose_document(int form, const uint8_t *data, size_t size) {
+    size_t item_size = 1 << form, length = size / item_size;
+    Document document = {.length = length, .character_size = form < 3 ? item_size : 0};
+    void *copy = copy_of(data, length * (form < 3 ? item_size : 8));
+    for (size_t i = 0; form == 2 && i < length; i++) ((uint32_t *)copy)[i] %= 0x110000;
+    document.data = copy;
+    if (form == 4) {
+        double *weights = copy_of(data + 8 * length, 8 * length);
+        for (size_t i = 0; i < length; i++)
+            weights[i] = isfinite(weights[i]) && weights[i] ? fabs(weights[i]) : 1;
+        document.weights = weights;
+    }
+    return document;
+}
+
+static Document sign_with(const Pipeline *pipeline, const Plan *plan, Document document) {
+    Scratch scratch = {0};
+    document.record = malloc(record_size(plan));
+    assert(pipeline->sign(plan, &scratch, &document));
+    free_scratch(&scratch);
+    return document;
+}
+
+static void free_results(Document document) {
+    free(document.record);
+    free(document.features.data);
+    free(document.samples.data);
+}
+
+static bool same(Buffer a, Buffer b) {
+    return a.size == b.size && (!a.size || !memcmp(a.data, b.data, a.size));
+}
+
+static Signed signed_of(Document document) {
+    return (Signed){document.record, document.features.data, document.features.size};
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    if (size < CHOICES) return 0;
+    const Pipeline *portable = &portable_pipeline, *fastest = fastest_pipeline();
+    Plan plan = choose_plan(data);
+    Document input = choose_document(data[0] % 5, data + CHOICES, size - CHOICES);
+    Document whole = sign_with(portable, &plan, input), again = sign_with(fastest, &plan, input);
+    assert(!memcmp(whole.record, again.record, record_size(&plan)));
+    assert(same(whole.features, again.features) && same(whole.samples, again.samples));
+
+    input.length -= input.length / 4;
+    Document part = sign_with(fastest, &plan, input);
+    Signed a = signed_of(whole), b = signed_of(part);
+    double score = portable->score(&plan, &a, &b);
+    assert(score >= 0 && score <= 1 && score == fastest->score(&plan, &b, &a));
+    /* Stored records may be damaged: any score will do for them, but no stray read. */
+    if (size >= record_size(&plan)) fastest->score(&plan, &a, &(Signed){data, data, size});
+
+    free_results(whole), free_results(again), free_results(part);
+    free((void *)input.data), free((void *)input.weights);
+    return 0;
+}
