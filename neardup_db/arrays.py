@@ -1,8 +1,8 @@
-"""Byte strings of varying length, held in two arrays."""
+"""Array types, and the small operations on them that numpy lacks or does slowly."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -10,13 +10,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+Scores = NDArray[np.float64]
+
+NONE: Ints = np.empty(0, np.int64)
+NO_PAIRS: Ints = np.empty((0, 2), np.int64)
+
 
 @dataclass(slots=True)
 class Ragged:
-    """Row i is `data[offsets[i]:offsets[i + 1]]`; the first offset is 0."""
+    """Byte strings in two arrays: row i is `data[offsets[i]:offsets[i + 1]]`, from offset 0."""
 
     data: NDArray[np.uint8]
-    offsets: NDArray[np.int64]
+    offsets: Ints
 
     @classmethod
     def of(cls, rows: Sequence[bytes]) -> Ragged:
@@ -35,7 +42,7 @@ class Ragged:
         return self.data[self.offsets[row] : self.offsets[row + 1]]
 
     @property
-    def lengths(self) -> NDArray[np.int64]:
+    def lengths(self) -> Ints:
         return self.offsets[1:] - self.offsets[:-1]
 
     def tolist(self) -> list[bytes]:
@@ -52,15 +59,98 @@ class Ragged:
         return Ragged(np.concatenate([self.data[start:end] for start, end in bounds]), offsets)
 
 
-def offsets_of(lengths: NDArray[np.int64]) -> NDArray[np.int64]:
+def offsets_of(lengths: Ints) -> Ints:
     offsets = np.zeros(len(lengths) + 1, np.int64)
     lengths.cumsum(out=offsets[1:])
     return offsets
 
 
-def spans(starts: NDArray[np.int64], lengths: NDArray[np.int64]) -> NDArray[np.int64]:
+def spans(starts: Ints, lengths: Ints) -> Ints:
     """The ranges `starts[i]` to `starts[i] + lengths[i]`, one after another."""
     offsets = offsets_of(lengths)
     places = np.arange(offsets[-1], dtype=np.int64)
     places += (starts - offsets[:-1]).repeat(lengths)
     return places
+
+
+def side_by_side(keys: Ints, values: Ints | int) -> Ints:
+    cells = np.empty((len(keys), 2), np.int64)
+    cells[:, 0], cells[:, 1] = keys, values
+    return cells
+
+
+def firsts(values: NDArray[Any]) -> Mask:
+    """Which values differ from the one before."""
+    mask = np.empty(len(values), bool)
+    mask[:1] = True
+    np.not_equal(values[1:], values[:-1], out=mask[1:])
+    return mask
+
+
+def distinct(values: Ints) -> Ints:
+    values = values.copy()
+    values.sort()
+    return values[firsts(values)]
+
+
+def distinct_with_places(values: Ints) -> tuple[Ints, Ints]:
+    """The distinct values in order, and where each of `values` is among them."""
+    if not len(values):
+        return NONE, NONE
+    least = values.min()
+    span = values.max() - least + 1
+    if span > 16 * len(values):
+        return np.unique(values, return_inverse=True)
+    offsets, present = values - least, np.zeros(span, bool)
+    present[offsets] = True
+    return present.nonzero()[0] + least, (present.cumsum() - 1)[offsets]
+
+
+def repeated(values: Ints) -> Mask:
+    """Which of these sorted values occur more than once."""
+    mask = ~firsts(values)
+    mask[:-1] |= mask[1:]
+    return mask
+
+
+def ranks(groups: Ints) -> Ints:
+    """Each item's place among its equals, for sorted items."""
+    places = np.arange(len(groups))
+    return places - np.maximum.accumulate(places * firsts(groups))
+
+
+def sort_pairs(major: Ints, minor: Ints) -> Ints:
+    """The pairs as the sorted rows of a matrix."""
+    if not len(major):
+        return NO_PAIRS
+    major_base, minor_base = int(major.min()), int(minor.min())
+    shift = (int(minor.max()) - minor_base).bit_length()
+    bits = (int(major.max()) - major_base).bit_length() + shift
+    if bits > 63:
+        order = np.lexsort((minor, major))
+        return side_by_side(major[order], minor[order])
+    # Sorting plain integers is many times faster than finding an order.
+    packed: NDArray[Any] = major - major_base
+    packed <<= shift
+    packed += minor
+    packed -= minor_base
+    if bits < 32:
+        packed = packed.astype(np.int32)
+    packed.sort()
+    pairs = np.empty((len(packed), 2), np.int64)
+    np.add(packed >> shift, major_base, out=pairs[:, 0], dtype=np.int64)
+    packed &= (1 << shift) - 1
+    np.add(packed, minor_base, out=pairs[:, 1], dtype=np.int64)
+    return pairs
+
+
+def count_up_to(counts: Ints, most: int) -> Iterator[tuple[Ints, Ints]]:
+    """Every (i, k) with k below `counts[i]`, at most `most` at a time."""
+    offsets = offsets_of(counts)
+    for start in range(0, offsets[-1], most):
+        stop = min(start + most, offsets[-1])
+        first, last = offsets.searchsorted(np.array([start, stop - 1]), "right") - 1
+        owners = np.arange(first, last + 1).repeat(
+            np.diff(offsets[first : last + 2].clip(start, stop))
+        )
+        yield owners, np.arange(start, stop) - offsets[owners]

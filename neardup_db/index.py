@@ -20,7 +20,6 @@ from neardup_db.engine.lsm.snapshot import Snapshot
 from neardup_db.engine.query import containment, listing
 from neardup_db.engine.query import many as search
 from neardup_db.engine.query import pairs as pairing
-from neardup_db.engine.query.buckets import Progress
 from neardup_db.engine.query.one import search_one
 from neardup_db.engine.query.pairs import Pairs
 from neardup_db.engine.query.rescoring import Fetch, Rescorer
@@ -35,6 +34,7 @@ from neardup_db.results import (
     Id,
     Match,
     Pair,
+    Progress,
     Stats,
     StoredDocument,
     Verdict,
@@ -73,7 +73,7 @@ class Index:
         self._database = Database(
             Path(path), settings, readonly=readonly, create=create, timeout=timeout
         )
-        self._scheme = self._database.scheme
+        self._signer = self._database.signer
 
     @property
     def path(self) -> Path:
@@ -81,7 +81,7 @@ class Index:
 
     @property
     def settings(self) -> Settings:
-        return self._scheme.settings
+        return self._signer.settings
 
     # Writing
 
@@ -98,7 +98,7 @@ class Index:
 
         Content with no features is not stored: it deletes the old version, and gives False.
         """
-        signed = Batch.sign(self._scheme, [Document(id, content, meta, seen)], batch)
+        signed = Batch.sign(self._signer, [Document(id, content, meta, seen)], batch)
         return not self._database.write(lambda writer: ingest.store(writer, signed)).empty
 
     def add_many(
@@ -130,7 +130,7 @@ class Index:
         A stored id that comes back as a duplicate, or empty, is deleted.
         """
         least = self._threshold(threshold)
-        signed = Batch.sign(self._scheme, [Document(id, content, meta, seen)], batch)
+        signed = Batch.sign(self._signer, [Document(id, content, meta, seen)], batch)
         return self._database.write(lambda writer: screening.screen_one(writer, signed, least))
 
     def delete(self, id: Id) -> bool:
@@ -190,7 +190,7 @@ class Index:
         """
         least, limit = self._threshold(threshold), arguments.limit(limit)
         if fetch is not None:
-            rescorer = Rescorer(self.settings, fetch, least)
+            rescorer = Rescorer(self._signer, fetch, least)
             candidates = self._query(content, rescorer.estimate_threshold, None)
             return rescorer.matches(content, candidates, limit)
         return self._query(content, least, limit)
@@ -209,7 +209,7 @@ class Index:
         least, limit = self._threshold(threshold), arguments.limit(limit)
 
         def sign(part: Sequence[Content]) -> Signatures:
-            return self._scheme.signer.sign(part, workers)
+            return self._signer.sign(part, workers)
 
         def answer(snapshot: Snapshot) -> list[list[Match]]:
             def use(queries: Signatures, more_follows: bool) -> None:
@@ -269,7 +269,7 @@ class Index:
             first = pairing.first_number_after(since, identity, snapshot)
             if fetch is None:
                 return pairing.find_pairs(snapshot, least, first, progress)
-            rescorer = Rescorer(self.settings, fetch, least)
+            rescorer = Rescorer(self._signer, fetch, least)
             candidates = pairing.find_pairs(snapshot, rescorer.estimate_threshold, first, progress)
             return rescorer.pairs(candidates)
 
@@ -298,7 +298,7 @@ class Index:
 
     def sign(self, content: Content) -> Signature:
         """A signature, which any index with these settings takes in place of the content."""
-        signer = self._scheme.signer
+        signer = self._signer
         return signer.signature(signer.sign([content]), 0)
 
     def get(self, id: Id) -> StoredDocument | None:
@@ -387,7 +387,7 @@ class Index:
         return f"Index({str(self.path)!r})"
 
     def _query(self, content: Content, threshold: float, limit: int | None) -> list[Match]:
-        query = self._scheme.signer.sign([content])
+        query = self._signer.sign([content])
         _, matches = self._database.read(lambda seen: search_one(seen, query, threshold, limit))
         return matches
 
@@ -395,11 +395,11 @@ class Index:
         self, find: Callable[..., search.Hits], content: Content, share: float, limit: int | None
     ) -> list[Match]:
         share, limit = arguments.threshold(share), arguments.limit(limit)
-        query = self._scheme.signer.sign([content])
+        query = self._signer.sign([content])
         return self._database.read(lambda snapshot: find(snapshot, query, share, limit)).matches()
 
     def _threshold(self, given: float | None) -> float:
-        own = self._scheme.settings.threshold
+        own = self._signer.settings.threshold
         if given is None:
             return own
         if (given := arguments.threshold(given)) < own:

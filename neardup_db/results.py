@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
     from neardup_db.signing import Content, Signature
 
 Id = str | int
+#: Called now and then with the share of the work that is done, from 0 to 1.
+Progress = Callable[[float], None]
 Status = Literal["new", "duplicate", "unchanged", "updated", "empty"]
 
 

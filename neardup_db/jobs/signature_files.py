@@ -16,18 +16,16 @@ import numpy as np
 
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.batch import Batch, intern_label
-from neardup_db.engine.format.keys import Scheme
 from neardup_db.engine.format.tables import ADDED, BATCH, ID_SIZE, ROW, SEEN, SOURCE
 from neardup_db.engine.lsm.writer import Writer
-from neardup_db.engine.query.buckets import Progress
 from neardup_db.engine.write import ingest
 from neardup_db.engine.write.merge_index import Preference, without_losers
 from neardup_db.errors import InputError, NearDupError, SettingsError, StorageError
 from neardup_db.extras import require
 from neardup_db.index import Index
-from neardup_db.results import AddResult, Document
+from neardup_db.results import AddResult, Document, Progress
 from neardup_db.settings import Settings
-from neardup_db.signing import Signature
+from neardup_db.signing import Signature, Signer
 from neardup_db.sources import Source, find_sources
 from neardup_db.sources.streams import open_source
 
@@ -56,7 +54,7 @@ def export_signatures(index: Index, path: PathLike, *, progress: Progress | None
     ):
         held: list[Any] = []
         for batch in snapshot.batches():
-            held.append(pa.record_batch(_columns(snapshot.scheme, batch), schema=schema))
+            held.append(pa.record_batch(_columns(snapshot.signer, batch), schema=schema))
             done += len(batch)
             if done == snapshot.manifest.documents or sum(b.nbytes for b in held) >= _GROUP_BYTES:
                 writer.write_table(pa.Table.from_batches(held))
@@ -95,7 +93,7 @@ def import_signatures(
     total, done = AddResult(), 0
     try:
         for source in sources:
-            for batch in _batches(database.scheme, source):
+            for batch in _batches(database.signer, source):
                 total += database.write(partial(store, batch))
                 done += len(batch)
                 if progress is not None:
@@ -137,14 +135,14 @@ def _schema() -> Any:
     )
 
 
-def _columns(scheme: Scheme, batch: Batch) -> dict[str, Any]:
+def _columns(signer: Signer, batch: Batch) -> dict[str, Any]:
     cells = batch.documents.cells
     labels = {key: codec.decode_label(label) for key, label in batch.labels.items()}
     columns: dict[str, Any] = {
         "id": list(map(codec.decode_label, batch.ids)),
         "id_is_int": cells[:, ID_SIZE] % 2 == 1,
         "signature": [
-            scheme.signer.signature(batch.signatures, row).to_bytes() for row in range(len(batch))
+            signer.signature(batch.signatures, row).to_bytes() for row in range(len(batch))
         ],
         "meta": [meta or None for meta in codec.split(batch.documents)[1]],
         "batch": list(map(labels.get, cells[:, BATCH].tolist())),
@@ -232,7 +230,7 @@ def _require_same(index: Index, source: Source, settings: Settings) -> None:
             )
 
 
-def _batches(scheme: Scheme, source: Source) -> Iterator[Batch]:
+def _batches(signer: Signer, source: Source) -> Iterator[Batch]:
     schema, done = _schema(), 0
     with _opened(source) as (file, _):
         for group in range(file.num_row_groups):
@@ -240,7 +238,7 @@ def _batches(scheme: Scheme, source: Source) -> Iterator[Batch]:
             size = max(1, 2 * _GROUP_BYTES * about.num_rows // max(about.total_byte_size, 1))
             for rows in file.iter_batches(min(size, 65536), [group], schema.names, False):
                 try:
-                    batch = _decode(scheme, rows.select(schema.names).cast(schema))
+                    batch = _decode(signer, rows.select(schema.names).cast(schema))
                 except InputError as error:
                     raise InputError(f"row {done + (error.position or 0) + 1}: {error}") from error
                 yield from _without_repeats(batch)
@@ -251,7 +249,7 @@ def _batches(scheme: Scheme, source: Source) -> Iterator[Batch]:
             )
 
 
-def _decode(scheme: Scheme, rows: Any) -> Batch:
+def _decode(signer: Signer, rows: Any) -> Batch:
     names = ("id", "id_is_int", "signature", "meta", "batch", "source", "row", "quoted")
     times = np.column_stack([rows[name].cast("int64").to_numpy() for name in ("added", "seen")])
     if times.min() < _TIMES.start or times.max() >= _TIMES.stop:
@@ -269,7 +267,7 @@ def _decode(scheme: Scheme, rows: Any) -> Batch:
             error.position = len(documents)
             raise error from None
         labels.append(label)
-    batch = Batch.sign(scheme, documents, workers=1)
+    batch = Batch.sign(signer, documents, workers=1)
     keys = {label: intern_label(label, batch.labels) for label in set(labels) - {None}}
     batch.documents.cells[:, BATCH] = [keys.get(label, 0) for label in labels]
     batch.documents.cells[:, ADDED : SEEN + 1] = times

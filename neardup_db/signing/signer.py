@@ -23,7 +23,9 @@ from neardup_db.signing.content import (
     read_features,
     read_sequence,
 )
+from neardup_db.signing.error import standard_error
 from neardup_db.signing.plan import (
+    MAX_LENGTH,
     Bytes,
     Hashed,
     Integers,
@@ -33,13 +35,17 @@ from neardup_db.signing.plan import (
     kernel_name,
     load_kernel,
 )
+from neardup_db.signing.record import Record
 from neardup_db.signing.signature import Signature, Signatures
 
 _NO_FEATURES = Ragged(np.zeros(0, np.uint8), np.zeros(1, np.int64))
 
 
 class Signer:
-    """Signs and scores under one set of settings. Threads may share it."""
+    """What signs and scores under one set of settings. Threads may share it.
+
+    It alone knows what a signature holds: others ask it, or its `record`, for keys and scores.
+    """
 
     def __init__(self, settings: Settings, kernel: str | None = None) -> None:
         kernel = kernel or kernel_name()
@@ -47,7 +53,7 @@ class Signer:
         self._kernel = load_kernel(kernel)
         self._plan = Plan.of(settings, avx2=kernel == "avx2")
         self._direct_types = frozenset() if kernel == "numpy" else _direct_types(settings)
-        self.record = self._plan.record
+        self.record = Record(self._plan.record, settings.layout)
 
     def __reduce__(self) -> tuple[type[Signer], tuple[Settings]]:
         # The process that unpickles it may have other kernels.
@@ -86,6 +92,10 @@ class Signer:
         self._kernel.score(self._plan, *self._side(left, i), *self._side(right, j), scores)
         return scores
 
+    def error(self, similarity: float, features: float = MAX_LENGTH) -> float:
+        """The standard error of `score` at this similarity. It is less with fewer features."""
+        return standard_error(self.settings, similarity, features)
+
     def signature(self, signatures: Signatures, row: int) -> Signature:
         features, samples = signatures.features, signatures.samples
         return Signature(
@@ -113,7 +123,7 @@ class Signer:
                     items[position] = self._prepare(content)
             except InputError as error:
                 raise _at(position, error) from None
-        records = np.empty((len(items), self.record.itemsize), np.uint8)
+        records = np.empty((len(items), self.record.size), np.uint8)
         result = self._kernel.sign(self._plan, tuple(items), records, workers)
         if isinstance(result, int):
             raise _at(result, LimitError(f"{LENGTH_LIMIT}, and must fit in memory"))
@@ -139,8 +149,8 @@ class Signer:
                 "Sign the document again with this index"
             )
         settings = self.settings
-        if len(signature.record) == self.record.itemsize:
-            size = np.frombuffer(signature.record, self.record)["size"][0]
+        if len(signature.record) == self.record.size:
+            size = np.frombuffer(signature.record, self.record.dtype)["size"][0]
             if (
                 0 <= size < np.inf
                 and bool(signature.features) == (settings.exact and size > 0)

@@ -9,10 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from neardup_db.arrays import Ragged, offsets_of
-
-Ints = NDArray[np.int64]
-Mask = NDArray[np.bool_]
+from neardup_db.arrays import Ints, Mask, Ragged, offsets_of, side_by_side
 
 KEY_LIMIT = 1 << 56
 
@@ -69,9 +66,3 @@ class Rows:
 
     def where(self, mask: Mask) -> Rows:
         return self if mask.all() else self.take(mask.nonzero()[0])
-
-
-def side_by_side(keys: Ints, values: Ints | int) -> Ints:
-    cells = np.empty((len(keys), 2), np.int64)
-    cells[:, 0], cells[:, 1] = keys, values
-    return cells

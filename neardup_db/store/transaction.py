@@ -13,11 +13,11 @@ import lmdb
 import numpy as np
 from xxhash import xxh3_64_digest as checksum
 
-from neardup_db.arrays import offsets_of
+from neardup_db.arrays import Ints, offsets_of
 from neardup_db.errors import CorruptionError, UsageError
 from neardup_db.store.codec.blocks import find, pack, unpack
 from neardup_db.store.codec.blocks_numpy import seek
-from neardup_db.store.rows import KEY_LIMIT, Ints, Rows, Table
+from neardup_db.store.rows import KEY_LIMIT, Rows, Table
 
 if TYPE_CHECKING:
     from neardup_db.store.environment import Environment

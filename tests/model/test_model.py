@@ -8,9 +8,8 @@ import numpy as np
 import pytest
 
 from neardup_db import Document, Index
-from neardup_db.engine.lsm import merge_policy, tail
-from neardup_db.engine.lsm import scan as postings
-from neardup_db.engine.query import many as search
+from neardup_db.engine.lsm import merge_policy, scan, tail
+from neardup_db.engine.query import many
 from neardup_db.engine.upkeep import compaction
 from neardup_db.store import transaction
 from tests import texts
@@ -24,10 +23,10 @@ def small_parts(monkeypatch):
     monkeypatch.setattr(merge_policy, "SMALLEST_STEP", 400)
     monkeypatch.setattr(merge_policy, "CREDIT_PER_POSTING", 3)
     monkeypatch.setattr(merge_policy, "_CREDIT_PER_COMMIT", 50)
-    monkeypatch.setattr(postings, "_BYTES_PER_POSTING", 0.05)
-    monkeypatch.setattr(postings, "SLICE", 100)
-    monkeypatch.setattr(search, "_POSTINGS_PER_STEP", 600)
-    monkeypatch.setattr(search, "_PAIRS_PER_STEP", 40)
+    monkeypatch.setattr(scan, "_BYTES_PER_POSTING", 0.05)
+    monkeypatch.setattr(scan, "SLICE", 100)
+    monkeypatch.setattr(many, "_POSTINGS_PER_STEP", 600)
+    monkeypatch.setattr(many, "_PAIRS_PER_STEP", 40)
 
 
 @dataclass
@@ -44,18 +43,18 @@ class Model:
     """Scores come from signing each text alone and comparing every pair: no store is involved."""
 
     def __init__(self, index):
-        self.scheme, self.entries, self.clock = index._scheme, {}, 0
+        self.signer, self.entries, self.clock = index._signer, {}, 0
         self.signed, self.scores = {}, {}
 
     def score(self, one, other):
         if (one, other) not in self.scores:
             for text in {one, other} - self.signed.keys():
-                signed = self.scheme.signer.sign([text])
-                self.signed[text] = signed, set(self.scheme.megashingles(signed)[0].tolist())
+                signed = self.signer.sign([text])
+                self.signed[text] = signed, set(self.signer.record.keys(signed)[0].tolist())
             (left, left_keys), (right, right_keys) = self.signed[one], self.signed[other]
             score, first = 0.0, np.zeros(1, np.int64)
             if left_keys & right_keys:
-                score = float(self.scheme.signer.score(left, first, right, first)[0])
+                score = float(self.signer.score(left, first, right, first)[0])
                 assert score == pytest.approx(texts.exact_jaccard(one, other), abs=0.1)
             self.scores[one, other] = score
         return self.scores[one, other]

@@ -163,7 +163,7 @@ def test_any_container_of_the_same_features_signs_alike(kernel):
 def test_features_that_python_tells_apart_stay_apart(kernel):
     distinct = [7, "7", b"7", "", b"", "\0", "7\0", -1, 2**64 - 1, 2**64, -(2**63) - 1, 9**9999]
     signer = Signer(Settings.create(unit="feature"), kernel)
-    assert signer.sign([distinct]).records.view(signer.record)["size"] == len(distinct)
+    assert signer.sign([distinct]).records.view(signer.record.dtype)["size"] == len(distinct)
     array = np.array([2**64 - 1, 2**63], np.uint64)
     assert sign_each(signer, [array]) == sign_each(signer, [array.tolist()])
     assert_kernels_agree(signer.settings, [distinct])

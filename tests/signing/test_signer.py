@@ -27,14 +27,14 @@ def similarity(signer, a, b):
 
 
 def test_record_sizes(make):
-    assert make().record.itemsize == 188
-    assert make(preset="compact").record.itemsize == 62
+    assert make().record.size == 188
+    assert make(preset="compact").record.size == 62
     assert make().sign([]).records.shape == (0, 188)
 
 
 def test_size_counts_distinct_features_or_their_weight(make):
     def sizes(signer, contents):
-        return signer.sign(contents).records.view(signer.record)["size"].ravel().tolist()
+        return signer.sign(contents).records.view(signer.record.dtype)["size"].ravel().tolist()
 
     assert sizes(make(width=2), ["a b a b a", "...", "a"]) == [2, 0, 1]
     assert sizes(make(width=2, weighted=True), ["a b a b a", "..."]) == [4, 0]

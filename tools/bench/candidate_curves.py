@@ -35,7 +35,7 @@ def generate_pairs(union: int, shared: int, count: int, start: int) -> Iterator[
 
 def are_candidates(signer: Signer, signed: Signatures) -> NDArray[np.bool_]:
     """Whether rows 2k and 2k + 1 share a megashingle."""
-    supershingles = signed.records.view(signer.record)[:, 0]["supershingles"]
+    supershingles = signed.records.view(signer.record.dtype)[:, 0]["supershingles"]
     equal = supershingles[::2] == supershingles[1::2]
     return equal[:, signer.settings.layout.combinations].all(axis=2).any(axis=1)
 

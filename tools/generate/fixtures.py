@@ -17,8 +17,7 @@ from unittest.mock import patch
 import click
 
 from neardup_db import Document, Index
-from neardup_db.engine.lsm import merge_policy, tail
-from neardup_db.engine.lsm import scan as postings
+from neardup_db.engine.lsm import merge_policy, scan, tail
 
 FIXTURES = Path(__file__).parents[2] / "tests" / "format"
 KINDS: dict[str, dict[str, Any]] = {
@@ -101,7 +100,7 @@ def write_fixture(archive: Path, settings: dict[str, Any], scratch: Path) -> Non
     # With parts this small, a few dozen documents pass through every state of a large index.
     with (
         patch.object(tail, "MAX_POSTINGS", 100),
-        patch.object(postings, "_BYTES_PER_POSTING", 0.05),
+        patch.object(scan, "_BYTES_PER_POSTING", 0.05),
         patch.multiple(merge_policy, SMALLEST_STEP=60, CREDIT_PER_POSTING=1, _CREDIT_PER_COMMIT=5),
         Index(scratch / "index", **settings) as index,
     ):

@@ -13,8 +13,7 @@ from unittest.mock import patch
 
 from neardup_db import Document, Index
 from neardup_db.engine.lsm import merge_policy, tail
-from neardup_db.engine.upkeep import audit as verifying
-from neardup_db.engine.upkeep import check as checking
+from neardup_db.engine.upkeep import audit, check
 from neardup_db.engine.write import pipeline
 
 # Each id's version: the seed of its text, which is also stored as its metadata.
@@ -97,11 +96,11 @@ def stored(index: Index, owner: str) -> State:
     return state
 
 
-def examine_here(path: Path, progress: Callable[[float], None]) -> checking.CheckReport:
+def examine_here(path: Path, progress: Callable[[float], None]) -> check.CheckReport:
     """What `check` does in a new interpreter, without the cost of starting one."""
     problems: list[str] = []
-    documents = verifying.verify(path, problems.append, progress)
-    return checking.CheckReport(not problems, documents, tuple(problems))
+    documents = audit.verify(path, problems.append, progress)
+    return check.CheckReport(not problems, documents, tuple(problems))
 
 
 def require_sound(path: Path) -> None:

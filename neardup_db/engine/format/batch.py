@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from neardup_db.arrays import Ints, Mask
 from neardup_db.engine.format import row_codec as codec
-from neardup_db.engine.format.keys import Scheme, id_keys
+from neardup_db.engine.format.keys import id_keys
 from neardup_db.engine.format.tables import (
     ADDED,
     BATCH,
@@ -24,8 +25,8 @@ from neardup_db.engine.format.tables import (
 )
 from neardup_db.errors import InputError
 from neardup_db.results import Document
-from neardup_db.signing import Signatures
-from neardup_db.store.rows import Ints, Mask, Rows
+from neardup_db.signing import Signatures, Signer
+from neardup_db.store.rows import Rows
 
 
 @dataclass(slots=True)
@@ -42,7 +43,7 @@ class Batch:
     @classmethod
     def sign(
         cls,
-        scheme: Scheme,
+        signer: Signer,
         items: Sequence[Document | tuple[Any, Any]],
         label: str | None = None,
         workers: int | None = None,
@@ -53,7 +54,7 @@ class Batch:
         plain = _encode_plain(items, now, batch) if len(items) > 1 else None
         cells, ids, contents, payload = plain or _encode(items, now, batch, labels)
         rows = Rows(cells, np.frombuffer(b"".join(payload), np.uint8))
-        return cls(rows, scheme.signer.sign(contents, workers), ids, id_keys(ids), labels)
+        return cls(rows, signer.sign(contents, workers), ids, id_keys(ids), labels)
 
     @classmethod
     def concatenate(cls, parts: Sequence[Batch]) -> Batch:

@@ -6,10 +6,11 @@ Merges drop postings by these bits, since reading the rows would cost far more.
 import numpy as np
 from numpy.typing import NDArray
 
-from neardup_db.engine.arrays import distinct, scratch
+from neardup_db.arrays import Ints, Mask, distinct
 from neardup_db.engine.format.keys import CONTENTS
 from neardup_db.engine.format.tables import LIVE
-from neardup_db.store.rows import Ints, Mask, Rows
+from neardup_db.store.rows import Rows
+from neardup_db.store.scratch import scratch
 from neardup_db.store.transaction import Transaction
 
 PAGE = 256

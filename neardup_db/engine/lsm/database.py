@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 
 import msgpack
 
-from neardup_db.engine.format.keys import Scheme
 from neardup_db.engine.format.manifest import MANIFEST_RECORD, SETTINGS_RECORD, Manifest
 from neardup_db.engine.lsm import merge_policy, merging
 from neardup_db.engine.lsm.snapshot import Cache, Snapshot
@@ -25,6 +24,7 @@ from neardup_db.errors import (
     UsageError,
 )
 from neardup_db.settings import Settings
+from neardup_db.signing import Signer
 from neardup_db.store.environment import Environment
 from neardup_db.store.folder import Folder, Generation, write_spare
 from neardup_db.store.locks import Hold
@@ -67,8 +67,8 @@ class Database:
         self.header = _header_of(generation)
         stored = msgpack.unpackb(self.header)
         self.identity: str = stored["identity"]
-        self.scheme = Scheme(Settings.from_dict(stored["settings"]))
-        self.scheme.settings.require(**given)
+        self.signer = Signer(Settings.from_dict(stored["settings"]))
+        self.signer.settings.require(**given)
         if not readonly:
             self._reveal_last_commit(generation.environment)
             self._remove_leftovers()
@@ -86,7 +86,7 @@ class Database:
     def snapshot(self) -> Snapshot:
         """The last commit. Close it, with `with`."""
         generation, cache = self._follow()
-        return Snapshot(self.scheme, generation.environment.begin(), cache)
+        return Snapshot(self.signer, generation.environment.begin(), cache)
 
     def read(self, work: Callable[[Snapshot], Result]) -> Result:
         if (writer := self.open_writer) is not None:
@@ -161,7 +161,7 @@ class Database:
         generation.sync_pointer()
         transaction = generation.environment.begin(write=True)
         try:
-            writer = Writer(self.scheme, transaction, cache)
+            writer = Writer(self.signer, transaction, cache)
             # A compaction that was killed has left its request for a journal behind.
             if writer.manifest.journal and (hold := self.folder.compact_lock.try_acquire()):
                 hold.release()

@@ -9,8 +9,7 @@ import numpy as np
 from neardup_db.engine.format import liveness
 from neardup_db.engine.format.manifest import Run
 from neardup_db.engine.format.tables import FEATURES, LIVE, SAMPLES, SIGNATURES, postings_table
-from neardup_db.engine.lsm import merge_policy
-from neardup_db.engine.lsm import scan as postings
+from neardup_db.engine.lsm import merge_policy, scan
 from neardup_db.engine.lsm.writer import Writer
 from neardup_db.store.rows import Rows
 
@@ -61,9 +60,9 @@ def _sweep(writer: Writer, run: Run, start: int, size: int) -> tuple[Run, int]:
 def _drain(writer: Writer, run: Run, size: int) -> tuple[Run, int]:
     transaction = writer.transaction
     bitmap = None if run.swept is None else _live_bits(writer, run)
-    readers = postings.read_runs(transaction, run.inputs, min(size, postings.SLICE))
+    readers = scan.read_runs(transaction, run.inputs, min(size, scan.SLICE))
     taken, written, last = np.zeros(len(readers), np.int64), 0, []
-    for moved, counts in postings.merge(readers):
+    for moved, counts in scan.merge(readers):
         taken += counts
         last = moved[-1].tolist()
         if bitmap is not None:

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from neardup_db.engine.arrays import NO_PAIRS, merge_pairs
+from neardup_db.arrays import NO_PAIRS, Ints
 from neardup_db.engine.format.tables import postings_table
 from neardup_db.engine.lsm.snapshot import Snapshot
-from neardup_db.store.rows import KEY_LIMIT, Ints
+from neardup_db.engine.lsm.tail import merge_pairs
+from neardup_db.store.rows import KEY_LIMIT
 from neardup_db.store.transaction import Transaction
 
 # This many postings at a time stay near the processor's cache, and need no fresh memory.

@@ -9,12 +9,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from neardup_db.arrays import Ragged
-from neardup_db.engine.arrays import NONE, distinct, ranks, sort_pairs
+from neardup_db.arrays import NONE, Ints, Ragged, distinct, ranks, sort_pairs
 from neardup_db.engine.format import keys as key_spaces
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.batch import Batch
-from neardup_db.engine.format.keys import Scheme, signature_numbers
+from neardup_db.engine.format.keys import signature_numbers
 from neardup_db.engine.format.manifest import MANIFEST_RECORD, Manifest
 from neardup_db.engine.format.postings import sorted_postings
 from neardup_db.engine.format.tables import (
@@ -29,9 +28,9 @@ from neardup_db.engine.format.tables import (
     SOURCE,
 )
 from neardup_db.engine.lsm.tail import Tail
-from neardup_db.signing import Signatures
+from neardup_db.signing import Signatures, Signer
 from neardup_db.store.codec.blocks import distinct_numbers, find_pairs
-from neardup_db.store.rows import Ints, Rows, Table
+from neardup_db.store.rows import Rows, Table
 from neardup_db.store.transaction import ALL, Keys, Transaction
 
 # From this many keys on, sorting them saves more reads than it costs.
@@ -52,8 +51,8 @@ class Cache:
 class Snapshot:
     """A posting may be stale, or be there by a collision: the row that it leads to decides."""
 
-    def __init__(self, scheme: Scheme, transaction: Transaction, cache: Cache) -> None:
-        self.scheme, self.transaction, self.cache = scheme, transaction, cache
+    def __init__(self, signer: Signer, transaction: Transaction, cache: Cache) -> None:
+        self.signer, self.transaction, self.cache = signer, transaction, cache
         record, cached = transaction.record(MANIFEST_RECORD), cache.manifest
         if cached is None or cached[0] != record:
             cached = cache.manifest = record, Manifest.decode(record)
@@ -112,9 +111,9 @@ class Snapshot:
     ) -> tuple[Ints, Signatures]:
         """The places in `numbers` that have a signature, and those signatures."""
         places, rows = self.transaction.find(SIGNATURES, numbers)
-        settings = self.scheme.settings
+        settings = self.signer.settings
         return places, Signatures(
-            rows.matrix(self.scheme.record_size),
+            rows.matrix(self.signer.record.size),
             self._payload(FEATURES, rows.keys) if features and settings.exact else None,
             self._payload(SAMPLES, rows.keys) if samples and settings.containment else None,
         )
@@ -175,7 +174,7 @@ class Snapshot:
 
     def batches(self, start: int = 0) -> Iterator[Batch]:
         """The documents from number `start` on, whole, for another index or generation."""
-        settings = self.scheme.settings
+        settings = self.signer.settings
         step = 512 if settings.exact or settings.containment else 32768
         for rows in self.scan_documents(start, 1 << 20):
             for first in range(0, len(rows), step):
@@ -205,11 +204,11 @@ class Snapshot:
         documents = self.transaction.read(DOCUMENTS, start)
         numbers = self.transaction.read(SIGNATURES, start)
         samples = None
-        if self.scheme.settings.containment:
+        if self.signer.settings.containment:
             samples = self._payload(SAMPLES, numbers.keys)
-        signatures = Signatures(numbers.matrix(self.scheme.record_size), None, samples)
+        signatures = Signatures(numbers.matrix(self.signer.record.size), None, samples)
         keys = key_spaces.id_keys(codec.split(documents)[0])
-        return sorted_postings(self.scheme, documents, keys, numbers.keys, signatures)
+        return sorted_postings(self.signer, documents, keys, numbers.keys, signatures)
 
     def _payload(self, table: Table, keys: Ints) -> Ragged:
         places, rows = self.transaction.find(table, keys)

@@ -7,8 +7,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from neardup_db.engine.arrays import NO_PAIRS, merge_pairs
-from neardup_db.store.rows import Ints
+import numpy as np
+
+from neardup_db.arrays import NO_PAIRS, Ints
+from neardup_db.store.codec import blocks
 
 MAX_POSTINGS = 16384
 
@@ -28,3 +30,10 @@ class Tail:
 
     def extended(self, postings: Ints, stop: int, commit: int) -> Tail:
         return Tail(self.start, stop, commit, merge_pairs(self.postings, postings))
+
+
+def merge_pairs(one: Ints, other: Ints) -> Ints:
+    """Two sorted matrices of non-negative pairs, as one."""
+    merged: Ints = np.empty((len(one) + len(other), 2), np.int64)
+    blocks.merge(one, other, merged)
+    return merged

@@ -1,4 +1,4 @@
-"""A write transaction: appending, updating and retiring documents."""
+"""A write transaction: appending, updating and deleting documents."""
 
 from __future__ import annotations
 
@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from neardup_db.arrays import Ragged
-from neardup_db.engine.arrays import distinct, merge_pairs
+from neardup_db.arrays import Ints, Ragged, distinct, side_by_side
 from neardup_db.engine.format import liveness
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.batch import Batch
-from neardup_db.engine.format.keys import CONTENTS, COPIES, MEGASHINGLES, Scheme
+from neardup_db.engine.format.keys import CONTENTS, COPIES, MEGASHINGLES, content_keys
 from neardup_db.engine.format.manifest import MANIFEST_RECORD, Run
 from neardup_db.engine.format.postings import sorted_postings
 from neardup_db.engine.format.tables import (
@@ -29,16 +28,18 @@ from neardup_db.engine.format.tables import (
 )
 from neardup_db.engine.lsm import merge_policy, tail
 from neardup_db.engine.lsm.snapshot import Cache, Snapshot
+from neardup_db.engine.lsm.tail import merge_pairs
 from neardup_db.errors import InputError
-from neardup_db.store.rows import Ints, Rows, side_by_side
+from neardup_db.signing import Signer
+from neardup_db.store.rows import Rows
 from neardup_db.store.transaction import Transaction
 
 
 class Writer(Snapshot):
     """A snapshot that sees its own changes. Nothing is shared or durable before `commit`."""
 
-    def __init__(self, scheme: Scheme, transaction: Transaction, cache: Cache) -> None:
-        super().__init__(scheme, transaction, cache)
+    def __init__(self, signer: Signer, transaction: Transaction, cache: Cache) -> None:
+        super().__init__(signer, transaction, cache)
         self._tail = self._load_tail()
         self.manifest = self.manifest.copy()
         # This is one of many batches, so merges should wait for runs to gather.
@@ -80,7 +81,7 @@ class Writer(Snapshot):
             originals = (documents.cells[:, SHARES] == 0).nonzero()[0]
             numbers, signatures = numbers[originals], signatures.take(originals)
 
-        postings = sorted_postings(self.scheme, documents, batch.id_keys, numbers, signatures)
+        postings = sorted_postings(self.signer, documents, batch.id_keys, numbers, signatures)
         stop = documents.cells.item(-1, NUMBER) + 1
         if len(self.tail.postings) + len(postings) <= tail.MAX_POSTINGS:
             self._tail = self.tail.extended(postings, stop, manifest.commits + 1)
@@ -114,7 +115,7 @@ class Writer(Snapshot):
             self._journal(numbers)
             self.transaction.edit(DOCUMENTS, distinct(numbers), change)
 
-    def retire(self, numbers: Ints) -> None:
+    def delete(self, numbers: Ints) -> None:
         """Delete the stored documents with these sorted, distinct numbers. No run is touched."""
         if not len(numbers):
             return
@@ -177,17 +178,17 @@ class Writer(Snapshot):
 
     def _homes(self, batch: Batch, numbers: Ints) -> Ints:
         """The number under which each signature is stored already, or will be."""
-        digests = self.scheme.digests(batch.signatures)
+        digests = self.signer.record.digests(batch.signatures)
         homes = numbers.copy()
         if len(batch) > 1 and len(distinct(digests)) < len(batch):
             _, first, group = np.unique(digests, return_index=True, return_inverse=True)
             homes = numbers[first[group]]
-        places, postings = self.lookup(self.scheme.content_keys(batch.signatures))
+        places, postings = self.lookup(content_keys(self.signer, batch.signatures))
         if len(places):
             order = postings[:, 1].argsort()
             found, stored = self.signatures(postings[order, 1])
             hits = order[found]
-            hits = hits[self.scheme.digests(stored) == digests[places[hits]]]
+            hits = hits[self.signer.record.digests(stored) == digests[places[hits]]]
             homes[places[hits]] = postings[hits, 1]
         return homes
 

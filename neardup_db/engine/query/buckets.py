@@ -1,18 +1,16 @@
 """Similar signatures, found by streaming over the buckets of equal megashingles."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
-from neardup_db.engine.arrays import count_up_to, distinct_with_places, firsts, repeated
-from neardup_db.engine.format.keys import CONTENTS, COPIES, MEGASHINGLES, SPACE, signature_numbers
+from neardup_db.arrays import Ints, Scores, count_up_to, distinct_with_places, firsts, repeated
+from neardup_db.engine.format.keys import CONTENTS, COPIES, MEGASHINGLES, signature_numbers
 from neardup_db.engine.format.tables import DOCUMENTS
 from neardup_db.engine.lsm.scan import all_postings, whole_buckets
 from neardup_db.engine.lsm.snapshot import Snapshot
-from neardup_db.engine.query.many import Scores
-from neardup_db.store.rows import Ints
-
-Progress = Callable[[float], None]
+from neardup_db.results import Progress
+from neardup_db.signing.record import TABLE_SPACE
 
 _POSTINGS_PER_STEP = 1 << 17
 _PAIRS_PER_STEP = 1 << 16
@@ -21,7 +19,7 @@ _EXACT_PAIRS_PER_STEP = 4096
 
 def shared_buckets(snapshot: Snapshot, progress: Progress | None = None) -> Iterator[Ints]:
     """The postings of every megashingle that more than one signature has, in whole buckets."""
-    span = SPACE * snapshot.scheme.tables
+    span = TABLE_SPACE * snapshot.signer.record.tables
     stream = all_postings(snapshot, _POSTINGS_PER_STEP, MEGASHINGLES, MEGASHINGLES + span)
     for postings in whole_buckets(stream):
         if len(shared := postings.compress(repeated(postings[:, 0]), axis=0)):
@@ -41,29 +39,29 @@ def similar_pairs(
 
     A pair comes only from the first table in which it collides, so that it comes once.
     """
-    scheme = snapshot.scheme
+    signer = snapshot.signer
     wanted, places = distinct_with_places(postings[:, 1])
     found, signatures = snapshot.signatures(wanted)
     rows = np.full(len(wanted), -1)
     rows[found] = np.arange(len(found))
     rows, numbers = rows[places], wanted[found]
     postings, rows = postings.compress(rows >= 0, axis=0), rows[rows >= 0]
-    tables = (postings[:, 0] - MEGASHINGLES) // SPACE
-    keys = scheme.hashes_by_table(signatures)
+    tables = (postings[:, 0] - MEGASHINGLES) // TABLE_SPACE
+    keys = signer.record.hashes_by_table(signatures)
     sizes = bucket_sizes(postings)
     later = sizes.cumsum().repeat(sizes) - np.arange(len(postings)) - 1
 
     for members, steps in count_up_to(later, _PAIRS_PER_STEP):
         left, right, table = rows[members], rows[members + steps + 1], tables[members]
         scores = np.ones(len(left))
-        if not scheme.settings.exact:
-            scores = scheme.signer.score(signatures, left, signatures, right)
+        if not signer.settings.exact:
+            scores = signer.score(signatures, left, signatures, right)
         keep = (scores >= threshold).nonzero()[0]
         for earlier in range(table[-1]):
             column = keys[earlier]
             keep = keep[(column[left[keep]] != column[right[keep]]) | (table[keep] <= earlier)]
         older, newer, scores = numbers[left[keep]], numbers[right[keep]], scores[keep]
-        if scheme.settings.exact:
+        if signer.settings.exact:
             scores = _exact_scores(snapshot, older, newer)
         if (similar := scores >= threshold).any():
             yield older[similar], newer[similar], scores[similar]
@@ -85,5 +83,5 @@ def _exact_scores(snapshot: Snapshot, older: Ints, newer: Ints) -> Scores:
         wanted, rows = np.unique(np.concatenate((older[part], newer[part])), return_inverse=True)
         _, signatures = snapshot.signatures(wanted, features=True)
         left, right = np.split(rows, 2)
-        scores[part] = snapshot.scheme.signer.score(signatures, left, signatures, right)
+        scores[part] = snapshot.signer.score(signatures, left, signatures, right)
     return scores

@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from neardup_db.engine.arrays import firsts, scratch
+from neardup_db.arrays import Ints, firsts
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.keys import signature_numbers
 from neardup_db.engine.format.tables import SIGNATURES
 from neardup_db.engine.lsm.scan import whole_buckets
 from neardup_db.engine.lsm.snapshot import Snapshot
 from neardup_db.engine.query import buckets
-from neardup_db.engine.query.buckets import Progress
 from neardup_db.engine.query.many import similar_signatures
-from neardup_db.results import Cluster
-from neardup_db.store.rows import Ints
+from neardup_db.results import Cluster, Progress
+from neardup_db.store.scratch import scratch
 
 # The members of a larger bucket are not compared in pairs, but looked up if still unclaimed.
 _CROWD = 64

@@ -9,15 +9,13 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from neardup_db.arrays import offsets_of, spans
-from neardup_db.engine.arrays import NONE, distinct
+from neardup_db.arrays import NONE, Ints, Scores, distinct, offsets_of, spans
 from neardup_db.engine.format.keys import LARGEST_COUNT, sample_hashes, sample_keys
 from neardup_db.engine.lsm.snapshot import Snapshot
-from neardup_db.engine.query.many import Hits, Scores, rank
+from neardup_db.engine.query.many import Hits, rank
 from neardup_db.errors import SettingsError, TooShortError
 from neardup_db.settings import Settings
 from neardup_db.signing import Signatures
-from neardup_db.store.rows import Ints
 from neardup_db.store.transaction import ALL
 
 FEWEST_SAMPLES = 3
@@ -85,14 +83,14 @@ def _samples(query: Signatures) -> NDArray[np.uint64]:
 
 def _loosened(snapshot: Snapshot, threshold: float) -> float:
     """Where exact scores follow, a candidate whose sample was unlucky gets its chance."""
-    return _EXACT_MARGIN * threshold if snapshot.scheme.settings.exact else threshold
+    return _EXACT_MARGIN * threshold if snapshot.signer.settings.exact else threshold
 
 
 def _overlap(
     snapshot: Snapshot, query: Signatures, candidates: Ints
 ) -> tuple[Ints, Ints, int, Ints]:
     """The candidates that exist; how many hashes each shares, the query has, and each has."""
-    settings = snapshot.scheme.settings
+    settings = snapshot.signer.settings
     ours, _ = _hashes(settings, query)
     numbers, shared, sizes = [NONE], [NONE], [NONE]
     for start in range(0, len(candidates), _CANDIDATES_PER_STEP):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from neardup_db.engine.arrays import firsts
+from neardup_db.arrays import firsts
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.tables import ADDED, BATCH, ROW
 from neardup_db.engine.lsm.snapshot import Snapshot
@@ -23,7 +23,7 @@ def describe(snapshot: Snapshot, documents: Rows) -> Iterator[StoredDocument]:
         added, seen, batch, source, row = columns[at]
         yield StoredDocument(
             id,
-            snapshot.scheme.signer.signature(signatures, at),
+            snapshot.signer.signature(signatures, at),
             codec.decode_meta(meta),
             labels.get(batch),
             codec.decode_time(added),
@@ -60,5 +60,5 @@ def stats(snapshot: Snapshot) -> Stats:
         runs=len(snapshot.manifest.tables),
         format=FORMAT_VERSION,
         kernel=kernel_name(),
-        settings=snapshot.scheme.settings,
+        settings=snapshot.signer.settings,
     )

@@ -8,20 +8,28 @@ from itertools import pairwise, repeat
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from neardup_db.arrays import offsets_of, spans
-from neardup_db.engine.arrays import NONE, distinct_with_places, firsts, ranks, sort_pairs
+from neardup_db.arrays import (
+    NONE,
+    Ints,
+    Mask,
+    Scores,
+    distinct_with_places,
+    firsts,
+    offsets_of,
+    ranks,
+    sort_pairs,
+    spans,
+)
 from neardup_db.engine.format import row_codec as codec
+from neardup_db.engine.format.keys import megashingle_keys
 from neardup_db.engine.lsm.snapshot import NO_DOCUMENTS, Snapshot
 from neardup_db.engine.query.result_lists import build, collector_paused
 from neardup_db.results import Match
 from neardup_db.signing import Signatures
 from neardup_db.store.codec.blocks import unions
-from neardup_db.store.rows import Ints, Mask, Rows
+from neardup_db.store.rows import Rows
 from neardup_db.store.transaction import ALL
-
-Scores = NDArray[np.float64]
 
 NO_SCORES: Scores = np.empty(0)
 
@@ -112,13 +120,14 @@ def similar_signatures(
     snapshot: Snapshot, queries: Signatures, threshold: float
 ) -> Iterator[tuple[Ints, Ints, Scores]]:
     """Each (query, stored signature, score) at or above the threshold, by query."""
-    scheme = snapshot.scheme
-    waiting, step = scheme.has_features(queries).nonzero()[0], _QUERIES_PER_STEP
+    signer = snapshot.signer
+    waiting, step = signer.record.has_features(queries).nonzero()[0], _QUERIES_PER_STEP
     while len(waiting):
         asked = waiting[:step]
         # Similar queries share their largest buckets, so each bucket is read once.
         ordered = sort_pairs(
-            scheme.megashingles(queries.take(asked)).ravel(), np.arange(len(asked) * scheme.tables)
+            megashingle_keys(signer, queries.take(asked)).ravel(),
+            np.arange(len(asked) * signer.record.tables),
         )
         new_key = firsts(ordered[:, 0])
         bound = _POSTINGS_PER_STEP if len(asked) > 1 else ALL
@@ -161,10 +170,10 @@ def _score_buckets(
         pairs: Ints = np.empty((2, totals[part].sum()), np.int64)
         count = unions(rows, len(found), starts[part], sizes[part], sizes.shape[1], pairs)
         owners, candidates = asked[part][pairs[0, :count]], pairs[1, :count]
-        if snapshot.scheme.settings.exact:
+        if snapshot.signer.settings.exact:
             scores = exact_scores(snapshot, queries, owners, numbers[candidates])
         else:
-            scores = snapshot.scheme.signer.score(queries, owners, stored, candidates)
+            scores = snapshot.signer.score(queries, owners, stored, candidates)
         if len(similar := (scores >= threshold).nonzero()[0]):
             results.append((owners[similar], numbers[candidates[similar]], scores[similar]))
         enough = sum(len(each[0]) for each in results) > _PAIRS_PER_STEP
@@ -181,5 +190,5 @@ def exact_scores(snapshot: Snapshot, queries: Signatures, owners: Ints, numbers:
         part = slice(start, start + _EXACT_PAIRS_PER_STEP)
         wanted, rows = distinct_with_places(numbers[part])
         _, stored = snapshot.signatures(wanted, features=True)
-        scores[part] = snapshot.scheme.signer.score(queries, owners[part], stored, rows)
+        scores[part] = snapshot.signer.score(queries, owners[part], stored, rows)
     return scores

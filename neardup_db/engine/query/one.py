@@ -6,7 +6,7 @@ from array import array
 import numpy as np
 
 from neardup_db.engine.format import row_codec as codec
-from neardup_db.engine.format.keys import copy_keys
+from neardup_db.engine.format.keys import MEGASHINGLES, copy_keys
 from neardup_db.engine.format.tables import DOCUMENTS, ID_SIZE, LENGTH, NUMBER, SIGNATURES
 from neardup_db.engine.lsm.snapshot import Snapshot
 from neardup_db.engine.query.many import exact_scores, rank
@@ -49,19 +49,19 @@ def _similar_signatures(
     snapshot: Snapshot, query: Signatures, threshold: float
 ) -> dict[int, float]:
     """Scores by signature number, oldest first."""
-    scheme = snapshot.scheme
-    if scheme.is_empty(query):
+    signer = snapshot.signer
+    if signer.record.is_empty(query):
         return {}
-    candidates = snapshot.numbers_under(scheme.megashingles_of_one(query))
+    candidates = snapshot.numbers_under(signer.record.keys_of_one(query) + MEGASHINGLES)
     if not candidates:
         return {}
     cells, data = snapshot.transaction.probe(SIGNATURES, (SIGNATURES.number,), candidates)
     numbers = memoryview(cells).cast("q")[::2]
     owners = np.zeros(len(numbers), np.int64)
-    if scheme.settings.exact:
+    if signer.settings.exact:
         scores = exact_scores(snapshot, query, owners, np.array(numbers, np.int64))
     else:
-        stored = Signatures(np.ndarray((len(numbers), scheme.record_size), _BYTE, data))
-        scores = scheme.signer.score(query, owners, stored, np.arange(len(numbers)))
+        stored = Signatures(np.ndarray((len(numbers), signer.record.size), _BYTE, data))
+        scores = signer.score(query, owners, stored, np.arange(len(numbers)))
     scored = zip(numbers, scores.tolist(), strict=True)
     return {number: score for number, score in scored if score >= threshold}

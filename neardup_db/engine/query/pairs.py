@@ -9,17 +9,15 @@ from typing import Self
 
 import numpy as np
 
-from neardup_db.arrays import offsets_of
-from neardup_db.engine.arrays import count_up_to
+from neardup_db.arrays import Ints, Scores, count_up_to, offsets_of
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.lsm.snapshot import Snapshot
 from neardup_db.engine.query import buckets
-from neardup_db.engine.query.buckets import Progress
-from neardup_db.engine.query.many import Scores, search
+from neardup_db.engine.query.many import search
 from neardup_db.engine.query.result_lists import build
 from neardup_db.errors import InputError
-from neardup_db.results import Id, Pair
-from neardup_db.store.rows import Ints, Rows
+from neardup_db.results import Id, Pair, Progress
+from neardup_db.store.rows import Rows
 
 _PAIRS_PER_STEP = 1 << 12
 # Looking up one document costs about as much as streaming past this many.

@@ -8,7 +8,6 @@ import numpy as np
 
 from neardup_db.errors import InputError
 from neardup_db.results import Id, Match, Pair
-from neardup_db.settings import Settings
 from neardup_db.signing import Content, Signature, Signatures, Signer
 
 Fetch = Callable[[Id], Content]
@@ -18,11 +17,13 @@ _REMEMBERED = 256
 
 
 class Rescorer:
-    def __init__(self, settings: Settings, fetch: Fetch, threshold: float) -> None:
-        self._signer = Signer(replace(settings, exact=True))
+    """A filter that gives candidates their exact scores, and keeps those that pass."""
+
+    def __init__(self, signer: Signer, fetch: Fetch, threshold: float) -> None:
+        self._signer = Signer(replace(signer.settings, exact=True))
         self._threshold = threshold
         # Five standard errors of the sketch: what scores lower is not worth fetching.
-        self.estimate_threshold = max(0.0, threshold - 3.5 / settings.sketch_bins**0.5)
+        self.estimate_threshold = max(0.0, threshold - 5 * signer.error(threshold))
         self._stored = lru_cache(_REMEMBERED)(lambda id: self._sign(fetch(id)))
 
     def matches(self, query: Content, candidates: list[Match], limit: int | None) -> list[Match]:

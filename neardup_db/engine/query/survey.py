@@ -11,12 +11,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from neardup_db.arrays import Ints, Scores
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.lsm.snapshot import Snapshot
 from neardup_db.engine.query import buckets
-from neardup_db.engine.query.many import Scores
-from neardup_db.results import Pair
-from neardup_db.store.rows import Ints
+from neardup_db.results import Pair, Progress
 
 MAX_PAIRS = 10_000_000
 BIN_WIDTH = 0.01
@@ -39,9 +38,7 @@ class Survey:
         return self.identical + sum(count for at, count in self.histogram.items() if at >= 0)
 
 
-def survey_pairs(
-    snapshot: Snapshot, threshold: float, examples: int, progress: buckets.Progress
-) -> Survey:
+def survey_pairs(snapshot: Snapshot, threshold: float, examples: int, progress: Progress) -> Survey:
     survey = Survey(threshold, snapshot.manifest.documents)
     for signatures in buckets.copied_signatures(snapshot):
         copies = _copies(snapshot, signatures)
@@ -77,7 +74,7 @@ def survey_pairs(
 
 
 def _similar(
-    snapshot: Snapshot, lowest: float, progress: buckets.Progress
+    snapshot: Snapshot, lowest: float, progress: Progress
 ) -> Iterator[tuple[Ints, Ints, Scores]]:
     for postings in buckets.shared_buckets(snapshot, progress):
         yield from buckets.similar_pairs(snapshot, postings, max(lowest, 1e-9))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from neardup_db.engine.arrays import scratch
+from neardup_db.arrays import Ints
 from neardup_db.engine.format import liveness, tables
 from neardup_db.engine.format import postings as deriving
 from neardup_db.engine.format import row_codec as codec
@@ -15,14 +15,15 @@ from neardup_db.engine.format.manifest import Run
 from neardup_db.engine.format.tables import DOCUMENTS, FEATURES, LIVE, SAMPLES, SIGNATURES
 from neardup_db.engine.lsm.database import Database
 from neardup_db.engine.lsm.snapshot import NO_DOCUMENTS, Snapshot
-from neardup_db.engine.query.buckets import Progress
 from neardup_db.errors import CorruptionError
+from neardup_db.results import Progress
 from neardup_db.signing import Signatures
 from neardup_db.store import faults
 from neardup_db.store.environment import DATA_FILE
 from neardup_db.store.recovery.inspection import inspect
 from neardup_db.store.recovery.pages import PageError, PageFile
-from neardup_db.store.rows import Ints, Rows, Table
+from neardup_db.store.rows import Rows, Table
+from neardup_db.store.scratch import scratch
 
 Report = Callable[[str], None]
 
@@ -110,20 +111,20 @@ class _Audit:
         self._liveness()
 
     def _signatures(self) -> Iterator[float]:
-        scheme, count = self.snapshot.scheme, 0
-        extras = {FEATURES: scheme.settings.exact, SAMPLES: scheme.settings.containment}
-        size = _BYTES_PER_SLICE // (16 if scheme.settings.containment else 1)
+        signer, count = self.snapshot.signer, 0
+        extras = {FEATURES: signer.settings.exact, SAMPLES: signer.settings.containment}
+        size = _BYTES_PER_SLICE // (16 if signer.settings.containment else 1)
         for rows in self._numbered(SIGNATURES, "signatures", size):
-            if (rows.cells[:, 1] != scheme.record_size).any():
+            if (rows.cells[:, 1] != signer.record.size).any():
                 raise self.transaction.damage("a signature has the wrong size")
             self.flags[rows.keys - self.base] |= _HAS_SIGNATURE
             count += len(rows)
             if len(numbers := rows.keys[rows.keys < self.manifest.flushed]):
-                signatures = Signatures(rows.matrix(scheme.record_size)[: len(numbers)])
+                signatures = Signatures(rows.matrix(signer.record.size)[: len(numbers)])
                 if extras[SAMPLES]:
                     signatures = self.snapshot.signatures(numbers, samples=True)[1]
                 self._expect(
-                    *deriving.postings(scheme, NO_DOCUMENTS, numbers[:0], numbers, signatures)
+                    *deriving.postings(signer, NO_DOCUMENTS, numbers[:0], numbers, signatures)
                 )
             yield (int(rows.keys[-1]) - self.base) / len(self.flags)
         for table, name in ((FEATURES, "feature hashes"), (SAMPLES, "sampled shingles")):
@@ -134,8 +135,8 @@ class _Audit:
                 self.report(f"the stored {name} do not match the signatures")
 
     def _documents(self) -> Iterator[float]:
-        count, scheme = 0, self.snapshot.scheme
-        none = Signatures(np.empty((0, scheme.record_size), np.uint8))
+        count, signer = 0, self.snapshot.signer
+        none = Signatures(np.empty((0, signer.record.size), np.uint8))
         for rows in self._numbered(DOCUMENTS, "documents"):
             self.flags[rows.keys - self.base] |= _HAS_DOCUMENT
             count += len(rows)
@@ -146,7 +147,7 @@ class _Audit:
                     self.report("a label is stored under the wrong key")
             old = rows.where(rows.keys < self.manifest.flushed)
             self._expect(
-                *deriving.postings(scheme, old, id_keys(codec.split(old)[0]), old.keys[:0], none)
+                *deriving.postings(signer, old, id_keys(codec.split(old)[0]), old.keys[:0], none)
             )
             yield count / max(count, self.manifest.documents)
         if count != self.manifest.documents:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from neardup_db.engine.format.manifest import Manifest
 from neardup_db.engine.lsm.database import Database, initialize
-from neardup_db.engine.query.buckets import Progress
 from neardup_db.engine.upkeep import compaction
 from neardup_db.errors import UsageError
+from neardup_db.results import Progress
 from neardup_db.store import faults
 from neardup_db.store.environment import Environment
 from neardup_db.store.folder import Folder, make_folders, sync
@@ -21,7 +21,7 @@ def backup(database: Database, path: Path, progress: Progress | None) -> None:
 
     def fill(environment: Environment) -> None:
         initialize(environment, database.header, Manifest())
-        draft = compaction.Draft(database.scheme, environment)
+        draft = compaction.Draft(database.signer, environment)
         compaction.copy_rows(snapshot, draft, progress or (lambda done: None))
         compaction.copy_counters_and_notes(snapshot, draft)
 

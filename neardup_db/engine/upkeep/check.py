@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from neardup_db import arguments, errors
-from neardup_db.engine.query.buckets import Progress
 from neardup_db.engine.upkeep.audit import verify
+from neardup_db.results import Progress
 from neardup_db.store import faults
 from neardup_db.store.folder import Folder
 

@@ -6,9 +6,9 @@ from itertools import chain, islice
 
 import numpy as np
 
-from neardup_db.engine.arrays import distinct
+from neardup_db.arrays import Ints, distinct
 from neardup_db.engine.format import liveness
-from neardup_db.engine.format.keys import Scheme, signature_numbers
+from neardup_db.engine.format.keys import signature_numbers
 from neardup_db.engine.format.manifest import Manifest, Run
 from neardup_db.engine.format.tables import (
     DOCUMENTS,
@@ -24,11 +24,12 @@ from neardup_db.engine.lsm.database import Database, initialize
 from neardup_db.engine.lsm.scan import SLICE, all_postings
 from neardup_db.engine.lsm.snapshot import Cache, Snapshot
 from neardup_db.engine.lsm.writer import Writer
-from neardup_db.engine.query.buckets import Progress
 from neardup_db.errors import NearDupError, UsageError
+from neardup_db.results import Progress
+from neardup_db.signing import Signer
 from neardup_db.store.environment import Environment
 from neardup_db.store.folder import Folder
-from neardup_db.store.rows import Ints, Rows
+from neardup_db.store.rows import Rows
 
 _BYTES_PER_STEP = 8 << 20
 _SLICES_PER_STEP = 16
@@ -42,14 +43,14 @@ _FEW_CHANGES = 2000
 class Draft:
     """A generation that is being written, and that nobody else can see yet."""
 
-    def __init__(self, scheme: Scheme, environment: Environment) -> None:
-        self.scheme, self.environment, self._cache = scheme, environment, Cache()
+    def __init__(self, signer: Signer, environment: Environment) -> None:
+        self.signer, self.environment, self._cache = signer, environment, Cache()
 
     @contextmanager
     def writing(self) -> Iterator[Writer]:
         transaction = self.environment.begin(write=True)
         try:
-            writer = Writer(self.scheme, transaction, self._cache)
+            writer = Writer(self.signer, transaction, self._cache)
             writer.changed = True
             yield writer
             writer.commit()
@@ -59,7 +60,7 @@ class Draft:
 
 @contextmanager
 def new_generation(
-    folder: Folder, scheme: Scheme, header: bytes, needed_bytes: int
+    folder: Folder, signer: Signer, header: bytes, needed_bytes: int
 ) -> Iterator[Draft]:
     """An empty generation, removed again unless switched to. The caller holds `compact_lock`."""
     try:
@@ -68,7 +69,7 @@ def new_generation(
         environment = folder.start_generation()
         try:
             initialize(environment, header, Manifest())
-            yield Draft(scheme, environment)
+            yield Draft(signer, environment)
         finally:
             environment.release()
     finally:
@@ -93,7 +94,7 @@ def compact(database: Database, progress: Progress | None) -> None:
     with (
         folder.compact_lock.acquire(database.timeout),
         new_generation(
-            folder, database.scheme, database.header, database.read(compacted_size)
+            folder, database.signer, database.header, database.read(compacted_size)
         ) as draft,
     ):
         database.write(_start_journal)
@@ -149,7 +150,7 @@ def copy_rows(source: Snapshot, draft: Draft, progress: Progress) -> None:
         table = postings_table(writer.manifest.new_table())
 
     signatures = int(np.bitwise_count(bitmap & _SIGNATURE_BITS).sum())
-    settings = source.scheme.settings
+    settings = source.signer.settings
     wanted = {SIGNATURES: True, FEATURES: settings.exact, SAMPLES: settings.containment}
     for kept in filter(wanted.get, wanted):
         copied = 0
@@ -208,7 +209,7 @@ def _catch_up(source: Snapshot, reached: Manifest, draft: Draft) -> int:
             now.cells[:, SHARES] = copied.cells[remaining, SHARES]
             writer.store_labels(source.labels_of(now))
             writer.update(now)
-            writer.retire(np.delete(copied.keys, remaining))
+            writer.delete(np.delete(copied.keys, remaining))
     for batch in source.batches(reached.next_number):
         changes += len(batch)
         with draft.writing() as writer:

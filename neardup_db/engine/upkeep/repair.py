@@ -14,10 +14,10 @@ from typing import IO
 import msgpack
 import numpy as np
 
-from neardup_db.engine.arrays import distinct, firsts
+from neardup_db.arrays import Ints, distinct, firsts
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.batch import Batch
-from neardup_db.engine.format.keys import Scheme, id_keys, signature_numbers
+from neardup_db.engine.format.keys import id_keys, signature_numbers
 from neardup_db.engine.format.manifest import MANIFEST_RECORD, SETTINGS_RECORD, Manifest
 from neardup_db.engine.format.tables import (
     BATCH,
@@ -31,16 +31,16 @@ from neardup_db.engine.format.tables import (
     SOURCE,
 )
 from neardup_db.engine.lsm import merging
-from neardup_db.engine.query.buckets import Progress
 from neardup_db.engine.upkeep.compaction import Draft, new_generation
 from neardup_db.errors import CorruptionError
+from neardup_db.results import Progress
 from neardup_db.settings import Settings
-from neardup_db.signing import Signatures
+from neardup_db.signing import Signatures, Signer
 from neardup_db.store.environment import DATA_FILE
 from neardup_db.store.folder import Folder, read_spare, sync
 from neardup_db.store.recovery.pages import PageFile
 from neardup_db.store.recovery.salvage import Salvage
-from neardup_db.store.rows import Ints, Rows, Table
+from neardup_db.store.rows import Rows, Table
 
 LOST_IDS = "lost-ids.jsonl"
 
@@ -77,8 +77,8 @@ def rebuild(folder: Folder, progress: Progress) -> list[str]:
         header = read_spare(damaged) or min(salvage.records[SETTINGS_RECORD], default=None)
         if header is None:
             raise _hopeless(folder, "no copy of its settings can be read")
-        scheme = Scheme(Settings.from_dict(msgpack.unpackb(header)["settings"]))
-        with new_generation(folder, scheme, header, len(file) * file.page_size) as draft:
+        signer = Signer(Settings.from_dict(msgpack.unpackb(header)["settings"]))
+        with new_generation(folder, signer, header, len(file) * file.page_size) as draft:
             if lost := _Rescue(salvage, draft, ids).run(progress):
                 kept = folder.set_aside(damaged)
                 lost.append(f"The damaged file is kept in {kept}, until you delete it.")
@@ -95,7 +95,7 @@ def rebuild(folder: Folder, progress: Progress) -> list[str]:
 class _Rescue:
     def __init__(self, salvage: Salvage, draft: Draft, lost_ids: IO[bytes]) -> None:
         self.salvage, self.draft, self.lost_ids = salvage, draft, lost_ids
-        self.settings = draft.scheme.settings
+        self.settings = draft.signer.settings
         self.manifest = _newest_manifest(salvage)
         self.count_is_known = salvage.is_latest and self.manifest.commits + 1 == salvage.commit
         self.saved = self.unsigned = self.unlabelled = self.doubtful = 0
@@ -194,7 +194,7 @@ class _Rescue:
         documents, homes = documents.where(whole), homes[whole]
         parts = {table: rows.take(rows.keys.searchsorted(homes)) for table, rows in parts.items()}
         signatures = Signatures(
-            parts[SIGNATURES].matrix(self.draft.scheme.record_size),
+            parts[SIGNATURES].matrix(self.draft.signer.record.size),
             parts[FEATURES].payload if FEATURES in parts else None,
             parts[SAMPLES].payload if SAMPLES in parts else None,
         )
@@ -216,7 +216,7 @@ class _Rescue:
         batch = batch.take(np.array(sorted({id: at for at, id in enumerate(batch.ids)}.values())))
         with self.draft.writing() as writer:
             writer.in_bulk = True
-            writer.retire(writer.documents_named(batch.ids, batch.id_keys)[1].keys)
+            writer.delete(writer.documents_named(batch.ids, batch.id_keys)[1].keys)
             writer.append(batch, numbered=True)
         self._merge(to_the_end=False)
 

@@ -5,18 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from neardup_db.engine.arrays import distinct
+from neardup_db.arrays import Ints, Mask, distinct
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.batch import Batch
 from neardup_db.engine.format.tables import ADDED, DOCUMENTS, NUMBER
 from neardup_db.engine.lsm.database import Database
 from neardup_db.engine.lsm.writer import Writer
-from neardup_db.engine.query.buckets import Progress
 from neardup_db.engine.query.containment import FEWEST_SAMPLES
 from neardup_db.engine.write.pipeline import run_pipeline
 from neardup_db.errors import InputError, NearDupError
-from neardup_db.results import AddResult, Id
-from neardup_db.store.rows import Ints, Mask, Rows
+from neardup_db.results import AddResult, Id, Progress
+from neardup_db.store.rows import Rows
 
 _IDS_PER_COMMIT = 32768
 # A large commit reads nearly every block of ids, and its run must be merged up to the index's size.
@@ -28,8 +27,8 @@ _MOST_MEGASHINGLES = 1 << 22
 
 def store(writer: Writer, batch: Batch) -> AddResult:
     """Add a batch as if row by row: an id's last row wins, and an empty one deletes."""
-    scheme = writer.scheme
-    filled = scheme.has_features(batch.signatures)
+    signer = writer.signer
+    filled = signer.record.has_features(batch.signatures)
     stored = int(np.count_nonzero(filled))
     empty, too_short = len(batch) - stored, 0
     if batch.signatures.samples is not None:
@@ -39,7 +38,7 @@ def store(writer: Writer, batch: Batch) -> AddResult:
     starts_filled = filled
     if len(batch) > 1 and _repeats_an_id(batch):
         last, first, unbroken, added = _outcomes(
-            batch.ids, scheme.digests(batch.signatures), filled
+            batch.ids, signer.record.digests(batch.signatures), filled
         )
         batch, filled, starts_filled = batch.take(last), filled[last], filled[first]
 
@@ -47,14 +46,16 @@ def store(writer: Writer, batch: Batch) -> AddResult:
     places, old = writer.documents_named(batch.ids, batch.id_keys)
     if len(places):
         added -= int(np.count_nonzero(starts_filled[places]))
-        before = scheme.digests(writer.signatures_of(old, whole=False))
-        same = (before == scheme.digests(batch.signatures)[places]) & (filled & unbroken)[places]
+        before = signer.record.digests(writer.signatures_of(old, whole=False))
+        same = (before == signer.record.digests(batch.signatures)[places]) & (filled & unbroken)[
+            places
+        ]
         # The same text keeps its number, and so its age and its place behind any cursor.
         renewed = batch.documents.take(places[same])
         renewed.cells[:, NUMBER : ADDED + 1] = old.cells[same, NUMBER : ADDED + 1]
         writer.store_labels(batch.labels)
         writer.update(renewed)
-        writer.retire(old.keys[~same])
+        writer.delete(old.keys[~same])
         fresh[places[same]] = False
     writer.append(batch.where(fresh))
     return AddResult(added, stored - added, empty, too_short=too_short)
@@ -99,22 +100,22 @@ def add_stream(
         total += database.write(work)
 
     def sign(items: Sequence[Any]) -> Batch:
-        return Batch.sign(database.scheme, items, label, workers)
+        return Batch.sign(database.signer, items, label, workers)
 
     def fewest() -> int:
         if settings.exact or settings.containment:
             return 0
         stored = database.read(lambda snapshot: snapshot.manifest.documents)
-        return min(stored // _LEAST_GROWTH, _MOST_MEGASHINGLES // database.scheme.tables)
+        return min(stored // _LEAST_GROWTH, _MOST_MEGASHINGLES // database.signer.record.tables)
 
-    settings = database.scheme.settings
+    settings = database.signer.settings
     run_pipeline(documents, settings, sign, commit, join=Batch.concatenate, fewest=fewest)
     return total
 
 
 def delete_named(writer: Writer, ids: Sequence[bytes]) -> int:
     numbers = distinct(writer.documents_named(ids)[1].keys)
-    writer.retire(numbers)
+    writer.delete(numbers)
     return len(numbers)
 
 
@@ -158,7 +159,7 @@ def delete_where(
         if rows is None:
             return 0, stop
         numbers = rows.keys[doomed(rows)]
-        writer.retire(numbers)
+        writer.delete(numbers)
         return len(numbers), int(rows.keys[-1]) + 1
 
     database.require_writable()

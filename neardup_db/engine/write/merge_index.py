@@ -8,10 +8,9 @@ from neardup_db.engine.format.batch import Batch
 from neardup_db.engine.format.tables import SEEN
 from neardup_db.engine.lsm.database import Database
 from neardup_db.engine.lsm.writer import Writer
-from neardup_db.engine.query.buckets import Progress
 from neardup_db.engine.write import ingest
 from neardup_db.errors import NearDupError, SettingsError, UsageError
-from neardup_db.results import AddResult
+from neardup_db.results import AddResult, Progress
 
 Preference = Literal["newer", "ours", "theirs"]
 
@@ -24,7 +23,7 @@ def absorb(
         raise SettingsError(f"prefer must be 'newer', 'ours' or 'theirs', not {prefer!r}.")
     if source.folder.path == target.folder.path:
         raise UsageError(f"{target.folder.path} cannot be merged into itself.")
-    ours, theirs = target.scheme.settings.to_dict(), source.scheme.settings.to_dict()
+    ours, theirs = target.signer.settings.to_dict(), source.signer.settings.to_dict()
     for name in sorted(ours.keys() - {"preset"}):
         if ours[name] != theirs[name]:
             raise SettingsError(

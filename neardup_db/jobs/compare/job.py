@@ -53,7 +53,7 @@ def compare_with(settings: Settings, a: Content, b: Content) -> Comparison:
     similarity = float(signer.score(both, first, both, second)[0])
     estimate = float(Signer(settings).score(both, first, both, second)[0])
 
-    layout, records = settings.layout, both.records.view(signer.record)[:, 0]
+    layout, records = settings.layout, both.records.view(signer.record.dtype)[:, 0]
     equal = np.equal(*records["supershingles"]).reshape(layout.groups, layout.supershingles)
     candidate = bool(records["size"].all() and (equal.sum(axis=1) >= layout.agree).any())
 

@@ -84,7 +84,7 @@ def dedupe(
     with _explained(targets.out), ExitStack() as stack:
         found, passed_over = targets.find(sources)
         stored = _existing(index, settings, dry_run, timeout, stack)
-        chosen = stored.scheme.settings if stored else Settings.create(**settings)
+        chosen = stored.signer.settings if stored else Settings.create(**settings)
         options = options or ReadOptions()
         if options.content == "text":
             options = replace(options, content=content_for(chosen.unit))
@@ -153,7 +153,7 @@ def _existing(
             return None
         stack.enter_context(index)
     database = index._database
-    database.scheme.settings.require(**settings)
+    database.signer.settings.require(**settings)
     if database.open_writer is not None:
         raise UsageError("dedupe commits as it goes, so it cannot run inside a transaction.")
     if not dry_run:

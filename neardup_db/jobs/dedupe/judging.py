@@ -59,7 +59,7 @@ class Judging:
 
     def run(self) -> None:
         self._places = {each.source.path: at for at, each in enumerate(self.inputs)}
-        journal, settings = self.journal, self.target.scheme.settings
+        journal, settings = self.journal, self.target.signer.settings
         try:
             pipeline.run_pipeline(
                 self._rows(), settings, self._sign, self._use, lambda row: row.content
@@ -74,7 +74,7 @@ class Judging:
             unpacked = [self._unpack(*each) for each in held]
             entries = [entry for entry, _ in unpacked]
             documents = [entry.document(entry.id, signature) for entry, signature in unpacked]
-            batch = Batch.sign(self.target.scheme, documents, self.screen.label)
+            batch = Batch.sign(self.target.signer, documents, self.screen.label)
             done += len(held)
             self._judge(entries, batch, more_follows=done < total)
             journal.commit()
@@ -126,17 +126,17 @@ class Judging:
         return _Signed(*signed, rejects, rows[-1])
 
     def _sign_all(self, rows: Sequence[Row]) -> tuple[list[Entry], list[int], Batch]:
-        scheme = self.target.scheme
+        signer = self.target.signer
         entries, lengths, documents = [], [], []
         for row in rows:
             at, content = self._places[row.source.path], row.content
             if isinstance(content, Html):
-                content = extract(content, scheme.settings.html)
+                content = extract(content, signer.settings.html)
             origin = self.inputs[at].origin
             documents.append(Document(row.id, content, row.meta, row.seen, origin, row.number))
             entries.append(Entry(at, row.number, row.id, row.has_id, row.meta, row.seen, origin))
             lengths.append(len(content))
-        return entries, lengths, Batch.sign(scheme, documents, self.screen.label, self.workers)
+        return entries, lengths, Batch.sign(signer, documents, self.screen.label, self.workers)
 
     def _use(self, signed: _Signed, more_follows: bool) -> None:
         for reject in signed.rejects:
@@ -189,7 +189,7 @@ class Judging:
 
     def _pack(self, signed: _Signed, at: int) -> tuple[int, int, int, bytes]:
         entry = signed.entries[at]
-        signature = self.target.scheme.signer.signature(signed.batch.signatures, at)
+        signature = self.target.signer.signature(signed.batch.signatures, at)
         about = json.dumps([entry.id, entry.has_id, entry.seen]).encode()
         meta = codec.encode_meta(entry.meta)
         packed = b"%s\n%d\n%s%s" % (about, len(meta), meta, signature.to_bytes())

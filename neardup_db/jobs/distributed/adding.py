@@ -20,7 +20,6 @@ from typing import Any
 
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.batch import Batch
-from neardup_db.engine.format.keys import Scheme
 from neardup_db.engine.lsm.writer import Writer
 from neardup_db.engine.write import ingest
 from neardup_db.errors import InputError, NearDupError
@@ -38,6 +37,7 @@ from neardup_db.jobs.distributed.reading import (
 )
 from neardup_db.results import AddResult
 from neardup_db.settings import Settings
+from neardup_db.signing import Signer
 from neardup_db.sources import ReadOptions, Reject, RejectsFile, Source, find_sources
 
 PathLike = str | os.PathLike[str]
@@ -213,7 +213,7 @@ def _sign_piece(
         for key in [key for key, (since, _) in _paused.items() if now - since > _IDLE_SECONDS]:
             del _paused[key]
     # from_dict refuses settings that this worker's version would sign in another way.
-    parts = parts or reading.parts(Scheme(Settings.from_dict(settings)), share, start)
+    parts = parts or reading.parts(Signer(Settings.from_dict(settings)), share, start)
     piece = Part()
     for part in parts:
         piece.batches += part.batches

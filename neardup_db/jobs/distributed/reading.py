@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from neardup_db.engine.format.batch import Batch
-from neardup_db.engine.format.keys import Scheme
 from neardup_db.errors import InputError, NearDupError
 from neardup_db.results import Document
+from neardup_db.signing import Signer
 from neardup_db.sources import Reader, ReadOptions, Reject, Row, Source, content_for
 from neardup_db.sources.model import STDIN
 
@@ -73,7 +73,7 @@ class Reading:
     label: str | None
     part_bytes: int
 
-    def parts(self, scheme: Scheme, share: Sequence[Source], start: Position) -> Iterator[Part]:
+    def parts(self, signer: Signer, share: Sequence[Source], start: Position) -> Iterator[Part]:
         """The same start always gives the same parts, so a lost one can be made again."""
         part, room = Part(), self.part_bytes
         items: list[Row | Reject] = []
@@ -93,7 +93,7 @@ class Reading:
                     room -= _size_of(item)
                     if room <= 0 and item.number is not None:
                         part.end, part.reached = Position(place, item.number), reached
-                        yield self._signed(scheme, items, part)
+                        yield self._signed(signer, items, part)
                         if part.error is not None:
                             return
                         part, room, items = Part(), self.part_bytes, []
@@ -101,9 +101,9 @@ class Reading:
                 part.reached = before = before + (source.size or 0)
         except NearDupError as error:
             part.error, part.end = error, None
-        yield self._signed(scheme, items, part)
+        yield self._signed(signer, items, part)
 
-    def _signed(self, scheme: Scheme, items: list[Row | Reject], part: Part) -> Part:
+    def _signed(self, signer: Signer, items: list[Row | Reject], part: Part) -> Part:
         # A stack of runs of rows. One that cannot be signed is cut around the row at fault.
         pending = [items]
         while pending:
@@ -115,7 +115,7 @@ class Reading:
             rows = [(at, item) for at, item in enumerate(run) if isinstance(item, Row)]
             try:
                 if documents := [_document(row) for _, row in rows]:
-                    part.batches.append(Batch.sign(scheme, documents, self.label, workers=1))
+                    part.batches.append(Batch.sign(signer, documents, self.label, workers=1))
             except InputError as fault:
                 at, row = rows[fault.position or 0]
                 reject = Reject(row.source, row.number, row.line, fault)

@@ -11,7 +11,7 @@ from typing import Any
 from neardup_db import arguments
 from neardup_db.errors import SettingsError
 from neardup_db.jobs.documents import Documents
-from neardup_db.jobs.plan import model as plan_model
+from neardup_db.jobs.plan import model
 from neardup_db.jobs.plan import trials as plan_trials
 from neardup_db.jobs.plan.trials import Trial
 from neardup_db.layout import LOWEST_THRESHOLD, whole_number
@@ -44,7 +44,7 @@ class Plan:
 
     def reported(self, similarity: float) -> float:
         """The chance that it is a candidate, and that its score then reaches the threshold."""
-        return self.candidate(similarity) * plan_model.chance_to_pass(
+        return self.candidate(similarity) * model.chance_to_pass(
             self.settings, similarity, self.features
         )
 
@@ -88,7 +88,7 @@ def plan(
     elif thresholds is not None:
         raise SettingsError("Thresholds are tried on a sample of documents: give one as well.")
     features, id_bytes = features or _TYPICAL_FEATURES, id_bytes or _TYPICAL_ID_BYTES
-    each = plan_model.bytes_per_document(resolved, features, id_bytes)
+    each = model.bytes_per_document(resolved, features, id_bytes)
     return Plan(
         resolved, documents, features, id_bytes, each, round(each * documents), sampled, trials
     )

@@ -1,4 +1,4 @@
-"""Formulas for the error of a score and the size of an index. Tests hold both to real indexes."""
+"""Formulas for what an index finds and how large it is. Tests hold both to real indexes."""
 
 import math
 from statistics import NormalDist
@@ -20,25 +20,12 @@ def chance_to_pass(settings: Settings, similarity: float, features: float) -> fl
     threshold = settings.threshold
     if settings.exact or threshold == 1 or similarity in (0, 1):
         return float(similarity >= threshold)
-    bins, union = settings.sketch_bins, 2 * features / (1 + similarity)
-
-    def filled_by(count: float) -> float:
-        return bins if settings.weighted else -bins * math.expm1(count * math.log1p(-1 / bins))
-
-    # Each filled bin draws one feature of the union, without replacement.
-    filled = filled_by(union)
-    undrawn = 1 if settings.weighted else 1 - filled / union
-    sampling = similarity * (1 - similarity) * filled * undrawn
-    # Where both fill a bin, with different winners, the codes may still agree by chance.
-    contested = (1 - similarity) * filled - 2 * (filled - filled_by(features))
-    chance = max(contested, 0) / (2**settings.sketch_bits - 2)
-    error = math.sqrt(max(sampling + chance, 1e-18)) / filled
-    return 1 - NormalDist(similarity, error).cdf(threshold)
+    return 1 - NormalDist(similarity, Signer(settings).error(similarity, features)).cdf(threshold)
 
 
 def bytes_per_document(settings: Settings, features: float, id_bytes: float) -> float:
     """On disk after compaction, for documents that are all different and have no metadata."""
-    record = Signer(settings).record.itemsize
+    record = Signer(settings).record.size
     size = _PAGE * math.ceil(record / _PAGE_PAYLOAD) / max(_PAGE_PAYLOAD // record, 1)
     size += _POSTING * settings.layout.keys + _OTHER_POSTINGS + id_bytes + _ROW
     if settings.exact:

@@ -64,7 +64,7 @@ def take_sample(documents: Documents, settings: Settings, size: int) -> Sample:
             raise type(error)(f"Document {id!r}: {error}") from None
         assert signed.features is not None
         if count := len(signed.features.data) // (16 if settings.weighted else 8):
-            digest = int(signed.records.view(signer.record)["digest"][0, 0])
+            digest = int(signed.records.view(signer.record.dtype)["digest"][0, 0])
             contents.append(None if digest in digests else content)
             digests.add(digest)
             features, id_bytes = features + count, id_bytes + len(encode_id(id))

@@ -6,9 +6,9 @@ from collections.abc import Callable
 import numpy as np
 from xxhash import xxh3_64_digest
 
+from neardup_db.arrays import Ints
 from neardup_db.store.codec.blocks_numpy import CHECKSUM_SIZE, HEADER
 from neardup_db.store.recovery.pages import Meta, Node, PageError, PageFile, Walk
-from neardup_db.store.rows import Ints
 from neardup_db.store.transaction import RECORD_PREFIX
 
 _BLOCK_KEY_SIZE = 24

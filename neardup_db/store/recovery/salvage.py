@@ -10,6 +10,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from neardup_db.arrays import Ints
 from neardup_db.store.codec import blocks_numpy
 from neardup_db.store.codec.blocks_numpy import CHECKSUM_SIZE, HEADER
 from neardup_db.store.recovery.inspection import fits, is_intact, table_of
@@ -24,7 +25,7 @@ from neardup_db.store.recovery.pages import (
     Walk,
     refuse,
 )
-from neardup_db.store.rows import KEY_LIMIT, Ints, Rows, Table
+from neardup_db.store.rows import KEY_LIMIT, Rows, Table
 from neardup_db.store.transaction import RECORD_PREFIX, unpack  # type: ignore[attr-defined]
 
 _FIRST, _LAST, _OFFSET, _SIZE = range(4)

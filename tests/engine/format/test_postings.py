@@ -5,11 +5,11 @@ import pytest
 from xxhash import xxh3_64_intdigest
 
 from neardup_db import Layout
-from neardup_db.engine.format import postings as deriving
+from neardup_db.engine.format import postings
 from neardup_db.engine.format.batch import Batch
-from neardup_db.engine.format.keys import Scheme
 from neardup_db.engine.format.tables import NUMBER
 from neardup_db.settings import Settings
+from neardup_db.signing import Signer
 from tests.texts import text
 
 
@@ -29,15 +29,15 @@ def specified_keys(layout, id, record):
 @pytest.mark.parametrize("count", [1, 2, 2500])
 @pytest.mark.parametrize("layout", [Layout(3, 14, 1), Layout(4, 3, 2, 8), Layout(5, 6, 4)], ids=str)
 def test_postings_follow_the_format(layout, count):
-    scheme = Scheme(Settings.create(layout=layout))
-    batch = Batch.sign(scheme, [(n, text(n % 2000, 8)) for n in range(count)])
+    signer = Signer(Settings.create(layout=layout))
+    batch = Batch.sign(signer, [(n, text(n % 2000, 8)) for n in range(count)])
     numbers = batch.documents.cells[:, NUMBER] = (1 << 33) + 3 * np.arange(count)
-    records = batch.signatures.records.view(scheme.signer.record)[:, 0]
+    records = batch.signatures.records.view(signer.record.dtype)[:, 0]
     expected = sorted(
         [key, number]
         for id, record, number in zip(batch.ids, records, numbers.tolist(), strict=True)
         for key in specified_keys(layout, id, record)
     )
-    rows = scheme, batch.documents, batch.id_keys, numbers, batch.signatures
-    assert deriving.sorted_postings(*rows).tolist() == expected
-    assert sorted(np.column_stack(deriving.postings(*rows)).tolist()) == expected
+    rows = signer, batch.documents, batch.id_keys, numbers, batch.signatures
+    assert postings.sorted_postings(*rows).tolist() == expected
+    assert sorted(np.column_stack(postings.postings(*rows)).tolist()) == expected

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from neardup_db import Index, InputError, SettingsError, plan
-from neardup_db.jobs.plan import trials as plan_trials
+from neardup_db.jobs.plan import trials
 from tests.texts import edited, exact_jaccard, text
 
 
@@ -98,7 +98,7 @@ def test_a_sample_is_bounded(monkeypatch):
         for n in range(10**9):
             yield n, edited(text(1), 1, n)
 
-    monkeypatch.setattr(plan_trials, "MAX_PAIRS", 400)
+    monkeypatch.setattr(trials, "MAX_PAIRS", 400)
     planned = plan(sample=endless(), sample_size=100, thresholds=[0.7])
     assert (planned.sampled, planned.trials[0].pairs) == (25, 300)
 

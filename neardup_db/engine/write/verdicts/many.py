@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neardup_db.engine.arrays import distinct, firsts
+from neardup_db.arrays import Ints, distinct, firsts
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.batch import Batch
 from neardup_db.engine.format.tables import BATCH, SEEN, SOURCE
@@ -24,7 +24,6 @@ from neardup_db.engine.query.many import similar_signatures
 from neardup_db.engine.write.verdicts.within import match_within
 from neardup_db.results import Document, Id
 from neardup_db.signing import Signature
-from neardup_db.store.rows import Ints
 
 _ALIAS = re.compile(r"(.*)#reused-([is])[0-9a-f]{14}", re.DOTALL)
 
@@ -81,8 +80,8 @@ class Screen:
         self, entries: list[Entry], batch: Batch, writer: Writer, stored: Snapshot | None
     ) -> Outcome:
         """Add the survivors to `writer`. Earlier runs are in `stored`: `writer`, unless dry."""
-        scheme, seen = writer.scheme, batch.documents.cells[:, SEEN]
-        rows = scheme.has_features(batch.signatures).nonzero()[0]
+        signer, seen = writer.signer, batch.documents.cells[:, SEEN]
+        rows = signer.record.has_features(batch.signatures).nonzero()[0]
         outcome = Outcome(empty=len(batch) - len(rows))
         matches = _originals(stored, batch, rows) if stored else {}
         own = self._own_copies(entries, batch, matches)
@@ -97,7 +96,7 @@ class Screen:
                 found = _originals(writer, batch, rows)
                 rows, matches = _without(rows, found), matches | found
             # Many rows that share keys are taken a few at a time, and the rest asked for again.
-            done, copies = match_within(scheme, batch.signatures.take(rows))
+            done, copies = match_within(signer, batch.signatures.take(rows))
             step, asked = 2 * (step if done == len(rows) else done), False
             waiting = np.concatenate((rows[done:], waiting))
             new = _without(np.arange(done), copies)
@@ -150,19 +149,19 @@ class Screen:
         ids = [entry.id for entry in chosen]
         if not ids:
             return []
-        scheme, new = writer.scheme, batch.take(rows)
+        signer, new = writer.signer, batch.take(rows)
         first: dict[bytes, int] = {}
         taken = {at for at, id in enumerate(new.ids) if first.setdefault(id, at) != at}
         for snapshot in {writer, stored or writer}:
             taken.update(snapshot.documents_named(new.ids, new.id_keys)[0].tolist())
         if taken:
-            digests = scheme.digests(new.signatures).tolist()
+            digests = signer.record.digests(new.signatures).tolist()
             ids = [_alias(id, digests[at]) if at in taken else id for at, id in enumerate(ids)]
             documents = [
-                entry.document(ids[at], scheme.signer.signature(new.signatures, at))
+                entry.document(ids[at], signer.signature(new.signatures, at))
                 for at, entry in enumerate(chosen)
             ]
-            new = Batch.sign(scheme, documents, self.label)
+            new = Batch.sign(signer, documents, self.label)
         # The labels of files whose rows were all dropped need no room.
         used = distinct(new.documents.cells[:, BATCH : SOURCE + 1].ravel()).tolist()
         new.labels = {key: new.labels[key] for key in used if key}
@@ -188,7 +187,7 @@ def _originals(snapshot: Snapshot, batch: Batch, rows: Ints) -> dict[int, Origin
     found: dict[int, Original] = {}
     if not len(rows):
         return found
-    queries, threshold = batch.signatures.take(rows), snapshot.scheme.settings.threshold
+    queries, threshold = batch.signatures.take(rows), snapshot.signer.settings.threshold
     for asked, numbers, scores in similar_signatures(snapshot, queries, threshold):
         signatures = distinct(numbers)
         owners, documents = snapshot.holders(signatures, 1)

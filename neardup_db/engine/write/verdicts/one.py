@@ -17,15 +17,15 @@ UNCHANGED, EMPTY = Verdict("unchanged"), Verdict("empty")
 
 
 def screen_one(writer: Writer, batch: Batch, threshold: float) -> Verdict:
-    scheme = writer.scheme
+    signer = writer.signer
     places, old = writer.documents_named(batch.ids, batch.id_keys)
-    filled = not scheme.is_empty(batch.signatures)
+    filled = not signer.record.is_empty(batch.signatures)
     if len(places):
-        before = scheme.digests(writer.signatures_of(old, whole=False))
-        if filled and before[0] == scheme.digests(batch.signatures)[0]:
+        before = signer.record.digests(writer.signatures_of(old, whole=False))
+        if filled and before[0] == signer.record.digests(batch.signatures)[0]:
             _renew(writer, old, batch.documents)
             return UNCHANGED
-        writer.retire(old.keys)
+        writer.delete(old.keys)
     if not filled:
         return EMPTY
     numbers, matches = search_one(writer, batch.signatures, threshold, 1)

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from neardup_db.arrays import spans
-from neardup_db.engine.arrays import firsts, ranks, sort_pairs
-from neardup_db.engine.format.keys import Scheme
-from neardup_db.signing import Signatures
+from neardup_db.arrays import firsts, ranks, sort_pairs, spans
+from neardup_db.signing import Signatures, Signer
 
 _CANDIDATES_PER_STEP = 1 << 20
 
 
-def match_within(scheme: Scheme, rows: Signatures) -> tuple[int, dict[int, tuple[int, float]]]:
+def match_within(signer: Signer, rows: Signatures) -> tuple[int, dict[int, tuple[int, float]]]:
     """Judge as many of the first rows as fit in memory, at least one.
 
     Gives their number, and for each duplicate among them, the first row that it matches and that
@@ -21,7 +19,7 @@ def match_within(scheme: Scheme, rows: Signatures) -> tuple[int, dict[int, tuple
     if len(rows) < 2:
         return len(rows), {}
     postings = sort_pairs(
-        scheme.megashingles(rows).ravel(), np.arange(len(rows)).repeat(scheme.tables)
+        signer.record.keys(rows).ravel(), np.arange(len(rows)).repeat(signer.record.tables)
     )
     owners, before = postings[:, 1], ranks(postings[:, 0])
     candidates = np.bincount(owners, before, len(rows)).cumsum()
@@ -30,8 +28,8 @@ def match_within(scheme: Scheme, rows: Signatures) -> tuple[int, dict[int, tuple
     counts = before[places]
     pairs = sort_pairs(owners[places].repeat(counts), owners[spans(places - counts, counts)])
     pairs = pairs[(firsts(pairs[:, 0]) | firsts(pairs[:, 1])) & (pairs[:, 0] != pairs[:, 1])]
-    scores = scheme.signer.score(rows, pairs[:, 0], rows, pairs[:, 1])
-    similar = scores >= scheme.settings.threshold
+    scores = signer.score(rows, pairs[:, 0], rows, pairs[:, 1])
+    similar = scores >= signer.settings.threshold
     copies: dict[int, tuple[int, float]] = {}
     later, earlier = pairs[similar].T.tolist()
     for row, other, score in zip(later, earlier, scores[similar].tolist(), strict=True):

@@ -100,7 +100,7 @@ def shuffle_pairs(
         name = f"_work-{uuid.uuid4().hex}"
         pending, scratch = target / name, (target if work is None else _folder(work)) / name
         job = Job(resolved.to_dict(), wide_keys, reading, scratch, pending, limit)
-        job.scheme()
+        job.signer()
         cluster = stack.enter_context(connect(scheduler))
         for folder in (pending, scratch):
             stack.callback(folder.make().remove)

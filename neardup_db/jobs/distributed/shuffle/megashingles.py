@@ -6,12 +6,11 @@ from dataclasses import astuple, replace
 
 import numpy as np
 
-from neardup_db.engine.format.keys import Scheme
 from neardup_db.errors import SettingsError
 from neardup_db.jobs.distributed.shuffle.tables import Keys
 from neardup_db.layout import Layout
 from neardup_db.settings import Settings
-from neardup_db.signing import Signatures
+from neardup_db.signing import Signatures, Signer
 from neardup_db.signing.hashing import mix
 
 
@@ -21,7 +20,7 @@ class _WideLayout(Layout):
         return 32
 
 
-class KeyScheme(Scheme):
+class KeySigner(Signer):
     """Keys are equal exactly when an index's are, by chance too; or if `wide`, never by chance."""
 
     def __init__(self, settings: Settings, wide: bool) -> None:
@@ -37,9 +36,9 @@ class KeyScheme(Scheme):
     def keys(self, signatures: Signatures) -> Keys:
         """A row for each signature. `mix` spreads the bits, and keeps distinct keys distinct."""
         if not self._wide:
-            return mix(self.megashingles(signatures).view(np.uint64))
-        supershingles = self.field(signatures, "supershingles")
-        keys = mix(np.arange(1, self.tables + 1, dtype=np.uint64))
+            return mix(self.record.keys(signatures).view(np.uint64))
+        supershingles = self.record.field(signatures, "supershingles")
+        keys = mix(np.arange(1, self.record.tables + 1, dtype=np.uint64))
         for members in np.array(self.settings.layout.combinations).T:
             keys = mix(keys ^ supershingles[:, members])
         return keys

@@ -10,13 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neardup_db.engine.arrays import count_up_to, firsts
+from neardup_db.arrays import Ints, Mask, Scores, count_up_to, firsts
 from neardup_db.engine.format import row_codec as codec
-from neardup_db.engine.query.many import Scores
 from neardup_db.jobs.distributed.shuffle.exchange import Folder
-from neardup_db.jobs.distributed.shuffle.megashingles import KeyScheme
+from neardup_db.jobs.distributed.shuffle.megashingles import KeySigner
 from neardup_db.jobs.distributed.shuffle.tables import Table, numbers, ragged, signatures_in
-from neardup_db.store.rows import Ints, Mask
 
 _PAIRS_PER_STEP = 1 << 16
 _BYTES_PER_STEP = 8 << 20
@@ -32,13 +30,13 @@ class PairsFile(NamedTuple):
     pairs: int
 
 
-def similar(scheme: KeyScheme, table: Table, split: int | None = None) -> Iterator[Found]:
+def similar(signer: KeySigner, table: Table, split: int | None = None) -> Iterator[Found]:
     """The similar rows with equal keys, each pair only from the first table that it collides in.
 
     With `split`, all rows have one key, and those before it are paired with those from it on.
     """
     signatures, key = signatures_in(table), numbers(table, "key")
-    keys, digests = scheme.keys(signatures), scheme.digests(signatures)
+    keys, digests = signer.keys(signatures), signer.record.digests(signatures)
     sides = np.arange(len(key)) >= (split or 0)
     order = np.lexsort((digests, sides, key))
     key, digests = key[order], digests[order]
@@ -54,20 +52,20 @@ def similar(scheme: KeyScheme, table: Table, split: int | None = None) -> Iterat
         high = np.where(in_first[:split], low, split + right.searchsorted(left, "right"))
         spans = [(np.full(split, split), low), (high, np.full(split, len(key)))]
 
-    step = min(_PAIRS_PER_STEP, _BYTES_PER_STEP // (8 * scheme.tables))
+    step = min(_PAIRS_PER_STEP, _BYTES_PER_STEP // (8 * signer.record.tables))
     for starts, stops in spans:
         for places, steps in count_up_to(stops - starts, step):
             one, other = order[places], order[starts[places] + steps]
             kept = np.arange(len(one))
             # A sketch costs less to compare than the keys, and an exact score far more.
-            if not scheme.settings.exact:
-                scores = scheme.signer.score(signatures, one, signatures, other)
-                kept = (scores >= scheme.settings.threshold).nonzero()[0]
+            if not signer.settings.exact:
+                scores = signer.score(signatures, one, signatures, other)
+                kept = (scores >= signer.settings.threshold).nonzero()[0]
             first = (keys[one[kept]] == keys[other[kept]]).argmax(axis=1)
             kept = kept[keys[one[kept], first] == key[places[kept]]]
             one, other = one[kept], other[kept]
-            scores = scheme.signer.score(signatures, one, signatures, other)
-            high_enough = scores >= scheme.settings.threshold
+            scores = signer.score(signatures, one, signatures, other)
+            high_enough = scores >= signer.settings.threshold
             yield one[high_enough], other[high_enough], scores[high_enough]
 
 

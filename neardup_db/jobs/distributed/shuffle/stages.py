@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from neardup_db.arrays import Ragged
-from neardup_db.engine.arrays import firsts, repeated
+from neardup_db.arrays import Ints, Ragged, firsts, repeated
 from neardup_db.engine.format.tables import ID_SIZE
 from neardup_db.jobs.distributed.reading import Position, Reading, Tally
 from neardup_db.jobs.distributed.shuffle import pairing
@@ -29,7 +28,7 @@ from neardup_db.jobs.distributed.shuffle.exchange import (
     size_of,
     storage_errors,
 )
-from neardup_db.jobs.distributed.shuffle.megashingles import KeyScheme
+from neardup_db.jobs.distributed.shuffle.megashingles import KeySigner
 from neardup_db.jobs.distributed.shuffle.pairing import PairsFile
 from neardup_db.jobs.distributed.shuffle.tables import (
     Table,
@@ -44,7 +43,6 @@ from neardup_db.settings import Settings
 from neardup_db.signing.hashing import mix
 from neardup_db.sources import Source
 from neardup_db.sources.rejects import reject_line
-from neardup_db.store.rows import Ints
 
 # An age is a share's number and then a row's; an address is a shelf's number and then a row's.
 _ROW_BITS = 36
@@ -78,9 +76,9 @@ class Job:
     pending: Folder
     limit: int
 
-    def scheme(self) -> KeyScheme:
+    def signer(self) -> KeySigner:
         # from_dict refuses settings that this worker's version would sign in another way.
-        return KeyScheme(Settings.from_dict(self.settings), self.wide)
+        return KeySigner(Settings.from_dict(self.settings), self.wide)
 
     def exchange(self, name: str) -> Exchange:
         return Exchange(self.work / name, self.limit)
@@ -104,11 +102,11 @@ def run_task(task: Callable[..., Report], job: Job, arguments: tuple[Any, ...]) 
 
 def sign(job: Job, number: int, share: list[Source]) -> Report:
     """From sources to documents, by id."""
-    report, scheme = Report(), job.scheme()
+    report, signer = Report(), job.signer()
 
     def documents() -> Iterator[Table]:
         age = number << _ROW_BITS
-        for part in job.reading.parts(scheme, share, Position()):
+        for part in job.reading.parts(signer, share, Position()):
             if part.error is not None:
                 raise part.error
             report.tally += part.tally
@@ -132,14 +130,14 @@ def sign(job: Job, number: int, share: list[Source]) -> Report:
 
 def settle(job: Job, number: int, partition: Partition, by_content: bool) -> Report:
     """From documents by id to the last version of each: shelved, or sent on `by_content`."""
-    scheme = job.scheme()
-    table = _fold(job, partition, lambda table: _last_versions(scheme, table))
-    table = table.take(scheme.has_features(signatures_in(table)).nonzero()[0])
+    signer = job.signer()
+    table = _fold(job, partition, lambda table: _last_versions(signer, table))
+    table = table.take(signer.record.has_features(signatures_in(table)).nonzero()[0])
     if by_content:
-        digests = mix(scheme.digests(signatures_in(table)).view(np.uint64))
+        digests = mix(signer.record.digests(signatures_in(table)).view(np.uint64))
         report = Report(job.exchange("contents").spill([with_key(table, digests)]))
     else:
-        report = _shelve(job, scheme, number, table)
+        report = _shelve(job, signer, number, table)
     report.documents, report.input_bytes = len(table), size_of(*partition.chunks)
     return report
 
@@ -158,7 +156,7 @@ def collapse(job: Job, number: int, partition: Partition) -> Report:
             yield from pairing.lines(table, [(models[copies], copies, np.ones(len(copies)))])
 
     originals = _fold(job, partition, oldest)
-    report = _shelve(job, job.scheme(), number, originals)
+    report = _shelve(job, job.signer(), number, originals)
     report.pairs = pairing.write_pairs(job.pending, lines())
     report.input_bytes = size_of(*partition.chunks)
     return report
@@ -203,7 +201,7 @@ def score(job: Job, chunk: list[Blocks], other: list[Blocks] | None) -> Report:
     table, split = job.load(chunk), None
     if other is not None:
         table, split = arrow().concat_tables([table, job.load(other)]).combine_chunks(), len(table)
-    found = pairing.similar(job.scheme(), table, split)
+    found = pairing.similar(job.signer(), table, split)
     pairs = pairing.write_pairs(job.pending, pairing.lines(table, found))
     return Report(pairs=pairs, input_bytes=size_of(chunk) if other is None else 0)
 
@@ -217,7 +215,7 @@ def publish(job: Job, path: str, target: str) -> Report:
     return Report()
 
 
-def _shelve(job: Job, scheme: KeyScheme, number: int, table: Table) -> Report:
+def _shelve(job: Job, signer: KeySigner, number: int, table: Table) -> Report:
     """Put documents where an address finds them, and send those addresses by megashingle."""
     if not len(table):
         return Report()
@@ -228,11 +226,11 @@ def _shelve(job: Job, scheme: KeyScheme, number: int, table: Table) -> Report:
 
     def postings(step: int) -> Iterable[Table]:
         for start in range(0, len(table), step):
-            keys = scheme.keys(signatures_in(table.slice(start, step)))
+            keys = signer.keys(signatures_in(table.slice(start, step)))
             addresses = (number << _ROW_BITS) + start + np.arange(len(keys))
-            yield table_of(key=keys.ravel(), address=addresses.repeat(scheme.tables))
+            yield table_of(key=keys.ravel(), address=addresses.repeat(signer.record.tables))
 
-    step = max(1, job.limit // (64 * scheme.tables))
+    step = max(1, job.limit // (64 * signer.record.tables))
     return Report(job.exchange("keys").spill(postings(step)), shelved_bytes=len(block))
 
 
@@ -244,13 +242,13 @@ def _fold(job: Job, partition: Partition, reduce: Callable[[Table], Table]) -> T
     return kept[0]
 
 
-def _last_versions(scheme: KeyScheme, table: Table) -> Table:
+def _last_versions(signer: KeySigner, table: Table) -> Table:
     """As in an index, an id's last row wins, and is as old as its unbroken run of equal content."""
     ids = table["id"].combine_chunks().dictionary_encode().indices.to_numpy()
     ages = numbers(table, "age")
     order = np.lexsort((ages, ids))
     new_id = firsts(ids[order])
-    new_run = new_id | firsts(scheme.digests(signatures_in(table))[order])
+    new_run = new_id | firsts(signer.record.digests(signatures_in(table))[order])
     run_starts = np.maximum.accumulate(np.arange(len(order)) * new_run)
     last = np.roll(new_id, -1)
     return table.take(order[last]).set_column(

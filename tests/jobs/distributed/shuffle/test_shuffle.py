@@ -18,7 +18,7 @@ from neardup_db import (
 from neardup_db.arrays import Ragged
 from neardup_db.jobs.distributed.shuffle import pairing
 from neardup_db.jobs.distributed.shuffle.exchange import Folder
-from neardup_db.jobs.distributed.shuffle.megashingles import KeyScheme
+from neardup_db.jobs.distributed.shuffle.megashingles import KeySigner
 from neardup_db.jobs.distributed.shuffle.tables import table_of
 from neardup_db.settings import Settings
 from neardup_db.sources import ReadOptions, content_for
@@ -106,10 +106,10 @@ def test_collapsed_copies_pair_with_their_oldest_alone(tmp_path, client):
     assert summary.shuffled_bytes["fetch"] < 100_000
 
 
-def bucket(scheme, signatures, table):
+def bucket(signer, signatures, table):
     count = len(signatures)
     return table_of(
-        key=scheme.keys(signatures)[:, table],
+        key=signer.keys(signatures)[:, table],
         age=np.arange(count),
         id=Ragged.of([b"%d" % number for number in range(count)]),
         is_int=np.ones(count, np.uint8),
@@ -118,12 +118,12 @@ def bucket(scheme, signatures, table):
 
 
 def test_the_pairs_of_100000_copies_stream_from_one_table():
-    scheme = KeyScheme(Settings.create(), wide=False)
-    copies = scheme.signer.sign(["page not found"]).take(np.zeros(100_000, np.int64))
-    assert list(pairing.similar(scheme, bucket(scheme, copies, 1))) == []
-    table = bucket(scheme, copies, 0)
+    signer = KeySigner(Settings.create(), wide=False)
+    copies = signer.sign(["page not found"]).take(np.zeros(100_000, np.int64))
+    assert list(pairing.similar(signer, bucket(signer, copies, 1))) == []
+    table = bucket(signer, copies, 0)
     tracemalloc.start()
-    blocks = islice(pairing.lines(table, pairing.similar(scheme, table)), 2)
+    blocks = islice(pairing.lines(table, pairing.similar(signer, table)), 2)
     count = sum(block.count(b"\n") for block in blocks)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
@@ -150,9 +150,9 @@ def test_endless_pairs_stop_when_the_job_has_ended(tmp_path, monkeypatch):
 def test_a_pair_that_an_index_finds_by_chance_is_kept_unless_keys_are_wide(tmp_path, client):
     # Among many variants, one shares a supershingle with the page, and another only in 16 bits.
     settings = {"unit": "feature", "threshold": 0.3, "layout": Layout(2, 2, 2), "exact": True}
-    narrow, wide = (KeyScheme(Settings.create(**settings), each) for each in (False, True))
+    narrow, wide = (KeySigner(Settings.create(**settings), each) for each in (False, True))
     sets = [[*range(8), *range(8 * number, 8 * number + 8)] for number in range(1, 20_000)]
-    keys = [scheme.keys(scheme.signer.sign(sets))[:, 0].tolist() for scheme in (narrow, wide)]
+    keys = [signer.keys(signer.sign(sets))[:, 0].tolist() for signer in (narrow, wide)]
     first = {}
     one, other = next(
         (first[key], place)
