@@ -8,35 +8,19 @@ from __future__ import annotations
 import codecs
 import re
 from collections import Counter
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
 import xxhash
 
-from neardup_db.errors import InputError, LimitError, SettingsError
+from neardup_db.errors import LimitError, SettingsError
 from neardup_db.extras import require
+from neardup_db.signing.html.document import Html
 
 RULES_VERSION = 1
 MODES = ("main", "visible", "links")
 MAX_DEPTH = 10_000
-
-
-@dataclass(frozen=True, slots=True)
-class Html:
-    """A document whose text is taken from `markup` as the index's `html` setting says.
-
-    Bytes are decoded by their byte-order mark, else by `charset` (as an HTTP header gives it),
-    else by the page's own declaration, else as UTF-8 or Windows-1252.
-    """
-
-    markup: str | bytes
-    charset: str | None = None
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.markup, str | bytes):
-            raise InputError(f"Html takes str or bytes, not {type(self.markup).__name__}")
 
 
 def extract(document: Html, mode: str) -> str:
