@@ -7,7 +7,7 @@ numpy where nothing can be compiled.
 from neardup_db.signing.content import Content
 from neardup_db.signing.exact import features, jaccard
 from neardup_db.signing.imprecise import neighborhood
-from neardup_db.signing.plan import kernel_name
+from neardup_db.signing.kernel import kernel_name
 from neardup_db.signing.signature import Signature, Signatures
 from neardup_db.signing.signer import Signer
 

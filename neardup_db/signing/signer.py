@@ -24,7 +24,7 @@ from neardup_db.signing.content import (
     read_sequence,
 )
 from neardup_db.signing.error import standard_error
-from neardup_db.signing.plan import (
+from neardup_db.signing.kernel import (
     MAX_LENGTH,
     Bytes,
     Hashed,

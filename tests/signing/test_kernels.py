@@ -16,7 +16,7 @@ from neardup_db.errors import SettingsError
 from neardup_db.layout import Layout
 from neardup_db.settings import Settings
 from neardup_db.signing import Signer, features, kernel_name
-from neardup_db.signing.plan import available_kernels
+from neardup_db.signing.kernel import available_kernels
 
 NATIVE = [name for name in available_kernels() if name != "numpy"]
 ALPHABETS = [

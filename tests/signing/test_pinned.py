@@ -7,7 +7,7 @@ import pytest
 from neardup_db.layout import Layout
 from neardup_db.settings import Settings
 from neardup_db.signing import Signature, Signer
-from neardup_db.signing.plan import available_kernels
+from neardup_db.signing.kernel import available_kernels
 from neardup_db.signing.unicode import table_bytes
 
 TEXTS = [

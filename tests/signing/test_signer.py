@@ -9,7 +9,7 @@ from neardup_db.arrays import Ragged
 from neardup_db.errors import InputError, LimitError, UsageError
 from neardup_db.settings import Settings
 from neardup_db.signing import Signature, Signatures, Signer
-from neardup_db.signing.plan import available_kernels
+from neardup_db.signing.kernel import available_kernels
 
 TEXTS = [" ".join(f"w{n}" for n in range(start, start + 60)) for start in (0, 5, 1000)]
 FEATURES = {"unit": "feature"}

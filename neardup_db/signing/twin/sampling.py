@@ -18,7 +18,7 @@ from neardup_db.signing.hashing import (
     hash_numbers,
     mix,
 )
-from neardup_db.signing.plan import MAX_LENGTH, Bytes, Item, Plan, Rows
+from neardup_db.signing.kernel import MAX_LENGTH, Bytes, Item, Plan, Rows
 from neardup_db.signing.twin.shingles import hash_shingles, keys_of
 
 Values: TypeAlias = NDArray[np.uint32]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neardup_db.arrays import Ragged
-from neardup_db.signing.plan import Bytes, Integers, Plan
+from neardup_db.signing.kernel import Bytes, Integers, Plan
 from neardup_db.signing.twin.sampling import SIZE_RANGE
 
 # Only equal sets score 1, and an estimate should not even be printed as 1.

@@ -15,7 +15,7 @@ from neardup_db.signing.hashing import (
     hash_strings,
     mix,
 )
-from neardup_db.signing.plan import BYTE, FEATURE, WORD, Plan
+from neardup_db.signing.kernel import BYTE, FEATURE, WORD, Plan
 
 
 def keys_of(plan: Plan) -> Hashes:
