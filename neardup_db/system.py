@@ -1,0 +1,118 @@
+"""All that differs between operating systems: syncs, locks, limits and forks."""
+
+import errno
+import fcntl
+import mmap
+import os
+import resource
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from xxhash import xxh3_64_hexdigest
+
+# Whether two file names that differ only in case usually name one file.
+IGNORES_CASE: bool = sys.platform == "darwin"
+
+on_fork = os.register_at_fork
+
+
+def cores() -> int:
+    """How many processors this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def memory_size() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
+
+
+def has_address_space(size: int) -> bool:
+    try:
+        mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE, prot=0).close()
+    except (OSError, OverflowError):
+        return False
+    return True
+
+
+def free_space(folder: Path) -> int:
+    disk = os.statvfs(folder)
+    return disk.f_bavail * disk.f_frsize
+
+
+def is_at_size_limit(file: Path) -> bool:
+    """Whether a file is as large as `ulimit -f` lets it be."""
+    limit = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
+    return limit != resource.RLIM_INFINITY and file.stat().st_size >= limit
+
+
+def lock(descriptor: int, *, wait: bool) -> bool:
+    """Lock a file against its other descriptors, until `unlock`, its close or a kill."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+    except BlockingIOError:
+        return False
+    return True
+
+
+def unlock(descriptor: int) -> None:
+    fcntl.flock(descriptor, fcntl.LOCK_UN)
+
+
+def sync_file(descriptor: int) -> None:
+    os.fsync(descriptor)
+
+
+def sync_path(path: Path) -> None:
+    """Make a file's content durable, or the names in a folder."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        sync_file(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+sync_folder = sync_path
+
+
+@contextmanager
+def atomic_write(
+    path: Path, draft: Path | None = None, *, sync_parent: bool = True
+) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is whole and synced, and never before.
+
+    The draft's name follows from `path`, so that a retry replaces what a killed writer left.
+    """
+    draft = draft or path.with_name(f".neardup-db-{xxh3_64_hexdigest(os.fsencode(path.name))}")
+    try:
+        with draft.open("wb", buffering=1 << 20) as file:
+            yield file
+            file.flush()
+            sync_file(file.fileno())
+        draft.replace(path)
+    except BaseException:
+        draft.unlink(missing_ok=True)
+        raise
+    if sync_parent:
+        sync_folder(path.parent)
+
+
+def settle(descriptor: int) -> None:
+    """Make output safe: sync a file, or wait until a pipe's reader has taken everything."""
+    mode = os.fstat(descriptor).st_mode
+    if stat.S_ISREG(mode):
+        sync_file(descriptor)
+    elif stat.S_ISFIFO(mode):
+        import select
+        import termios
+
+        # With no event asked for, poll still reports a pipe that has lost its reader.
+        watch = select.poll()
+        watch.register(descriptor, 0)
+        closed = False
+        while any(fcntl.ioctl(descriptor, termios.FIONREAD, bytes(4))):
+            if closed:
+                raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE))
+            closed = bool(watch.poll(5))
