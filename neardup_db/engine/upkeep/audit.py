@@ -20,7 +20,7 @@ from neardup_db.results import Progress
 from neardup_db.signing import Signatures
 from neardup_db.store import faults
 from neardup_db.store.environment import DATA_FILE
-from neardup_db.store.recovery.inspection import inspect
+from neardup_db.store.recovery.audit import inspect
 from neardup_db.store.recovery.pages import PageError, PageFile
 from neardup_db.store.rows import Rows, Table
 from neardup_db.store.scratch import scratch

@@ -39,7 +39,7 @@ from neardup_db.signing import Signatures, Signer
 from neardup_db.store.environment import DATA_FILE
 from neardup_db.store.folder import Folder, read_spare, sync
 from neardup_db.store.recovery.pages import PageFile
-from neardup_db.store.recovery.salvage import Salvage
+from neardup_db.store.recovery.remains import Salvage
 from neardup_db.store.rows import Rows, Table
 
 LOST_IDS = "lost-ids.jsonl"

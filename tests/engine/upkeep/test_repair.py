@@ -7,7 +7,7 @@ import pytest
 from neardup_db import CorruptionError, Document, Index, LockTimeoutError, ReadOnlyError, check
 from neardup_db.engine.format.tables import DOCUMENTS, SIGNATURES
 from neardup_db.engine.upkeep import check as checking
-from neardup_db.store.recovery.inspection import table_of
+from neardup_db.store.recovery.audit import table_of
 from neardup_db.store.recovery.pages import PageFile, Walk, refuse
 from tests import texts
 from tests.concurrency.test_sharing import writer_in_the_way

@@ -13,7 +13,7 @@ import numpy as np
 from neardup_db.arrays import Ints
 from neardup_db.store.codec import blocks_numpy
 from neardup_db.store.codec.blocks_numpy import CHECKSUM_SIZE, HEADER
-from neardup_db.store.recovery.inspection import fits, is_intact, table_of
+from neardup_db.store.recovery.audit import fits, is_intact, table_of
 from neardup_db.store.recovery.pages import (
     HEADER_SIZE,
     LEAF,
