@@ -21,6 +21,8 @@ from pathlib import Path
 
 import neardup_db
 
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 _BLOCK = re.compile(
     r"^(?:<!-- (?P<note>[^\n]*) -->\n)?"
@@ -52,6 +54,10 @@ def blocks_of(page):
         )
         for block in found
     ]
+
+
+def has_examples(page):
+    return any(block.language in _RUNNERS and block.note != "not run" for block in blocks_of(page))
 
 
 def run_page(page, folder, namespace=None):
