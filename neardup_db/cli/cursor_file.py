@@ -1,16 +1,15 @@
 """The file in which `pairs` remembers how far it got."""
 
 import errno
-import fcntl
 import os
 import re
-import stat
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
+from neardup_db import system
 from neardup_db.errors import InputError, StorageError
 from neardup_db.sources.encoding import Text
 from neardup_db.sources.streams import Stream
@@ -20,9 +19,10 @@ _ONE_WORD = re.compile(r"[!-~]{1,100}")
 
 
 class CursorFile:
-    """Its successor is opened first, so that a path that cannot be written fails before any output.
+    """A cursor file, and the successor that will replace it.
 
-    The successor is also a lock: two runs at once would each report the same pairs.
+    The successor is opened first, so that a path that cannot be written fails before any output.
+    It is also a lock: two runs at once would each report the same pairs.
     """
 
     def __init__(self, path: Path) -> None:
@@ -36,15 +36,13 @@ class CursorFile:
             if self._path.exists() and not self._path.is_file():
                 raise InputError(f"The cursor file {self._name} is not a regular file.")
             self._file = self._successor.open("ab", buffering=0)
-        try:
-            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            is_ours = os.path.samestat(os.fstat(self._file.fileno()), self._successor.stat())
-        except (BlockingIOError, FileNotFoundError):
-            is_ours = False
-        if not is_ours:
-            self._file.close()
-            raise StorageError(f"Another run is using the cursor file {self._name}.")
-        return self
+        with suppress(FileNotFoundError):
+            if system.lock(self._file.fileno(), wait=False) and os.path.samestat(
+                os.fstat(self._file.fileno()), self._successor.stat()
+            ):
+                return self
+        self._file.close()
+        raise StorageError(f"Another run is using the cursor file {self._name}.")
 
     def __exit__(self, *exception: object) -> None:
         if not self._replaced:
@@ -73,14 +71,10 @@ class CursorFile:
             line = f"{cursor}\n".encode()
             if self._file.write(line) != len(line):
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-            os.fsync(self._file.fileno())
+            system.sync_file(self._file.fileno())
             self._successor.replace(self._path)
             self._replaced = True
-            folder = os.open(self._path.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+            system.sync_folder(self._path.parent)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -92,27 +86,8 @@ class CursorFile:
 
 
 def _settle_output() -> None:
-    """Sync a file of results. For a pipe, wait until its reader has taken everything."""
     try:
         output = sys.stdout.fileno()
     except (AttributeError, OSError):
         return
-    mode = os.fstat(output).st_mode
-    if stat.S_ISREG(mode):
-        os.fsync(output)
-    elif stat.S_ISFIFO(mode):
-        _wait_until_read(output)
-
-
-def _wait_until_read(pipe: int) -> None:
-    import select
-    import termios
-
-    # With no event asked for, poll still reports a pipe that has lost its reader.
-    watch = select.poll()
-    watch.register(pipe, 0)
-    closed = False
-    while any(fcntl.ioctl(pipe, termios.FIONREAD, bytes(4))):
-        if closed:
-            raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE))
-        closed = bool(watch.poll(5))
+    system.settle(output)

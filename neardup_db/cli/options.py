@@ -8,8 +8,6 @@
 def command(path, format, reading, settings): ...
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable
@@ -29,7 +27,7 @@ Decorator = Callable[[Function], Function]
 
 
 class Share(click.ParamType):  # type: ignore[type-arg,unused-ignore]
-    """A similarity, above 0 and at most 1."""
+    """The type of an option that takes a similarity, above 0 and at most 1."""
 
     name = "number"
 
@@ -46,6 +44,8 @@ class Share(click.ParamType):  # type: ignore[type-arg,unused-ignore]
 
 
 class LayoutType(click.ParamType):  # type: ignore[type-arg,unused-ignore]
+    """The type of --layout."""
+
     name = "layout"
 
     def convert(
@@ -62,7 +62,7 @@ class LayoutType(click.ParamType):  # type: ignore[type-arg,unused-ignore]
 
 
 class _Verb(click.Command):
-    """Its help lists the options of each `bundle` under a heading of their own."""
+    """A command whose help lists the options of each `bundle` under a heading of their own."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {"Options": []}

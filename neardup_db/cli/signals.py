@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM, as an exception in the main thread."""
+"""Turns Ctrl-C and SIGTERM into an exception in the main thread."""
 
 import os
 import signal
@@ -15,6 +15,8 @@ _NUDGE = signal.SIGURG
 
 
 class Stopped(KeyboardInterrupt):
+    """The exception for a signal that asks us to stop."""
+
     def __init__(self, number: int) -> None:
         self.number = number
 

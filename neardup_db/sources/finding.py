@@ -1,6 +1,4 @@
-"""From the paths, folders, globs and URLs that a user gives to a list of files."""
-
-from __future__ import annotations
+"""Finds the files behind the paths, folders, globs and URLs that a user gives."""
 
 import glob
 import os
@@ -11,12 +9,12 @@ from pathlib import Path, PurePosixPath
 
 from neardup_db.errors import InputError
 from neardup_db.extras import require
+from neardup_db.index_folder import is_index
 from neardup_db.sources.model import STDIN, Source
 
 PathLike = str | os.PathLike[str]
 _WILDCARD = re.compile(r"[*?[]")
 _REPORT = re.compile(rb'\{"source": .*, "error": |\{"id": .*, "duplicate_of": |\Z')
-_GENERATION = re.compile(r"generation-\d+")
 
 
 def find_sources(
@@ -58,7 +56,7 @@ def _local(pattern: str, excluded: set[Path]) -> Iterator[Source]:
     elif not pattern:
         raise InputError("the name of a source is empty")
     elif path.is_dir():
-        if _is_index(path):
+        if is_index(path):
             raise InputError(f"{path} is an index, not a source of documents")
         yield from _walk(path, path, excluded)
     elif path.exists() or not _WILDCARD.search(pattern):
@@ -76,8 +74,8 @@ def _glob(pattern: str, excluded: set[Path]) -> Iterator[Source]:
     base = Path(_fixed_part(pattern))
     for match in matches:
         folders = [folder for folder in match.parents if base in folder.parents]
-        if not _is_index(base) and not any(
-            _is_index(folder) or folder.resolve() in excluded for folder in folders
+        if not is_index(base) and not any(
+            is_index(folder) or folder.resolve() in excluded for folder in folders
         ):
             yield from _walk(match, base, excluded)
 
@@ -98,7 +96,7 @@ def _walk(top: Path, base: Path, excluded: set[Path]) -> Iterator[Source]:
             name = path.relative_to(base).as_posix()
             yield Source(str(path), name, path.stat().st_size, listed=True)
         # A link to a folder may lead in a circle.
-        elif path.is_dir() and (path == top or not path.is_symlink()) and not _is_index(path):
+        elif path.is_dir() and (path == top or not path.is_symlink()) and not is_index(path):
             names = sorted((entry.name for entry in path.iterdir()), reverse=True)
             pending.extend(path / name for name in names if not name.startswith("."))
 
@@ -111,12 +109,6 @@ def _is_output(path: Path) -> bool:
             return bool(_REPORT.match(file.readline(1 << 20)))
     except OSError:
         return False
-
-
-def _is_index(folder: Path) -> bool:
-    return (folder / "CURRENT").is_file() and any(
-        _GENERATION.fullmatch(entry.name) for entry in folder.iterdir()
-    )
 
 
 def _remote(url: str) -> Iterator[Source]:

@@ -1,4 +1,4 @@
-"""An open LMDB file: one per process, however many handles, threads and forks use it."""
+"""The open LMDB files: each is opened once in a process, whatever handles and threads use it."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from typing import Any
 
 import lmdb
 
-from neardup_db.errors import CorruptionError, NearDupError, ReadOnlyError, StorageError
+from neardup_db import system
+from neardup_db.errors import NearDupError, ReadOnlyError, StorageError
 from neardup_db.store import faults
 from neardup_db.store.codec.blocks import map_file
 from neardup_db.store.recovery import pages
-from neardup_db.store.transaction import Transaction
 
 DATA_FILE = "data.mdb"
 MAX_READERS = 1022
@@ -35,10 +35,10 @@ _shared: dict[tuple[int, int], Environment] = {}
 
 
 class Environment:
-    """Counted by its users and live transactions, and closed with the last of them."""
+    """One generation's open LMDB file. It closes with the last of its users and transactions."""
 
     def __init__(self, folder: Path, *, create: bool) -> None:
-        self.folder = folder
+        self.folder, self.index = folder, folder.parent
         self.inherited = False
         self._users = 1
         self._transactions = 0
@@ -69,11 +69,8 @@ class Environment:
             self._users -= 1
             self._close_if_unused()
 
-    def begin(self, *, write: bool = False) -> Transaction:
-        """Start a transaction. A writer must hold the index's write lock."""
-        return Transaction(self, self._begin(write), write=write)
-
-    def _begin(self, write: bool) -> Any:
+    def begin(self, write: bool) -> Any:
+        """Start one of LMDB's transactions, which must be given to `end`."""
         deadline = None
         while True:
             self._admit(write)
@@ -82,7 +79,7 @@ class Environment:
                     # A killed reader would keep every later version of every page alive.
                     self._raw.reader_check()
                     self._next_reader_check = now + 0.2
-                raw = self._raw.begin(write=write, buffers=True)
+                return self._raw.begin(write=write, buffers=True)
             except BaseException as error:
                 self._leave()
                 if not isinstance(error, lmdb.Error):
@@ -90,8 +87,6 @@ class Environment:
                 deadline = deadline or time.monotonic() + _PATIENCE
                 if time.monotonic() > deadline or not self._recover(error):
                     raise self.explain(error) from error
-            else:
-                return raw
 
     def end(self, raw: Any) -> None:
         if not self.inherited:
@@ -101,7 +96,7 @@ class Environment:
             self._leave()
             if overtaken:
                 raise StorageError(
-                    f"{self.folder.parent} was written to during a read. To read beside a writer, "
+                    f"{self.index} was written to during a read. To read beside a writer, "
                     f"a process needs permission to write {self.folder.name}/{_LOCK_FILE}."
                 )
 
@@ -126,13 +121,10 @@ class Environment:
         return max(0, self.used_bytes() - int(in_use) * self._page_size)
 
     def explain(self, error: Exception) -> NearDupError:
-        explained = faults.explain(error, self.folder.parent)
+        explained = faults.explain(error, self.index)
         if isinstance(explained, StorageError):
             pages.mark_failed_commit(self.folder / DATA_FILE)
         return explained
-
-    def damage(self, what: str) -> CorruptionError:
-        return faults.damage(self.folder.parent, what)
 
     def _admit(self, write: bool) -> None:
         with _guard:
@@ -141,7 +133,7 @@ class Environment:
             if self._raw is None or self._wants_reopen or (write and self._is_cramped()):
                 self._reopen()
             if write and self._readonly:
-                raise ReadOnlyError(f"The files of {self.folder.parent} are read-only.")
+                raise ReadOnlyError(f"The files of {self.index} are read-only.")
             self._transactions += 1
 
     def _leave(self) -> None:
@@ -171,7 +163,7 @@ class Environment:
                 if self._raw is not None:
                     self._raw.close()
                 self._raw, self.mapped, self._wants_reopen = None, None, False
-                with faults.explained(self.folder.parent):
+                with faults.explained(self.index):
                     self._open(create=False)
         finally:
             self._draining = False
@@ -181,16 +173,20 @@ class Environment:
         data, lock = self.folder / DATA_FILE, self.folder / _LOCK_FILE
         size = 0 if create else data.stat().st_size
         if size < _SMALLEST_FILE and not create:
-            raise self.damage(f"{DATA_FILE} is truncated")
+            raise faults.damage(self.index, f"{DATA_FILE} is truncated")
         if not create and (fault := pages.fault_at_open(data)):
-            raise self.damage(f"in {DATA_FILE}, {fault}")
+            raise faults.damage(self.index, f"in {DATA_FILE}, {fault}")
         may_lock = os.access(lock if lock.exists() else self.folder, os.W_OK)
         self._unseen = not may_lock
         self._readonly = not create and not (may_lock and os.access(data, os.W_OK))
         if may_lock and not lock.exists():
             # LMDB maps this file sparse, and would die of SIGBUS on a full disk.
             _reserve(lock, 192 + 64 * MAX_READERS)
-        self._headroom = _headroom_beyond(size)
+        # Map this much more than the file, leaving twice that for the rest of the program.
+        headroom = _HEADROOM
+        while headroom > _LEAST_HEADROOM and not system.has_address_space(size + 3 * headroom):
+            headroom //= 2
+        self._headroom = headroom
         self._map_size = (size + self._headroom) // mmap.PAGESIZE * mmap.PAGESIZE
         self._raw = lmdb.open(
             str(self.folder),
@@ -208,7 +204,7 @@ class Environment:
         # Where addresses are short, the program needs them more than searches do.
         if self._headroom == _HEADROOM:
             # Reading ahead warms a cold file many times faster, but thrashes if it cannot stay.
-            readahead = size < os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
+            readahead = size < system.memory_size()
             with data.open("rb", buffering=0) as file:
                 self.mapped = map_file(file.fileno(), self._map_size, self._page_size, readahead)
 
@@ -252,18 +248,6 @@ def _reserve(path: Path, size: int) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _headroom_beyond(size: int) -> int:
-    """How much more than the file to map, leaving twice that for the rest of the program."""
-    headroom = _HEADROOM
-    while headroom > _LEAST_HEADROOM:
-        try:
-            mmap.mmap(-1, size + 3 * headroom, flags=mmap.MAP_PRIVATE, prot=0).close()
-            break
-        except (OSError, OverflowError):
-            headroom //= 2
-    return headroom
-
-
 def _allow_second_open(folder: Path) -> None:
     registry: Any = sys.modules["lmdb._envid"]
     keys_of, pid = registry.env_keys, os.getpid()
@@ -282,7 +266,7 @@ def _after_fork_in_child() -> None:
     _shared.clear()
 
 
-os.register_at_fork(
+system.on_fork(
     before=lambda: _guard.acquire(),
     after_in_parent=lambda: _guard.release(),
     after_in_child=_after_fork_in_child,

@@ -2,13 +2,13 @@
 
 import errno
 import os
-import resource
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import lmdb
 
+from neardup_db import system
 from neardup_db.errors import (
     CorruptionError,
     DiskFullError,
@@ -23,11 +23,6 @@ _NO_ADDRESS_SPACE = (lmdb.MapFullError, lmdb.MapResizedError, lmdb.MemoryError)
 _NEARLY_FULL = 1 << 20
 _IS_DAMAGED = " is damaged: "
 _ADVICE = ". Restore a backup, or run `neardup-db check --repair`."
-
-
-def free_space(folder: Path) -> int:
-    disk = os.statvfs(folder)
-    return disk.f_bavail * disk.f_frsize
 
 
 def damage(index: Path, what: str) -> CorruptionError:
@@ -58,10 +53,15 @@ def explain(error: Exception, index: Path) -> NearDupError:
         )
     if mentions(errno.EACCES, errno.EROFS, errno.EPERM):
         return ReadOnlyError(f"The index {index} is read-only or not permitted: {text}")
+    at_limit, no_space = mentions(errno.EFBIG), mentions(errno.ENOSPC, errno.EDQUOT)
     # LMDB reports a short write, whatever stopped it, as an I/O error.
-    if mentions(errno.EFBIG) or (mentions(errno.EIO) and _at_file_size_limit(index)):
+    if mentions(errno.EIO):
+        with suppress(OSError):
+            no_space |= system.free_space(index) < _NEARLY_FULL
+            at_limit |= any(map(system.is_at_size_limit, index.glob("*/data.mdb")))
+    if at_limit:
         return DiskFullError(f"The index {index} has reached the file size limit (`ulimit -f`).")
-    if mentions(errno.ENOSPC, errno.EDQUOT) or (mentions(errno.EIO) and _nearly_full(index)):
+    if no_space:
         return DiskFullError(f"The disk of {index} is full ({text}). Free some space and retry.")
     return StorageError(f"Cannot read or write the index {index}: {text}")
 
@@ -74,17 +74,3 @@ def explained(index: Path) -> Iterator[None]:
         raise
     except (OSError, lmdb.Error) as error:
         raise explain(error, index) from error
-
-
-def _nearly_full(index: Path) -> bool:
-    with suppress(OSError):
-        return free_space(index) < _NEARLY_FULL
-    return False
-
-
-def _at_file_size_limit(index: Path) -> bool:
-    limit = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
-    with suppress(OSError):
-        sizes = (file.stat().st_size for file in index.glob("*/data.mdb"))
-        return limit != resource.RLIM_INFINITY and max(sizes, default=0) >= limit
-    return False

@@ -1,6 +1,7 @@
-"""An index's folder: its generations, and the pointer to the current one."""
+"""An index's folder: its generations, and the pointer to the current one.
 
-from __future__ import annotations
+A generation is a whole copy of the index, in one LMDB file. Compaction and repair make new ones.
+"""
 
 import os
 import re
@@ -13,14 +14,17 @@ from pathlib import Path
 from xxhash import xxh3_64_digest
 
 from neardup_db.errors import DiskFullError, FormatError, NearDupError
+from neardup_db.index_folder import GENERATION, POINTER, POINTER_START, is_index
 from neardup_db.store import faults
 from neardup_db.store.environment import DATA_FILE, Environment
 from neardup_db.store.locks import FileLock
+from neardup_db.system import free_space, sync_path
 
-FORMAT_VERSION = 1
+# The formats that this version opens.
+FORMATS = range(1, 2)
 SPARE_FILE = "settings.spare"
 
-_POINTER = re.compile(rb"neardup-db format (\d{1,9})\r?\n(?:(generation-\d{1,18})\r?\n\Z)?")
+_POINTER = re.compile(POINTER_START + rb"(\d{1,9})\r?\n(?:(generation-\d{1,18})\r?\n\Z)?")
 _OURS = re.compile(r"CREATING|(write|compact)\.(lock|queue)|(generation|discarded)-\d+")
 _HARMLESS = {"lost+found", ".DS_Store"}
 _SPACE_TO_CREATE = 1 << 18
@@ -46,9 +50,9 @@ class Generation:
     def sync_pointer(self) -> None:
         """Before the first write: whoever switched to this generation may have died too soon."""
         if not self._synced:
-            index = self.environment.folder.parent
+            index = self.environment.index
             with faults.explained(index):
-                sync(index)
+                sync_path(index)
             self._synced = True
 
     def __del__(self) -> None:
@@ -57,12 +61,15 @@ class Generation:
 
 
 class Folder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    """The folder of an index, with its locks. The pointer only ever names a finished generation."""
+
+    def __init__(self, path: Path, format: int = FORMATS[0]) -> None:
+        # The format is the pointer's, once that is read, and new generations keep it.
+        self.path, self.format = path, format
         self.write_lock = FileLock(path, "write")
         # Held by whoever builds or removes a generation.
         self.compact_lock = FileLock(path, "compact")
-        self._pointer = path / "CURRENT"
+        self._pointer = path / POINTER
 
     def has_index(self) -> bool:
         """False if an index could be made here; an error if something else is in the way."""
@@ -72,7 +79,7 @@ class Folder:
             if not self.path.is_dir():
                 raise FormatError(f"{self.path} is a file. A neardup-db index is a folder.")
             names = {entry.name for entry in self.path.iterdir()} - _HARMLESS
-            if self._pointer.exists():
+            if is_index(self.path):
                 return True
         if "CREATING" not in names and self.generations():
             # Looked at again, since another process may have been creating it all the while.
@@ -93,8 +100,8 @@ class Folder:
                 self.require_space(_SPACE_TO_CREATE, "create an index")
                 # Generations beside this marker are unfinished, not an index without its pointer.
                 marker, first = self.path / "CREATING", self.path / "generation-1"
-                _write_pointer(marker, first)
-                sync(self.path)
+                self._write_pointer(marker, first)
+                sync_path(self.path)
                 self._discard(first)
                 first.mkdir()
                 environment = Environment.share(first, create=True)
@@ -141,13 +148,13 @@ class Folder:
         """Make a finished generation current. The caller holds both locks."""
         with faults.explained(self.path):
             draft = self.path / "CURRENT.new"
-            _write_pointer(draft, generation)
+            self._write_pointer(draft, generation)
             self._publish(draft, generation)
 
     def generations(self) -> list[Path]:
         """Those that have a data file, oldest first."""
         found = (file.parent for file in self.path.glob(f"generation-*/{DATA_FILE}"))
-        return sorted((path for path in found if _OURS.fullmatch(path.name)), key=_number)
+        return sorted((path for path in found if GENERATION.fullmatch(path.name)), key=_number)
 
     def set_aside(self, generation: Path) -> Path:
         """Keep a generation's data, for good, in a folder that nothing here removes."""
@@ -160,24 +167,31 @@ class Folder:
             except OSError:
                 shutil.copyfile(generation / DATA_FILE, kept / DATA_FILE)
             for path in (kept / DATA_FILE, kept, self.path):
-                sync(path)
+                sync_path(path)
         return kept
 
-    def has_leftovers(self) -> bool:
-        return bool(self._leftovers())
+    def leftovers(self) -> list[Path]:
+        current = self.current()
+        if not (current / DATA_FILE).is_file():
+            # The pointer may be what is damaged, and a "leftover" the index itself.
+            return []
+        patterns = ("discarded-*", "generation-*", "CURRENT.new")
+        found = (path for each in patterns for path in self.path.glob(each) if path != current)
+        # A user's "generation-1.bak" is not ours to remove.
+        return [path for path in found if path.name == "CURRENT.new" or _OURS.fullmatch(path.name)]
 
     def remove_leftovers(self) -> None:
         """Remove all but the current generation. The caller holds `compact_lock`."""
         with faults.explained(self.path):
-            if leftovers := self._leftovers():
+            if leftovers := self.leftovers():
                 # The pointer must be durable before what it used to name is gone.
-                sync(self.path)
+                sync_path(self.path)
             for path in leftovers:
                 self._discard(path)
 
     def require_space(self, needed: int, purpose: str) -> None:
         with faults.explained(self.path):
-            free = faults.free_space(self.path)
+            free = free_space(self.path)
         if free < needed:
             raise DiskFullError(
                 f"The disk of {self.path} is too full to {purpose}: "
@@ -197,32 +211,26 @@ class Folder:
 
     def _named_by(self, descriptor: int) -> Path:
         match = _POINTER.match(os.pread(descriptor, 256, 0))
-        if match and int(match[1]) > FORMAT_VERSION:
-            raise FormatError(
-                f"{self.path} has format {int(match[1])}, which is newer than this neardup-db "
-                f"reads (format {FORMAT_VERSION}). Upgrade neardup-db."
-            )
-        if match and match[2] and int(match[1]) == FORMAT_VERSION:
-            return self.path / match[2].decode()
+        # There never was a format 0, so that is damage.
+        if match and (format := int(match[1])):
+            if format not in FORMATS:
+                raise _unreadable_format(self.path, format)
+            if match[2]:
+                self.format = format
+                return self.path / match[2].decode()
         if any(self.path.glob("generation-*")):
             raise faults.damage(self.path, "its CURRENT file is unreadable")
         raise FormatError(f"{self.path} is not a neardup-db index.")
 
+    def _write_pointer(self, path: Path, generation: Path) -> None:
+        path.write_bytes(POINTER_START + f"{self.format}\n{generation.name}\n".encode())
+        sync_path(path)
+
     def _publish(self, draft: Path, generation: Path) -> None:
         for path in (generation / DATA_FILE, generation, self.path):
-            sync(path)
+            sync_path(path)
         draft.replace(self._pointer)
-        sync(self.path)
-
-    def _leftovers(self) -> list[Path]:
-        current = self.current()
-        if not (current / DATA_FILE).is_file():
-            # The pointer may be what is damaged, and a "leftover" the index itself.
-            return []
-        patterns = ("discarded-*", "generation-*", "CURRENT.new")
-        found = (path for each in patterns for path in self.path.glob(each) if path != current)
-        # A user's "generation-1.bak" is not ours to remove.
-        return [path for path in found if path.name == "CURRENT.new" or _OURS.fullmatch(path.name)]
+        sync_path(self.path)
 
     def _discard(self, path: Path) -> None:
         if path.is_dir():
@@ -238,22 +246,14 @@ def make_folders(path: Path) -> None:
     for folder in (path, *missing):
         # A folder that may be entered but not listed cannot be synced.
         with suppress(PermissionError):
-            sync(folder.parent)
-
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+            sync_path(folder.parent)
 
 
 def write_spare(generation: Path, settings: bytes) -> None:
     """A second copy of the one record without which repair can make nothing of the rest."""
     with faults.explained(generation.parent):
         (generation / SPARE_FILE).write_bytes(xxh3_64_digest(settings) + settings)
-        sync(generation / SPARE_FILE)
+        sync_path(generation / SPARE_FILE)
 
 
 def read_spare(generation: Path) -> bytes | None:
@@ -264,9 +264,13 @@ def read_spare(generation: Path) -> bytes | None:
     return None
 
 
-def _write_pointer(path: Path, generation: Path) -> None:
-    path.write_bytes(f"neardup-db format {FORMAT_VERSION}\n{generation.name}\n".encode())
-    sync(path)
+def _unreadable_format(index: Path, format: int) -> FormatError:
+    known = f"formats {FORMATS[0]} to {FORMATS[-1]}" if FORMATS[1:] else f"format {FORMATS[0]}"
+    age, advice = ("newer", "Upgrade") if format > FORMATS[-1] else ("older", "Use an earlier")
+    return FormatError(
+        f"{index} has format {format}, which is {age} than this neardup-db reads ({known}). "
+        f"{advice} neardup-db."
+    )
 
 
 def _number(generation: Path) -> int:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import threading
 import time
 import weakref
 from pathlib import Path
 
+from neardup_db import system
 from neardup_db.errors import LockTimeoutError, UsageError
 from neardup_db.store import faults
 
@@ -30,7 +30,7 @@ class FileLock:
     def __init__(self, index: Path, name: str) -> None:
         self._index = index
         self._queue, self._name = str(index / f"{name}.queue"), str(index / f"{name}.lock")
-        # flock tells descriptors apart, not threads: each contender borrows a pair.
+        # A lock tells descriptors apart, not threads: each contender borrows a pair.
         self._idle: list[Pair] = []
         self._descriptors: list[int] = []
         _locks.add(self)
@@ -54,10 +54,10 @@ class FileLock:
                 raise LockTimeoutError(
                     f"Another writer held {self._index} for more than {timeout:g} seconds."
                 )
-            fcntl.flock(pair[0], fcntl.LOCK_UN)
+            system.unlock(pair[0])
             _holders[self._name] = thread, pair
         except BaseException:
-            fcntl.flock(pair[0], fcntl.LOCK_UN)
+            system.unlock(pair[0])
             hold.release()
             raise
         return hold
@@ -107,7 +107,7 @@ class Hold:
             del _holders[lock._name]
         # A fork closes the descriptors, and their numbers may now mean other files.
         if self._descriptors is lock._descriptors:
-            fcntl.flock(pair[1], fcntl.LOCK_UN)
+            system.unlock(pair[1])
             self._pair = None
             lock._idle.append(pair)
 
@@ -115,15 +115,11 @@ class Hold:
 
 
 def _take(descriptor: int, deadline: float | None) -> bool:
-    while True:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if deadline is None else fcntl.LOCK_NB))
-        except BlockingIOError:
-            if deadline is not None and time.monotonic() >= deadline:
-                return False
-            time.sleep(_POLL)
-        else:
-            return True
+    while not system.lock(descriptor, wait=deadline is None):
+        if deadline is not None and time.monotonic() >= deadline:
+            return False
+        time.sleep(_POLL)
+    return True
 
 
 def _after_fork_in_child() -> None:
@@ -133,4 +129,4 @@ def _after_fork_in_child() -> None:
         lock._close_all()
 
 
-os.register_at_fork(after_in_child=_after_fork_in_child)
+system.on_fork(after_in_child=_after_fork_in_child)

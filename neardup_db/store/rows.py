@@ -1,4 +1,4 @@
-"""Rows: what tables are read and written in."""
+"""Tables and their rows: the form in which the store takes and gives data."""
 
 from __future__ import annotations
 
@@ -11,20 +11,28 @@ from numpy.typing import NDArray
 
 from neardup_db.arrays import Ints, Mask, Ragged, offsets_of, side_by_side
 
+_INT64, _UINT8 = np.dtype(np.int64), np.dtype(np.uint8)
 KEY_LIMIT = 1 << 56
+# Records are table 0, so a search that runs off a table's end always meets a block.
+RECORD_PREFIX = bytes(8)
 
 
-class Table(NamedTuple):
-    """A table's number, how many integers a row has (its key first), and whether bytes follow."""
+class RowTable(NamedTuple):
+    """A table of sorted rows: each is `width` integers, its key first, and perhaps a payload."""
 
     number: int
     width: int
     has_payload: bool
 
+    def rows(self, cells: bytearray, data: bytearray) -> Rows:
+        """The rows in the buffers that the codec gives."""
+        matrix: Ints = np.ndarray((len(cells) // (8 * self.width), self.width), _INT64, cells)
+        return Rows(matrix, np.frombuffer(data, _UINT8) if self.has_payload else None)
+
 
 @dataclass(slots=True)
 class Rows:
-    """A matrix of integers, and a payload whose lengths are the matrix's last column."""
+    """Some rows of a table: a matrix of integers, whose last column has the payloads' lengths."""
 
     cells: Ints
     data: NDArray[np.uint8] | None = None

@@ -1,51 +1,55 @@
 """One LMDB transaction, seen as tables of sorted rows and a few named records."""
 
-from __future__ import annotations
-
 import struct
 import sys
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import lmdb
 import numpy as np
 from xxhash import xxh3_64_digest as checksum
 
 from neardup_db.arrays import Ints, offsets_of
-from neardup_db.errors import CorruptionError, UsageError
+from neardup_db.errors import CorruptionError, NearDupError, UsageError
+from neardup_db.store import faults
 from neardup_db.store.codec.blocks import find, pack, unpack
 from neardup_db.store.codec.blocks_numpy import seek
-from neardup_db.store.rows import KEY_LIMIT, Rows, Table
-
-if TYPE_CHECKING:
-    from neardup_db.store.environment import Environment
+from neardup_db.store.environment import Environment
+from neardup_db.store.rows import KEY_LIMIT, RECORD_PREFIX, Rows, RowTable
 
 # With LMDB's 16-byte header, a block of this size fills one page.
 BLOCK_SIZE = 4080
 ALL = sys.maxsize
-# Records are table 0, so a search that runs off a table's end always meets a block.
-RECORD_PREFIX = bytes(8)
 
-_INT64, _UINT8 = np.dtype(np.int64), np.dtype(np.uint8)
+_INT64 = np.dtype(np.int64)
+# The codec reports a damaged block as a ValueError.
+_FAULTS = (lmdb.Error, ValueError)
 _SEEK_KEY = struct.Struct(">QQ")
 _BLOCK_PLACE = struct.Struct("<8xQ8xQ")
 
-Block = tuple[bytes, Any]
+# A block's key in LMDB, its bytes, and the key of its last row.
+Block = tuple[bytes, Any, int]
 # A contiguous buffer of 64-bit integers.
 Keys = Any
+TableNumbers = tuple[int, ...]
 
 
 class Transaction:
-    """Every read is checksummed and copied, so no result points into the map."""
+    """A read of one commit, or the making of the next by the holder of the write lock.
 
-    def __init__(self, environment: Environment, raw: Any, *, write: bool) -> None:
+    Every read is checksummed and copied, so no result points into the map.
+    """
+
+    _raw: Any = None
+
+    def __init__(self, environment: Environment, *, write: bool = False) -> None:
         self.environment = environment
+        self._raw = raw = environment.begin(write)
         # LMDB's number for the commit that this began from.
         self.base: int = raw.id() - write
         self.bytes_written = 0
-        self._raw = raw
         self._cursor = raw.cursor()
         self._freed_pages = False
         # Dropped at the first change, which the file does not show until the commit.
@@ -80,32 +84,38 @@ class Transaction:
     def set_record(self, name: bytes, body: bytes) -> None:
         self._put([(RECORD_PREFIX + name, body)])
 
-    def find(self, table: Table, keys: Ints) -> tuple[Ints, Rows]:
+    def find(self, table: RowTable, keys: Ints) -> tuple[Ints, Rows]:
         """The places in `keys` that have a row, and those rows. Sorted keys are fastest."""
         return self.find_ranges(table, (table.number,), keys, keys, 1, ALL)
 
     def find_ranges(
-        self, shape: Table, tables: tuple[int, ...], lows: Ints, highs: Ints, each: int, total: int
+        self,
+        shape: RowTable,
+        tables: TableNumbers,
+        lows: Ints,
+        highs: Ints,
+        each: int,
+        total: int,
     ) -> tuple[Ints, Rows]:
         """Up to `each` rows per table for each range of keys, and the range that each is in.
 
         A result of `total` rows or more may be incomplete.
         """
         needles, cells, data = self._find(shape, tables, lows.ravel(), highs.ravel(), each, total)
-        return np.frombuffer(needles, _INT64), _rows(shape, cells, data)
+        return np.frombuffer(needles, _INT64), shape.rows(cells, data)
 
     def probe(
-        self, shape: Table, tables: tuple[int, ...], keys: Keys, each: int = 1
+        self, shape: RowTable, tables: TableNumbers, keys: Keys, each: int = 1
     ) -> tuple[bytearray, bytearray]:
         """The rows with these keys, as flat cells and payload: for a few keys, numpy costs more."""
         return self._find(shape, tables, keys, keys, each, ALL)[1:]
 
     def scan(
-        self, table: Table, start: int = 0, stop: int = KEY_LIMIT, size: int = 1 << 20
+        self, table: RowTable, start: int = 0, stop: int = KEY_LIMIT, size: int = 1 << 20
     ) -> Iterator[Rows]:
         """The rows with keys from `start` to before `stop`, about `size` stored bytes at a time."""
         position = _SEEK_KEY.pack(table.number, start)
-        while blocks := self._blocks_from(table, position, stop, size):
+        while blocks := self._slice_from(table, position, stop, size):
             position = blocks[-1][0] + b"\0"
             rows = self._unpack(table, blocks)
             first, last = rows.keys[0], rows.keys[-1]
@@ -116,15 +126,15 @@ class Transaction:
             if last >= stop:
                 return
 
-    def read(self, table: Table, start: int = 0, stop: int = KEY_LIMIT) -> Rows:
+    def read(self, table: RowTable, start: int = 0, stop: int = KEY_LIMIT) -> Rows:
         """The same as `scan`, in one piece."""
         return next(self.scan(table, start, stop, ALL), self._unpack(table, []))
 
-    def append(self, table: Table, rows: Rows) -> None:
+    def append(self, table: RowTable, rows: Rows) -> None:
         """Write sorted rows whose keys fall inside no stored block."""
         self._put(pack(table.number, rows.cells, table.width, rows.data, BLOCK_SIZE))
 
-    def edit(self, table: Table, keys: Ints, change: Callable[[Rows], Rows]) -> None:
+    def edit(self, table: RowTable, keys: Ints, change: Callable[[Rows], Rows]) -> None:
         """Pass the blocks where these sorted keys belong through `change`, and pack them again.
 
         `change` may drop or alter any row, and add rows for `keys`. The table's keys are unique.
@@ -138,10 +148,10 @@ class Transaction:
             data = None if rows.data is None else rows.data[offsets[start] : offsets[stop]]
             self.append(table, Rows(rows.cells[start:stop], data))
 
-    def remove(self, table: Table, keys: Ints) -> None:
+    def remove(self, table: RowTable, keys: Ints) -> None:
         self.edit(table, keys, lambda rows: rows.where(~np.isin(rows.keys, keys)))
 
-    def replace(self, table: Table, new: Rows) -> None:
+    def replace(self, table: RowTable, new: Rows) -> None:
         """Store sorted rows, over any that have their keys."""
 
         def change(old: Rows) -> Rows:
@@ -150,31 +160,25 @@ class Transaction:
 
         self.edit(table, new.keys, change)
 
-    def drop_through(self, table: Table, key: int = KEY_LIMIT, value: int = ALL) -> None:
+    def drop_through(self, table: RowTable, key: int = KEY_LIMIT, value: int = ALL) -> None:
         """Remove the rows of a table sorted by two columns, up to and with (`key`, `value`)."""
         self._live()
         self._freed_pages, self._mapped = True, None
-        cursor, end = self._cursor, struct.pack(">QQQ", table.number, key, value)
+        start, end = _SEEK_KEY.pack(table.number, 0), struct.pack(">QQQ", table.number, key, value)
         try:
-            if not self._seek(_SEEK_KEY.pack(table.number, 0)):
-                return
-            while b"" < bytes(cursor.key()) <= end:
-                cursor.delete()
-            found = self._block_here(table) if cursor.key() else None
-        except lmdb.Error as error:
-            raise self.environment.explain(error) from error
-        if found:
-            rows = self._unpack(table, [found[0]])
-            self._delete([found[0]])
+            if seek(self._cursor, start):
+                while b"" < bytes(self._cursor.key()) <= end:
+                    self._cursor.delete()
+        except _FAULTS as error:
+            raise self._explain(error) from error
+        if first := next(self._blocks_from(table, start), None):
+            rows = self._unpack(table, [first])
+            self._delete([first])
             later = (rows.keys > key) | (rows.keys == key) & (rows.cells[:, 1] > value)
             self.append(table, rows.where(later))
 
     def damage(self, what: str) -> CorruptionError:
-        return self.environment.damage(what)
-
-    def raw_cursor(self) -> Any:
-        """A cursor over the stored keys and values, with nothing verified."""
-        return self._live().cursor()
+        return faults.damage(self.environment.index, what)
 
     def _live(self) -> Any:
         if self._raw is None or self.environment.inherited:
@@ -182,7 +186,7 @@ class Transaction:
         return self._raw
 
     def _find(
-        self, shape: Table, tables: tuple[int, ...], lows: Any, highs: Any, each: int, total: int
+        self, shape: RowTable, tables: TableNumbers, lows: Any, highs: Any, each: int, total: int
     ) -> tuple[bytearray, bytearray, bytearray]:
         self._live()
         try:
@@ -190,67 +194,62 @@ class Transaction:
             return find(
                 cursor, checksum, tables, width, lows, highs, each, total, mapped, self.base
             )
-        except lmdb.Error as error:
-            raise self.environment.explain(error) from error
-        except ValueError as error:
-            raise self.damage(str(error)) from error
+        except _FAULTS as error:
+            raise self._explain(error) from error
 
-    def _seek(self, position: bytes) -> bool:
-        try:
-            return seek(self._cursor, position)
-        except ValueError as error:
-            raise self.damage(str(error)) from error
+    def _explain(self, error: Exception) -> NearDupError:
+        is_damage = isinstance(error, ValueError)
+        return self.damage(str(error)) if is_damage else self.environment.explain(error)
 
-    def _block_here(self, table: Table) -> tuple[Block, int] | None:
-        key, block = self._cursor.item()
-        if checksum(block[8:]) != block[:8]:
-            raise self.damage("a block fails its checksum")
-        number, last = _BLOCK_PLACE.unpack_from(block)
-        if _SEEK_KEY.pack(number, last) != key[:16]:
-            raise self.damage("a block is stored under the wrong key")
-        return ((bytes(key), block), last) if number == table.number else None
-
-    def _blocks_from(self, table: Table, position: bytes, stop: int, size: int) -> list[Block]:
+    def _blocks_from(self, table: RowTable, position: bytes) -> Iterator[Block]:
+        """The table's blocks from this LMDB key on. Nothing else may move the cursor meanwhile."""
         self._live()
-        blocks = []
         try:
-            moved = self._seek(position)
-            while moved and (found := self._block_here(table)):
-                block, last = found
-                blocks.append(block)
-                size -= len(block[1])
-                moved = size > 0 and last < stop and self._cursor.next()
-        except lmdb.Error as error:
-            raise self.environment.explain(error) from error
+            moved = seek(self._cursor, position)
+            while moved:
+                key, block = self._cursor.item()
+                if checksum(block[8:]) != block[:8]:
+                    raise self.damage("a block fails its checksum")
+                number, last = _BLOCK_PLACE.unpack_from(block)
+                if _SEEK_KEY.pack(number, last) != key[:16]:
+                    raise self.damage("a block is stored under the wrong key")
+                if number != table.number:
+                    return
+                yield bytes(key), block, last
+                moved = self._cursor.next()
+        except _FAULTS as error:
+            raise self._explain(error) from error
+
+    def _slice_from(self, table: RowTable, position: bytes, stop: int, size: int) -> list[Block]:
+        blocks = []
+        for block in self._blocks_from(table, position):
+            blocks.append(block)
+            size -= len(block[1])
+            if size <= 0 or block[2] >= stop:
+                break
         return blocks
 
-    def _blocks_around(self, table: Table, keys: list[int]) -> tuple[list[Block], list[int]]:
+    def _blocks_around(self, table: RowTable, keys: list[int]) -> tuple[list[Block], list[int]]:
         """The blocks for these keys, and the last key before each stretch that is passed over."""
-        self._live()
-        blocks, gaps, place = [], [], 0
-        try:
-            moved = bool(keys) and self._seek(_SEEK_KEY.pack(table.number, keys[0]))
-            found = self._block_here(table) if moved else None
-            while found:
-                block, last = found
-                blocks.append(block)
-                place = bisect_right(keys, last, place)
-                found = self._block_here(table) if self._cursor.next() else None
-                if not found or (place < len(keys) and keys[place] <= found[1]):
-                    continue
+        blocks: list[Block] = []
+        gaps, place = [], 0
+        while place < len(keys):
+            position = _SEEK_KEY.pack(table.number, keys[place])
+            for key, block, last in self._blocks_from(table, position):
+                wanted = place < len(keys) and keys[place] <= last
                 # Taking in a small neighbor keeps edits from leaving ever smaller blocks.
-                if len(block[1]) + len(found[0][1]) <= BLOCK_SIZE + BLOCK_SIZE // 8:
-                    continue
-                gaps.append(last)
-                moved = place < len(keys) and self._seek(_SEEK_KEY.pack(table.number, keys[place]))
-                found = self._block_here(table) if moved else None
-        except lmdb.Error as error:
-            raise self.environment.explain(error) from error
+                if not wanted and len(blocks[-1][1]) + len(block) > BLOCK_SIZE + BLOCK_SIZE // 8:
+                    gaps.append(blocks[-1][2])
+                    break
+                blocks.append((key, block, last))
+                place = bisect_right(keys, last, place)
+            else:
+                break
         return blocks, gaps
 
-    def _unpack(self, table: Table, blocks: list[Block]) -> Rows:
+    def _unpack(self, table: RowTable, blocks: list[Block]) -> Rows:
         try:
-            return _rows(table, *unpack([block for _, block in blocks], table.width))
+            return table.rows(*unpack([block for _, block, _ in blocks], table.width))
         except ValueError as error:
             raise self.damage(str(error)) from error
 
@@ -266,12 +265,7 @@ class Transaction:
     def _delete(self, blocks: list[Block]) -> None:
         self._freed_pages, self._mapped = True, None
         try:
-            for key, _ in blocks:
+            for key, _, _ in blocks:
                 self._raw.delete(key)
         except lmdb.Error as error:
             raise self.environment.explain(error) from error
-
-
-def _rows(table: Table, cells: bytearray, data: bytearray) -> Rows:
-    matrix: Ints = np.ndarray((len(cells) // (8 * table.width), table.width), _INT64, cells)
-    return Rows(matrix, np.frombuffer(data, _UINT8) if table.has_payload else None)

@@ -11,6 +11,7 @@ import pytest
 
 from neardup_db import Index, IndexNotFoundError
 from neardup_db.store import folder
+from neardup_db.store.transaction import Transaction
 from tests import texts
 from tests.crash.support import filled, forks, in_child, names_in
 from tools.stress import workload
@@ -24,7 +25,7 @@ def killed_at_sync(nth, work):
 
     def doomed():
         remaining = iter(range(nth, -1, -1))
-        folder.sync = lambda path: next(remaining) or os.kill(os.getpid(), signal.SIGKILL)
+        folder.sync_path = lambda path: next(remaining) or os.kill(os.getpid(), signal.SIGKILL)
         work()
 
     status = wait(fork(doomed))
@@ -52,7 +53,7 @@ def test_a_compaction_killed_at_any_step_loses_nothing(tmp_path):
         while killed_at_sync(nth, index.compact):
             assert index.delete(nth)
             nth += 1
-            assert not index._database.read(lambda snapshot: snapshot.manifest.journal)
+            assert not index._database.read(lambda snapshot: snapshot.manifest.logs_changes)
             assert list(Index(tmp_path)) == list(range(nth, 50))
             require_tidy(tmp_path)
             require_sound(tmp_path)
@@ -95,7 +96,7 @@ def test_an_open_reveals_a_commit_whose_writer_died_before_announcing_it(tmp_pat
     def die_after_committing():
         index.add("late", texts.text(99))
         environment = index._database._current[0].environment
-        held = environment.begin(write=True)
+        held = Transaction(environment, write=True)
         # This is the state that such a death leaves: the mutex held, and the old number shown.
         with (environment.folder / "lock.mdb").open("r+b") as locks:
             shown = struct.pack("=Q", environment.last_commit())

@@ -32,7 +32,7 @@ def test_check_reports_every_corruption_that_changes_an_answer(tmp_path):
 
 
 def test_the_corruption_tool_notices_a_blind_check(tmp_path, monkeypatch):
-    monkeypatch.setattr(workload, "examine_here", lambda *_: CheckReport(True, 0))
+    monkeypatch.setattr(workload, "audit_here", lambda *_: CheckReport(True, 0))
     with pytest.raises(AssertionError, match="not reported"):
         corruption.run(12, seed=0, folder=tmp_path)
 

@@ -9,10 +9,11 @@ import pytest
 from neardup_db import CorruptionError, UsageError
 from neardup_db.store import transaction as transactions
 from neardup_db.store.codec import blocks_numpy
-from neardup_db.store.rows import Rows, Table
+from neardup_db.store.rows import Rows, RowTable
+from neardup_db.store.transaction import Transaction
 
-TABLES = Table(1, 3, has_payload=True), Table(2, 3, has_payload=True)
-POSTINGS = Table(16, 2, has_payload=False)
+TABLES = RowTable(1, 3, has_payload=True), RowTable(2, 3, has_payload=True)
+POSTINGS = RowTable(16, 2, has_payload=False)
 
 
 @pytest.fixture(params=["installed", "numpy"])
@@ -21,7 +22,7 @@ def transaction(request, environment, monkeypatch):
     if request.param == "numpy":
         for name in ("find", "pack", "unpack"):
             monkeypatch.setattr(transactions, name, getattr(blocks_numpy, name))
-    with closing(environment.begin(write=True)) as begun:
+    with closing(Transaction(environment, write=True)) as begun:
         yield begun
 
 
@@ -79,7 +80,7 @@ def test_postings_are_dropped_from_the_front_even_inside_one_key(transaction):
 
 def test_a_block_that_fails_its_checksum_is_not_used(transaction):
     transaction.append(TABLES[0], rows_of({1: (0, b"payload")}))
-    cursor = transaction.raw_cursor()
+    cursor = transaction._raw.cursor()
     cursor.last()
     cursor.put(bytes(cursor.key()), bytes(cursor.value()).replace(b"payload", b"paylord"))
     with pytest.raises(CorruptionError, match="checksum"):
@@ -89,11 +90,11 @@ def test_a_block_that_fails_its_checksum_is_not_used(transaction):
 
 
 def test_a_snapshot_stays_as_it_began_and_ends_for_good(environment, transaction):
-    with closing(environment.begin()) as before:
+    with closing(Transaction(environment)) as before:
         transaction.append(TABLES[0], rows_of({1: (2, b"three")}))
         transaction.commit()
         assert len(before.read(TABLES[0])) == 0
-    with closing(environment.begin()) as after:
+    with closing(Transaction(environment)) as after:
         rows = after.read(TABLES[0])
     assert items_of(rows) == [(1, (2, b"three"))]
     with pytest.raises(UsageError, match="ended"):

@@ -21,7 +21,6 @@ from unittest.mock import patch
 import click
 
 from neardup_db import CorruptionError, Document, FormatError, Index, NearDupError, check
-from neardup_db.engine.upkeep import check as checking
 from neardup_db.engine.upkeep.repair import LOST_IDS
 from neardup_db.store.recovery.pages import BRANCH, LEAF, PageFile
 from tools.stress import workload
@@ -158,7 +157,7 @@ def _read(path: Path, truth: dict[str, Any]) -> int:
 
 
 def _check_and_repair(path: Path, truth: dict[str, Any]) -> int:
-    with patch.object(checking, "examine", workload.examine_here):
+    with patch("neardup_db.engine.upkeep.check.audit_in_child", workload.audit_here):
         try:
             report = check(path, repair=True)
         except (CorruptionError, FormatError):

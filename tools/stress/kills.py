@@ -65,7 +65,7 @@ class Worker:
     def acknowledged(self) -> int:
         return int(_ACKNOWLEDGED.unpack_from(self.log)[0])
 
-    def verify(self, index: Index) -> int:
+    def check_calls(self, index: Index) -> int:
         planned = workload.operations(self.owner, self.seed)
         *returned, unfinished = islice(planned, self.acknowledged + 1)
         for operation in returned:
@@ -119,7 +119,7 @@ def _kill_during_creation(worker: Worker, chance: random.Random, totals: Counter
     worker.start(chance.getrandbits(60))
     workload.wait_until(worker.path.exists)
     time.sleep(chance.uniform(0, 0.006))
-    _kill_and_verify([worker], totals)
+    _kill_and_check([worker], totals)
 
 
 def _kill_under_load(workers: list[Worker], chance: random.Random, totals: Counter[str]) -> None:
@@ -133,17 +133,17 @@ def _kill_under_load(workers: list[Worker], chance: random.Random, totals: Count
         # A victim that is only waiting for its turn would show little.
         busy = [worker for worker in workers if not worker.log[_ACKNOWLEDGED.size]]
         victims = workers if chance.random() < 0.15 else [chance.choice(busy or workers)]
-        _kill_and_verify(victims, totals)
-    _kill_and_verify([worker for worker in workers if worker.pid], totals)
+        _kill_and_check(victims, totals)
+    _kill_and_check([worker for worker in workers if worker.pid], totals)
     workload.require_tidy(workers[0].path)
 
 
-def _kill_and_verify(victims: list[Worker], totals: Counter[str]) -> None:
+def _kill_and_check(victims: list[Worker], totals: Counter[str]) -> None:
     totals.update(f"killed: {victim.kill()}" for victim in victims)
     totals["kills"] += len(victims)
     for victim in victims:
         with Index(victim.path, timeout=60) as index:
-            totals["acknowledged calls"] += victim.verify(index)
+            totals["acknowledged calls"] += victim.check_calls(index)
     if victims:
         workload.require_sound(victims[0].path)
 

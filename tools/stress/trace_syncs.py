@@ -19,7 +19,6 @@ from unittest.mock import patch
 import click
 
 from neardup_db import Index, check
-from neardup_db.engine.upkeep import check as checking
 from tools.stress import workload
 
 _CALLS = (
@@ -105,7 +104,7 @@ def exercise(root: Path) -> None:
         returned("compact")
     (data,) = path.glob("*/data.mdb")
     os.truncate(data, data.stat().st_size - 8192)
-    with patch.object(checking, "examine", workload.examine_here):
+    with patch("neardup_db.engine.upkeep.check.audit_in_child", workload.audit_here):
         assert check(path, repair=True).repaired
     returned("repair")
 

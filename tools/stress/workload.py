@@ -96,15 +96,15 @@ def stored(index: Index, owner: str) -> State:
     return state
 
 
-def examine_here(path: Path, progress: Callable[[float], None]) -> check.CheckReport:
+def audit_here(path: Path, progress: Callable[[float], None]) -> check.CheckReport:
     """What `check` does in a new interpreter, without the cost of starting one."""
     problems: list[str] = []
-    documents = audit.verify(path, problems.append, progress)
+    documents = audit.audit(path, problems.append, progress)
     return check.CheckReport(not problems, documents, tuple(problems))
 
 
 def require_sound(path: Path) -> None:
-    if problems := examine_here(path, lambda done: None).problems:
+    if problems := audit_here(path, lambda done: None).problems:
         raise AssertionError(f"{path} is damaged: {problems}")
 
 

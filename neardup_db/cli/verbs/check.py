@@ -23,7 +23,7 @@ from neardup_db.cli.output.text import counted, printable
 @timeout_option
 @format_option
 def command(path: str, repair: bool, timeout: float | None, format: str | None) -> None:
-    """Verify every checksum and cross-reference.
+    """Check every checksum and cross-reference.
 
     The exit status is 1 if the index is damaged. With --repair, it is 1 if the index is still
     damaged or anything was lost.

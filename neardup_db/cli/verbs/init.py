@@ -11,6 +11,7 @@ from neardup_db.cli.options import index_argument, settings_options, timeout_opt
 from neardup_db.cli.output.messages import say
 from neardup_db.cli.output.text import counted
 from neardup_db.index import Index
+from neardup_db.index_folder import is_index
 
 
 @verb(
@@ -37,7 +38,7 @@ def command(path: str, like: str | None, timeout: float | None, settings: dict[s
         if settings:
             raise click.UsageError("--like gives every setting, so leave the others out.")
         settings = _settings_of(like)
-    existed = _is_index(path)
+    existed = is_index(Path(path))
     with Index(path, timeout=timeout, **settings) as index:
         if existed:
             say(f"{path} exists already, with {counted(len(index), 'document')}.")
@@ -46,11 +47,7 @@ def command(path: str, like: str | None, timeout: float | None, settings: dict[s
 
 
 def _settings_of(other: str) -> dict[str, Any]:
-    if not _is_index(other):
+    if not is_index(Path(other)):
         return dict(neardup_db.signature_settings(other))
     with Index(other, readonly=True) as index:
         return asdict(index.settings)
-
-
-def _is_index(path: str) -> bool:
-    return Path(path, "CURRENT").exists()

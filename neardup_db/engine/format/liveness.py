@@ -1,4 +1,4 @@
-"""Two bits for each number in a run: whether its document, and its signature, still exist.
+"""Liveness bits: for each number in a run, whether its document and its signature still exist.
 
 Merges drop postings by these bits, since reading the rows would cost far more.
 """
@@ -50,8 +50,7 @@ def bits_in(pages: Rows) -> Ints:
 def load(transaction: Transaction, start: int, stop: int) -> Bitmap:
     """The bits of the numbers from `start` to before `stop`."""
     first, end = start // PAGE, -(-stop // PAGE)
-    folder = transaction.environment.folder.parent
-    bitmap = scratch((end - first) * _PAGE_BYTES, np.uint8, folder)
+    bitmap = scratch((end - first) * _PAGE_BYTES, np.uint8, transaction.environment.index)
     for pages in transaction.scan(LIVE, first, end):
         bitmap.reshape(-1, _PAGE_BYTES)[pages.keys - first] = pages.matrix(_PAGE_BYTES)
     return bitmap

@@ -16,7 +16,7 @@ MANIFEST_RECORD = b"state"
 
 
 class Run(NamedTuple):
-    """The sorted postings of the documents numbered from `start` to before `stop`."""
+    """A run: the sorted postings of the documents numbered from `start` to before `stop`."""
 
     table: int
     start: int
@@ -33,6 +33,8 @@ class Run(NamedTuple):
 
 @dataclass
 class Manifest:
+    """The state of an index at one commit. It is stored as its fields' values, in this order."""
+
     commits: int = 0
     documents: int = 0
     next_number: int = 0
@@ -42,7 +44,7 @@ class Manifest:
     # How many postings the writes so far have paid to have merged.
     credit: int = 0
     # Whether a compaction needs to hear of changes to old documents.
-    journal: bool = False
+    logs_changes: bool = False
     runs: tuple[Run, ...] = ()
 
     @classmethod
@@ -73,6 +75,10 @@ class Manifest:
     def tables(self) -> tuple[int, ...]:
         """Every table of postings. A posting is in exactly one of them."""
         return tuple(table for table, _ in self.table_sizes())
+
+    @property
+    def postings(self) -> int:
+        return sum(size for _, size in self.table_sizes())
 
     def table_sizes(self) -> list[tuple[int, int]]:
         return [size for run in self.runs for size in ((run.table, run.postings), *run.inputs)]

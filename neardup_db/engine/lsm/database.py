@@ -1,6 +1,4 @@
-"""An open index: it hands out snapshots and writers, on whichever generation is current."""
-
-from __future__ import annotations
+"""The engine's handle on an open index."""
 
 import os
 import threading
@@ -28,6 +26,7 @@ from neardup_db.signing import Signer
 from neardup_db.store.environment import Environment
 from neardup_db.store.folder import Folder, Generation, write_spare
 from neardup_db.store.locks import Hold
+from neardup_db.store.transaction import Transaction
 
 MAX_TRANSACTION_BYTES = 512 << 20
 _TRIES_TO_REVEAL = 20
@@ -43,6 +42,8 @@ class _ThreadState(threading.local):
 
 
 class Database:
+    """An open index, which hands out snapshots and writers on whichever generation is current."""
+
     def __init__(
         self,
         path: Path,
@@ -61,9 +62,10 @@ class Database:
                 raise IndexNotFoundError(f"There is no index at {path}.")
             settings = Settings.create(**given).to_dict()
             header = msgpack.packb({"identity": os.urandom(8).hex(), "settings": settings})
-            self.folder.create(lambda first: initialize(first, header, Manifest()), timeout)
+            # A folder starts with the oldest format, which serves all of today's settings.
+            self.folder.create(lambda first: initialize(first, header), timeout)
         generation = self.folder.open_current()
-        self._current: tuple[Generation, Cache] | None = generation, Cache()
+        self._current: tuple[Generation, Cache] | None = generation, Cache(self.folder.format)
         self.header = _header_of(generation)
         stored = msgpack.unpackb(self.header)
         self.identity: str = stored["identity"]
@@ -86,7 +88,7 @@ class Database:
     def snapshot(self) -> Snapshot:
         """The last commit. Close it, with `with`."""
         generation, cache = self._follow()
-        return Snapshot(self.signer, generation.environment.begin(), cache)
+        return Snapshot(self.signer, Transaction(generation.environment), cache)
 
     def read(self, work: Callable[[Snapshot], Result]) -> Result:
         if (writer := self.open_writer) is not None:
@@ -159,13 +161,13 @@ class Database:
         """Begin to write. The caller holds the write lock, and commits."""
         generation, cache = self._follow()
         generation.sync_pointer()
-        transaction = generation.environment.begin(write=True)
+        transaction = Transaction(generation.environment, write=True)
         try:
             writer = Writer(self.signer, transaction, cache)
-            # A compaction that was killed has left its request for a journal behind.
-            if writer.manifest.journal and (hold := self.folder.compact_lock.try_acquire()):
+            # A compaction that was killed has left its request for a change log behind.
+            if writer.manifest.logs_changes and (hold := self.folder.compact_lock.try_acquire()):
                 hold.release()
-                writer.stop_journal()
+                writer.stop_change_log()
         except BaseException:
             transaction.close()
             raise
@@ -173,14 +175,14 @@ class Database:
 
     def _pay_for_merges(self, writer: Writer) -> None:
         """Merge for as long as there is credit, letting other writers in between the steps."""
-        if not writer.changed or writer.manifest.credit < merge_policy.SMALLEST_STEP:
-            return
         # The caller's write is durable. A merge that cannot go on now is taken up by a later one.
-        with suppress(StorageError, LockTimeoutError):
-            while writer.changed and writer.manifest.credit >= merge_policy.SMALLEST_STEP:
+        while writer.changed and writer.manifest.credit >= merge_policy.SMALLEST_STEP:
+            try:
                 with self.lock(), self.writer() as writer:
                     merging.advance(writer)
                     writer.commit()
+            except (StorageError, LockTimeoutError):
+                return
 
     def _follow(self) -> tuple[Generation, Cache]:
         current = self._current
@@ -190,39 +192,39 @@ class Database:
             generation = self.folder.open_current()
             if _header_of(generation) != self.header:
                 raise UsageError(f"Another index has replaced {self.folder.path}. Open it anew.")
-            current = self._current = generation, Cache()
+            current = self._current = generation, Cache(self.folder.format)
         return current
 
     def _reveal_last_commit(self, environment: Environment) -> None:
         """A writer killed just after its commit leaves that unseen until the next one begins."""
         for _ in range(_TRIES_TO_REVEAL):
             written = environment.last_commit()
-            with closing(environment.begin()) as transaction:
+            with closing(Transaction(environment)) as transaction:
                 if transaction.base >= written:
                     return
             with (
                 suppress(StorageError, LockTimeoutError, UsageError),
                 self.folder.write_lock.acquire(0.005),
             ):
-                environment.begin(write=True).close()
+                Transaction(environment, write=True).close()
 
     def _remove_leftovers(self) -> None:
         with suppress(StorageError):
-            if self.folder.has_leftovers() and (hold := self.folder.compact_lock.try_acquire()):
+            if self.folder.leftovers() and (hold := self.folder.compact_lock.try_acquire()):
                 with hold:
                     self.folder.remove_leftovers()
 
 
-def initialize(environment: Environment, header: bytes, manifest: Manifest) -> None:
+def initialize(environment: Environment, header: bytes) -> None:
     write_spare(environment.folder, header)
-    with closing(environment.begin(write=True)) as transaction:
+    with closing(Transaction(environment, write=True)) as transaction:
         transaction.set_record(SETTINGS_RECORD, header)
-        transaction.set_record(MANIFEST_RECORD, manifest.encode())
+        transaction.set_record(MANIFEST_RECORD, Manifest().encode())
         transaction.commit()
 
 
 def _header_of(generation: Generation) -> bytes:
-    with closing(generation.environment.begin()) as transaction:
+    with closing(Transaction(generation.environment)) as transaction:
         # Old pages have good checksums too, so only this shows a root that points at one.
         if Manifest.decode(transaction.record(MANIFEST_RECORD)).commits + 1 != transaction.base:
             raise transaction.damage("its manifest is not that of the last commit")

@@ -1,4 +1,7 @@
-"""When runs are merged, and how much of that work a write has to do. No I/O happens here."""
+"""The rules for when runs are merged. No I/O happens here.
+
+Each write earns credit, counted in postings, and then spends it on the merges under way.
+"""
 
 from collections.abc import Sequence
 
@@ -61,8 +64,7 @@ def credit_after_commit(manifest: Manifest) -> int:
 
 def step_size(manifest: Manifest) -> int:
     """Postings for one transaction: few enough that the pages it frees barely grow the file."""
-    share = sum(size for _, size in manifest.table_sizes()) // 16
-    return max(SMALLEST_STEP, min(manifest.credit, share, _LARGEST_STEP))
+    return max(SMALLEST_STEP, min(manifest.credit, manifest.postings // 16, _LARGEST_STEP))
 
 
 def _is_stale(runs: Sequence[Run]) -> bool:

@@ -1,4 +1,4 @@
-"""Merges, one bounded step at a time.
+"""The merging of runs, one bounded step at a time.
 
 A step moves postings from the front of its inputs to the end of its output, so after any commit
 each posting is in exactly one table, and any process can take the next step.

@@ -1,7 +1,5 @@
 """The index as one transaction sees it: look-ups of postings, documents and signatures."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -10,10 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neardup_db.arrays import NONE, Ints, Ragged, distinct, ranks, sort_pairs
-from neardup_db.engine.format import keys as key_spaces
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.batch import Batch
-from neardup_db.engine.format.keys import signature_numbers
+from neardup_db.engine.format.keys import copy_keys, id_keys, signature_numbers
 from neardup_db.engine.format.manifest import MANIFEST_RECORD, Manifest
 from neardup_db.engine.format.postings import sorted_postings
 from neardup_db.engine.format.tables import (
@@ -30,7 +27,7 @@ from neardup_db.engine.format.tables import (
 from neardup_db.engine.lsm.tail import Tail
 from neardup_db.signing import Signatures, Signer
 from neardup_db.store.codec.blocks import distinct_numbers, find_pairs
-from neardup_db.store.rows import Rows, Table
+from neardup_db.store.rows import Rows, RowTable
 from neardup_db.store.transaction import ALL, Keys, Transaction
 
 # From this many keys on, sorting them saves more reads than it costs.
@@ -40,8 +37,9 @@ _BYTES_PER_SLICE = 1 << 17
 
 @dataclass
 class Cache:
-    """What the snapshots of one generation can share. Each field is replaced whole."""
+    """What the snapshots of one generation share. Each field is replaced whole."""
 
+    format: int
     manifest: tuple[bytes, Manifest] | None = None
     tail: Tail | None = None
     # The liveness bitmap of the merge into the run with this table.
@@ -49,7 +47,10 @@ class Cache:
 
 
 class Snapshot:
-    """A posting may be stale, or be there by a collision: the row that it leads to decides."""
+    """A view of the index at one commit, which looks up postings, signatures and documents.
+
+    A posting can be stale, or there by a collision, so callers confirm it against its row.
+    """
 
     def __init__(self, signer: Signer, transaction: Transaction, cache: Cache) -> None:
         self.signer, self.transaction, self.cache = signer, transaction, cache
@@ -126,7 +127,7 @@ class Snapshot:
 
     def documents_named(self, ids: Sequence[bytes], keys: Ints | None = None) -> tuple[Ints, Rows]:
         """The places in `ids` that name a stored document, and those documents, oldest first."""
-        keys = key_spaces.id_keys(ids) if keys is None else keys
+        keys = id_keys(ids) if keys is None else keys
         if len(ids) == 1 and not self.numbers_under(keys):
             return NONE, NO_DOCUMENTS
         places, postings = self.lookup(keys)
@@ -144,7 +145,7 @@ class Snapshot:
         """
         each = ALL if limit is None else min(limit + 4, ALL)
         while True:
-            places, postings = self.lookup(key_spaces.copy_keys(signatures), each=each)
+            places, postings = self.lookup(copy_keys(signatures), each=each)
             if not len(places):
                 return self.transaction.find(DOCUMENTS, signatures)
             cut_short = np.bincount(places, minlength=len(signatures)) >= each
@@ -172,18 +173,21 @@ class Snapshot:
         if start == 0 and count != self.manifest.documents:
             raise self.transaction.damage("some documents cannot be reached")
 
+    def oldest_number(self) -> int:
+        """No row has a lower number than this, the oldest signature's."""
+        oldest = next(self.transaction.scan(SIGNATURES, size=1), None)
+        return self.manifest.next_number if oldest is None else int(oldest.keys[0])
+
     def batches(self, start: int = 0) -> Iterator[Batch]:
         """The documents from number `start` on, whole, for another index or generation."""
         settings = self.signer.settings
         step = 512 if settings.exact or settings.containment else 32768
         for rows in self.scan_documents(start, 1 << 20):
             for first in range(0, len(rows), step):
-                yield self.batch_of(rows.take(np.arange(first, min(first + step, len(rows)))))
-
-    def batch_of(self, documents: Rows) -> Batch:
-        ids = codec.split(documents)[0]
-        signatures, labels = self.signatures_of(documents), self.labels_of(documents)
-        return Batch(documents, signatures, ids, key_spaces.id_keys(ids), labels)
+                documents = rows.take(np.arange(first, min(first + step, len(rows))))
+                ids = codec.split(documents)[0]
+                signatures, labels = self.signatures_of(documents), self.labels_of(documents)
+                yield Batch(documents, signatures, ids, id_keys(ids), labels)
 
     def labels_of(self, documents: Rows) -> dict[int, bytes]:
         keys = distinct(documents.cells[:, BATCH : SOURCE + 1].ravel())
@@ -207,10 +211,10 @@ class Snapshot:
         if self.signer.settings.containment:
             samples = self._payload(SAMPLES, numbers.keys)
         signatures = Signatures(numbers.matrix(self.signer.record.size), None, samples)
-        keys = key_spaces.id_keys(codec.split(documents)[0])
+        keys = id_keys(codec.split(documents)[0])
         return sorted_postings(self.signer, documents, keys, numbers.keys, signatures)
 
-    def _payload(self, table: Table, keys: Ints) -> Ragged:
+    def _payload(self, table: RowTable, keys: Ints) -> Ragged:
         places, rows = self.transaction.find(table, keys)
         if len(places) != len(keys):
             raise self.transaction.damage(f"a row of table {table.number} is missing")

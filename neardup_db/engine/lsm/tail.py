@@ -1,4 +1,4 @@
-"""The postings of the newest documents, which each process derives from their rows.
+"""The tail: the postings of the newest documents, which each process derives from their rows.
 
 Keeping them out of the file lets a small commit write a few pages, not one for each key.
 """
@@ -17,7 +17,7 @@ MAX_POSTINGS = 16384
 
 @dataclass(slots=True)
 class Tail:
-    """Covers the numbers from `start` to before `stop`, as of a commit. Never changed in place."""
+    """The postings of the numbers from `start` to before `stop` at a commit. Never changed."""
 
     start: int
     stop: int

@@ -1,7 +1,5 @@
 """A write transaction: appending, updating and deleting documents."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -14,9 +12,9 @@ from neardup_db.engine.format.keys import CONTENTS, COPIES, MEGASHINGLES, conten
 from neardup_db.engine.format.manifest import MANIFEST_RECORD, Run
 from neardup_db.engine.format.postings import sorted_postings
 from neardup_db.engine.format.tables import (
+    CHANGE_LOG,
     DOCUMENTS,
     FEATURES,
-    JOURNAL,
     LABELS,
     NOTES,
     NUMBER,
@@ -25,10 +23,10 @@ from neardup_db.engine.format.tables import (
     SHARES,
     SIGNATURES,
     postings_table,
+    signature_tables,
 )
 from neardup_db.engine.lsm import merge_policy, tail
 from neardup_db.engine.lsm.snapshot import Cache, Snapshot
-from neardup_db.engine.lsm.tail import merge_pairs
 from neardup_db.errors import InputError
 from neardup_db.signing import Signer
 from neardup_db.store.rows import Rows
@@ -36,7 +34,7 @@ from neardup_db.store.transaction import Transaction
 
 
 class Writer(Snapshot):
-    """A snapshot that sees its own changes. Nothing is shared or durable before `commit`."""
+    """A snapshot that makes changes and sees them. Nothing is shared or durable before `commit`."""
 
     def __init__(self, signer: Signer, transaction: Transaction, cache: Cache) -> None:
         super().__init__(signer, transaction, cache)
@@ -45,17 +43,17 @@ class Writer(Snapshot):
         # This is one of many batches, so merges should wait for runs to gather.
         self.in_bulk = False
         self.changed = False
-        self._journaled: list[Ints] = []
+        self._logged: list[Ints] = []
 
     def commit(self) -> None:
         if not self.changed:
             return
         manifest = self.manifest
         manifest.commits += 1
-        if self._journaled:
-            numbers = distinct(np.concatenate(self._journaled))
+        if self._logged:
+            numbers = distinct(np.concatenate(self._logged))
             commits = np.full(len(numbers), manifest.commits)
-            self.transaction.append(JOURNAL, Rows(side_by_side(commits, numbers)))
+            self.transaction.append(CHANGE_LOG, Rows(side_by_side(commits, numbers)))
         manifest.credit = merge_policy.credit_after_commit(manifest)
         record = manifest.encode()
         self.transaction.set_record(MANIFEST_RECORD, record)
@@ -101,7 +99,7 @@ class Writer(Snapshot):
     def update(self, documents: Rows) -> None:
         """Rewrite the rows of stored documents, given oldest first. Ids and signatures stay."""
         if len(documents):
-            self._journal(documents.keys)
+            self._log_change(documents.keys)
             self.transaction.replace(DOCUMENTS, documents)
 
     def touch(self, numbers: Ints, times: Ints) -> None:
@@ -112,7 +110,7 @@ class Writer(Snapshot):
             return rows
 
         if len(numbers):
-            self._journal(numbers)
+            self._log_change(numbers)
             self.transaction.edit(DOCUMENTS, distinct(numbers), change)
 
     def delete(self, numbers: Ints) -> None:
@@ -120,7 +118,7 @@ class Writer(Snapshot):
         if not len(numbers):
             return
         manifest = self.manifest
-        self._journal(numbers)
+        self._log_change(numbers)
         self.transaction.remove(DOCUMENTS, numbers)
         manifest.documents -= len(numbers)
         if len(in_runs := numbers[numbers < manifest.flushed]):
@@ -128,8 +126,7 @@ class Writer(Snapshot):
             counts = np.diff(in_runs.searchsorted([run.stop for run in manifest.runs]), prepend=0)
             runs = zip(manifest.runs, counts.tolist(), strict=True)
             manifest.set_runs(tuple(run._replace(stale=run.stale + count) for run, count in runs))
-            postings = sum(size for _, size in manifest.table_sizes())
-            each = postings // max(1, sum(run.documents for run in manifest.runs))
+            each = manifest.postings // max(1, sum(run.documents for run in manifest.runs))
             manifest.credit += merge_policy.CREDIT_PER_POSTING * each * len(in_runs)
             merge_policy.start_purges(manifest)
 
@@ -167,14 +164,14 @@ class Writer(Snapshot):
         self.manifest.flushed = number
         self._tail = tail.Tail.empty(number, self.manifest.commits + 1)
 
-    def stop_journal(self) -> None:
-        self.changed, self.manifest.journal = True, False
-        self.transaction.drop_through(JOURNAL)
+    def stop_change_log(self) -> None:
+        self.changed, self.manifest.logs_changes = True, False
+        self.transaction.drop_through(CHANGE_LOG)
 
-    def _journal(self, numbers: Ints) -> None:
+    def _log_change(self, numbers: Ints) -> None:
         self.changed = True
-        if self.manifest.journal:
-            self._journaled.append(numbers)
+        if self.manifest.logs_changes:
+            self._logged.append(numbers)
 
     def _homes(self, batch: Batch, numbers: Ints) -> Ints:
         """The number under which each signature is stored already, or will be."""
@@ -198,9 +195,9 @@ class Writer(Snapshot):
         start = manifest.flushed
         if len(self.tail.postings):
             old = self.postings_from(start)
-            postings, numbers = merge_pairs(old, postings), distinct(old[:, 1])
+            postings, numbers = tail.merge_pairs(old, postings), distinct(old[:, 1])
             # Small commits left a small block each.
-            for table in (DOCUMENTS, SIGNATURES, FEATURES, SAMPLES):
+            for table in (DOCUMENTS, *signature_tables(self.signer.settings)):
                 transaction.edit(table, numbers, lambda rows: rows)
         table_number = manifest.new_table()
         transaction.append(postings_table(table_number), Rows(postings))

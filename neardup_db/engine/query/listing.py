@@ -11,7 +11,6 @@ from neardup_db.engine.format.tables import ADDED, BATCH, ROW
 from neardup_db.engine.lsm.snapshot import Snapshot
 from neardup_db.results import Id, Stats, StoredDocument
 from neardup_db.signing import kernel_name
-from neardup_db.store.folder import FORMAT_VERSION
 from neardup_db.store.rows import Rows
 
 
@@ -58,7 +57,7 @@ def stats(snapshot: Snapshot) -> Stats:
         bytes=environment.used_bytes(),
         free_bytes=environment.free_bytes(),
         runs=len(snapshot.manifest.tables),
-        format=FORMAT_VERSION,
+        format=snapshot.cache.format,
         kernel=kernel_name(),
         settings=snapshot.signer.settings,
     )

@@ -1,4 +1,4 @@
-"""What `check` verifies: first every page, then that the tables agree with each other."""
+"""The audit, a read-only search for damage: in every page, and then between the tables."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -8,10 +8,10 @@ import numpy as np
 
 from neardup_db.arrays import Ints
 from neardup_db.engine.format import liveness, tables
-from neardup_db.engine.format import postings as deriving
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.keys import CONTENTS, id_keys, signature_numbers
 from neardup_db.engine.format.manifest import Run
+from neardup_db.engine.format.postings import postings
 from neardup_db.engine.format.tables import DOCUMENTS, FEATURES, LIVE, SAMPLES, SIGNATURES
 from neardup_db.engine.lsm.database import Database
 from neardup_db.engine.lsm.snapshot import NO_DOCUMENTS, Snapshot
@@ -20,31 +20,31 @@ from neardup_db.results import Progress
 from neardup_db.signing import Signatures
 from neardup_db.store import faults
 from neardup_db.store.environment import DATA_FILE
-from neardup_db.store.recovery.audit import inspect
+from neardup_db.store.recovery.audit import audit_pages
 from neardup_db.store.recovery.pages import PageError, PageFile
-from neardup_db.store.rows import Rows, Table
+from neardup_db.store.rows import Rows, RowTable
 from neardup_db.store.scratch import scratch
 
-Report = Callable[[str], None]
+OnProblem = Callable[[str], None]
 
 # What is known of each number. The first two are in the order of the liveness bits.
 _HAS_DOCUMENT, _HAS_SIGNATURE = 1, 2
-_FIXED_TABLES = {each.number for each in vars(tables).values() if isinstance(each, Table)} - {
+_FIXED_TABLES = {each.number for each in vars(tables).values() if isinstance(each, RowTable)} - {
     tables.POSTINGS.number
 }
 _BYTES_PER_SLICE = 1 << 18
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
-def verify(path: Path, report: Report, progress: Progress) -> int:
-    """Report what is wrong with the last commit, and give its number of documents."""
+def audit(path: Path, report: OnProblem, progress: Progress) -> int:
+    """OnProblem what is wrong with the last commit, and give its number of documents."""
     documents = 0
     try:
         with faults.explained(path), closing(Database(path, {}, readonly=True)) as database:
             while True:
                 with database.snapshot() as snapshot:
                     documents = snapshot.manifest.documents
-                    if _verify_snapshot(snapshot, report, progress):
+                    if _audit_snapshot(snapshot, report, progress):
                         break
     except CorruptionError as error:
         report(faults.what_is_damaged(error))
@@ -53,15 +53,8 @@ def verify(path: Path, report: Report, progress: Progress) -> int:
     return documents
 
 
-def _verify_snapshot(snapshot: Snapshot, report: Report, progress: Progress) -> bool:
+def _audit_snapshot(snapshot: Snapshot, report: OnProblem, progress: Progress) -> bool:
     """False if writers moved on before the snapshot's meta page could be read."""
-    sound = True
-
-    def note(problem: str) -> None:
-        nonlocal sound
-        sound = False
-        report(problem)
-
     commit = snapshot.manifest.commits + 1
     try:
         file = PageFile(snapshot.transaction.environment.folder / DATA_FILE)
@@ -72,26 +65,24 @@ def _verify_snapshot(snapshot: Snapshot, report: Report, progress: Progress) -> 
         meta = file.meta(commit % 2, raw)
         if meta.commit > commit or raw != file.raw_metas()[commit % 2]:
             return False
-        found = inspect(file, meta, note, lambda done: progress(0.3 * done))
-    if sound:
+        found = audit_pages(file, meta, report, lambda done: progress(0.3 * done))
+    if found is not None:
         for table in sorted(found - _FIXED_TABLES - set(snapshot.manifest.tables)):
             report(f"table {table} belongs to no run")
-        _Audit(snapshot, report).run(lambda done: progress(0.3 + 0.7 * done))
+        _TableAudit(snapshot, report).run(lambda done: progress(0.3 + 0.7 * done))
     return True
 
 
-class _Audit:
-    """Streams the tables once. Postings are compared as sums of hashes, which need no order."""
+class _TableAudit:
+    """One pass over the tables. Postings are compared as sums of hashes, which need no order."""
 
-    def __init__(self, snapshot: Snapshot, report: Report) -> None:
+    def __init__(self, snapshot: Snapshot, report: OnProblem) -> None:
         self.snapshot, self.report = snapshot, report
         self.transaction, self.manifest = snapshot.transaction, snapshot.manifest
-        oldest = next(self.transaction.scan(SIGNATURES, size=1), None)
-        lowest = self.manifest.next_number if oldest is None else int(oldest.keys[0])
         # Place 0 stands for all the numbers below the oldest signature's, which have no rows.
-        self.base = min(lowest, self.manifest.next_number) - 1
-        span, folder = self.manifest.next_number - self.base, self.transaction.environment.folder
-        self.flags = scratch(span, np.uint8, folder.parent)
+        self.base = min(snapshot.oldest_number(), self.manifest.next_number) - 1
+        span = self.manifest.next_number - self.base
+        self.flags = scratch(span, np.uint8, self.transaction.environment.index)
         self.imbalance = 0
         self.flushed_rows = 0
 
@@ -100,7 +91,7 @@ class _Audit:
             progress(0.4 * done)
         for done in self._documents():
             progress(0.4 + 0.1 * done)
-        total, read = sum(size for _, size in self.manifest.table_sizes()), 0
+        total, read = self.manifest.postings, 0
         for run in self.manifest.runs:
             for table, size in ((run.table, run.postings), *run.inputs):
                 for count in self._postings(run, table, size):
@@ -112,7 +103,6 @@ class _Audit:
 
     def _signatures(self) -> Iterator[float]:
         signer, count = self.snapshot.signer, 0
-        extras = {FEATURES: signer.settings.exact, SAMPLES: signer.settings.containment}
         size = _BYTES_PER_SLICE // (16 if signer.settings.containment else 1)
         for rows in self._numbered(SIGNATURES, "signatures", size):
             if (rows.cells[:, 1] != signer.record.size).any():
@@ -121,17 +111,17 @@ class _Audit:
             count += len(rows)
             if len(numbers := rows.keys[rows.keys < self.manifest.flushed]):
                 signatures = Signatures(rows.matrix(signer.record.size)[: len(numbers)])
-                if extras[SAMPLES]:
+                if signer.settings.containment:
                     signatures = self.snapshot.signatures(numbers, samples=True)[1]
-                self._expect(
-                    *deriving.postings(signer, NO_DOCUMENTS, numbers[:0], numbers, signatures)
+                self.imbalance += _sum_of_hashes(
+                    *postings(signer, NO_DOCUMENTS, numbers[:0], numbers, signatures)
                 )
             yield (int(rows.keys[-1]) - self.base) / len(self.flags)
         for table, name in ((FEATURES, "feature hashes"), (SAMPLES, "sampled shingles")):
             found = strays = 0
             for rows in self._numbered(table, name):
                 found, strays = found + len(rows), strays + self._unsigned(rows.keys)
-            if strays or found != count * extras[table]:
+            if strays or found != count * (table in tables.signature_tables(signer.settings)):
                 self.report(f"the stored {name} do not match the signatures")
 
     def _documents(self) -> Iterator[float]:
@@ -146,8 +136,8 @@ class _Audit:
                 if codec.label_key(label) != key:
                     self.report("a label is stored under the wrong key")
             old = rows.where(rows.keys < self.manifest.flushed)
-            self._expect(
-                *deriving.postings(signer, old, id_keys(codec.split(old)[0]), old.keys[:0], none)
+            self.imbalance += _sum_of_hashes(
+                *postings(signer, old, id_keys(codec.split(old)[0]), old.keys[:0], none)
             )
             yield count / max(count, self.manifest.documents)
         if count != self.manifest.documents:
@@ -190,7 +180,7 @@ class _Audit:
         if marked != self.flushed_rows:
             self.report("a row that exists is not marked as live")
 
-    def _numbered(self, table: Table, name: str, size: int = _BYTES_PER_SLICE) -> Iterator[Rows]:
+    def _numbered(self, table: RowTable, name: str, size: int = _BYTES_PER_SLICE) -> Iterator[Rows]:
         last = self.base
         for rows in self.transaction.scan(table, size=size):
             in_order = (np.diff(rows.keys, prepend=last) > 0).all()
@@ -204,9 +194,6 @@ class _Audit:
     def _unsigned(self, numbers: Ints) -> int:
         flags = self.flags.take(numbers - self.base, mode="clip")
         return len(numbers) - int(np.count_nonzero(flags & _HAS_SIGNATURE))
-
-    def _expect(self, keys: Ints, numbers: Ints) -> None:
-        self.imbalance += _sum_of_hashes(keys, numbers)
 
 
 def _sum_of_hashes(keys: Ints, numbers: Ints) -> int:

@@ -5,23 +5,23 @@ import shutil
 from contextlib import closing
 from pathlib import Path
 
-from neardup_db.engine.format.manifest import Manifest
-from neardup_db.engine.lsm.database import Database, initialize
+from neardup_db.engine.lsm.database import Database
 from neardup_db.engine.upkeep import compaction
 from neardup_db.errors import UsageError
+from neardup_db.index_folder import POINTER
 from neardup_db.results import Progress
 from neardup_db.store import faults
 from neardup_db.store.environment import Environment
-from neardup_db.store.folder import Folder, make_folders, sync
+from neardup_db.store.folder import Folder, make_folders
+from neardup_db.system import sync_folder
 
 
 def backup(database: Database, path: Path, progress: Progress | None) -> None:
     """The copy is built beside `path`, and renamed to it once it is whole and synced."""
-    target = path.resolve()
+    target, format = path.resolve(), database.folder.format
 
     def fill(environment: Environment) -> None:
-        initialize(environment, database.header, Manifest())
-        draft = compaction.Draft(database.signer, environment)
+        draft = compaction.Draft(database.signer, database.header, environment, format)
         compaction.copy_rows(snapshot, draft, progress or (lambda done: None))
         compaction.copy_counters_and_notes(snapshot, draft)
 
@@ -29,7 +29,7 @@ def backup(database: Database, path: Path, progress: Progress | None) -> None:
         if target.is_relative_to(database.folder.path):
             raise UsageError(f"A backup cannot go inside the index itself: {path}.")
         _require_vacant(target)
-        with closing(Folder(target.with_name(f".{target.name}.partial"))) as partial:
+        with closing(Folder(target.with_name(f".{target.name}.partial"), format)) as partial:
             make_folders(partial.path)
             if not (hold := partial.compact_lock.try_acquire()):
                 raise UsageError(f"Another backup to {path} is under way.")
@@ -39,7 +39,7 @@ def backup(database: Database, path: Path, progress: Progress | None) -> None:
                 partial.create(fill, None)
                 _require_vacant(target)
                 partial.path.rename(target)
-                sync(target.parent)
+                sync_folder(target.parent)
             except BaseException:
                 shutil.rmtree(partial.path, ignore_errors=True)
                 raise
@@ -55,4 +55,4 @@ def _require_vacant(target: Path) -> None:
 def _remove_killed_attempt(partial: Folder) -> None:
     for generation in partial.path.glob("generation-*"):
         shutil.rmtree(generation)
-    (partial.path / "CURRENT").unlink(missing_ok=True)
+    (partial.path / POINTER).unlink(missing_ok=True)

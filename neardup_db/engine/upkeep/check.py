@@ -1,6 +1,4 @@
-"""`check`: verifies an index in a process of its own, so that no damage can crash the caller."""
-
-from __future__ import annotations
+"""`check`: an audit, and a repair if asked. A child audits, so damage cannot crash the caller."""
 
 import json
 import os
@@ -14,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from neardup_db import arguments, errors
-from neardup_db.engine.upkeep.audit import verify
+from neardup_db.engine.upkeep.audit import audit
 from neardup_db.results import Progress
 from neardup_db.store import faults
 from neardup_db.store.folder import Folder
@@ -30,9 +28,9 @@ _CHILD = (
 
 @dataclass(frozen=True, slots=True)
 class CheckReport:
-    """`problems` is what was found. `ok` and `documents` describe the index after any repair.
+    """The result of `check`. `ok` and `documents` describe the index after any repair.
 
-    `lost` says what a repair could not save. If it is empty, nothing was lost.
+    `problems` is what was found, and `lost` all that a repair could not save.
     """
 
     ok: bool
@@ -49,7 +47,7 @@ def check(
     timeout: float | None = None,
     progress: Progress | None = None,
 ) -> CheckReport:
-    """Verify every page, checksum and cross-reference of an index, even one that will not open.
+    """Audit every page, checksum and cross-reference of an index, even one that will not open.
 
     Others can go on writing meanwhile. With `repair`, a damaged index is rebuilt from what can
     be read of it; writers wait for that, and `timeout` bounds the wait for them.
@@ -68,9 +66,9 @@ def check(
 
         return advance
 
-    report = examine(place, stage(0.3 if repair else 1))
+    report = audit_in_child(place, stage(0.3 if repair else 1))
     if repair and not report.ok:
-        from neardup_db.engine.upkeep import repair as repairing
+        from neardup_db.engine.upkeep.repair import rebuild, restore_pointer
 
         with (
             faults.explained(place),
@@ -78,10 +76,10 @@ def check(
             folder.compact_lock.acquire(timeout),
             folder.write_lock.acquire(timeout),
         ):
-            lost = repairing.restore_pointer(folder)
-            if lost is None or not examine(place, stage(0.2)).ok:
-                lost = (lost or []) + repairing.rebuild(folder, stage(0.7))
-        after = examine(place, stage(1))
+            lost = restore_pointer(folder)
+            if lost is None or not audit_in_child(place, stage(0.2)).ok:
+                lost = (lost or []) + rebuild(folder, stage(0.7))
+        after = audit_in_child(place, stage(1))
         problems = report.problems + after.problems
         report = CheckReport(after.ok, after.documents, problems, True, tuple(lost))
     if progress is not None:
@@ -89,7 +87,7 @@ def check(
     return report
 
 
-def examine(path: Path, progress: Progress) -> CheckReport:
+def audit_in_child(path: Path, progress: Progress) -> CheckReport:
     command = [sys.executable, "-c", _CHILD, str(path), *map(str, sys.path)]
     found: dict[str, list[Any]] = {"problem": [], "documents": [], "error": []}
     with (
@@ -147,7 +145,7 @@ def serve(path: str) -> None:
 
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     try:
-        send("documents", verify(Path(path), report, progress))
+        send("documents", audit(Path(path), report, progress))
     except errors.NearDupError as error:
         send("error", [type(error).__name__, str(error)])
     if problems > MAX_PROBLEMS:

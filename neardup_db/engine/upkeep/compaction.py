@@ -1,7 +1,7 @@
-"""Online compaction: copy a snapshot into a new generation, catch up, and switch."""
+"""Compaction: copy a snapshot into a new generation, catch up by the change log, and switch."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from itertools import chain, islice
 
 import numpy as np
@@ -11,14 +11,13 @@ from neardup_db.engine.format import liveness
 from neardup_db.engine.format.keys import signature_numbers
 from neardup_db.engine.format.manifest import Manifest, Run
 from neardup_db.engine.format.tables import (
+    CHANGE_LOG,
     DOCUMENTS,
-    FEATURES,
-    JOURNAL,
     NOTES,
-    SAMPLES,
     SHARES,
     SIGNATURES,
     postings_table,
+    signature_tables,
 )
 from neardup_db.engine.lsm.database import Database, initialize
 from neardup_db.engine.lsm.scan import SLICE, all_postings
@@ -30,6 +29,7 @@ from neardup_db.signing import Signer
 from neardup_db.store.environment import Environment
 from neardup_db.store.folder import Folder
 from neardup_db.store.rows import Rows
+from neardup_db.store.transaction import Transaction
 
 _BYTES_PER_STEP = 8 << 20
 _SLICES_PER_STEP = 16
@@ -43,19 +43,17 @@ _FEW_CHANGES = 2000
 class Draft:
     """A generation that is being written, and that nobody else can see yet."""
 
-    def __init__(self, signer: Signer, environment: Environment) -> None:
-        self.signer, self.environment, self._cache = signer, environment, Cache()
+    def __init__(self, signer: Signer, header: bytes, environment: Environment, format: int):
+        initialize(environment, header)
+        self.signer, self.environment, self._cache = signer, environment, Cache(format)
 
     @contextmanager
     def writing(self) -> Iterator[Writer]:
-        transaction = self.environment.begin(write=True)
-        try:
+        with closing(Transaction(self.environment, write=True)) as transaction:
             writer = Writer(self.signer, transaction, self._cache)
             writer.changed = True
             yield writer
             writer.commit()
-        finally:
-            transaction.close()
 
 
 @contextmanager
@@ -68,8 +66,7 @@ def new_generation(
         folder.require_space(needed_bytes + _SPARE_BYTES, "write a new generation")
         environment = folder.start_generation()
         try:
-            initialize(environment, header, Manifest())
-            yield Draft(signer, environment)
+            yield Draft(signer, header, environment, folder.format)
         finally:
             environment.release()
     finally:
@@ -97,7 +94,7 @@ def compact(database: Database, progress: Progress | None) -> None:
             folder, database.signer, database.header, database.read(compacted_size)
         ) as draft,
     ):
-        database.write(_start_journal)
+        database.write(_start_change_log)
         with database.snapshot() as snapshot:
             copy_rows(snapshot, draft, progress or (lambda done: None))
             reached = snapshot.manifest
@@ -110,7 +107,7 @@ def compact(database: Database, progress: Progress | None) -> None:
             with database.snapshot() as snapshot:
                 _catch_up(snapshot, reached, draft)
                 copy_counters_and_notes(snapshot, draft)
-            database.folder.switch_to(draft.environment.folder)
+            folder.switch_to(draft.environment.folder)
     # Following at once lets go of the old file.
     database.read(lambda snapshot: None)
 
@@ -122,16 +119,14 @@ def copy_counters_and_notes(source: Snapshot, draft: Draft) -> None:
             writer.transaction.append(NOTES, notes)
 
 
-def _start_journal(writer: Writer) -> None:
-    writer.stop_journal()
-    writer.manifest.journal = True
+def _start_change_log(writer: Writer) -> None:
+    writer.stop_change_log()
+    writer.manifest.logs_changes = True
 
 
 def copy_rows(source: Snapshot, draft: Draft, progress: Progress) -> None:
     """Write the source's documents, the signatures that they have, and one run for them."""
-    stop = source.manifest.next_number
-    oldest = next(source.transaction.scan(SIGNATURES, size=1), None)
-    start = stop if oldest is None else int(oldest.keys[0])
+    start, stop = source.oldest_number(), source.manifest.next_number
     documents = 0
     for rows in source.transaction.scan(DOCUMENTS, size=_BYTES_PER_STEP // 4):
         documents += len(rows)
@@ -150,9 +145,7 @@ def copy_rows(source: Snapshot, draft: Draft, progress: Progress) -> None:
         table = postings_table(writer.manifest.new_table())
 
     signatures = int(np.bitwise_count(bitmap & _SIGNATURE_BITS).sum())
-    settings = source.signer.settings
-    wanted = {SIGNATURES: True, FEATURES: settings.exact, SAMPLES: settings.containment}
-    for kept in filter(wanted.get, wanted):
+    for kept in signature_tables(source.signer.settings):
         copied = 0
         for rows in source.transaction.scan(kept, size=_BYTES_PER_STEP):
             held = liveness.are_set(bitmap, start, liveness.signature_bits(rows.keys))
@@ -163,7 +156,7 @@ def copy_rows(source: Snapshot, draft: Draft, progress: Progress) -> None:
                 progress(0.1 + 0.3 * (int(rows.keys[-1]) - start) / (stop - start))
         _require_all(source, copied, signatures)
 
-    total = sum(size for _, size in source.manifest.table_sizes()) + len(source.tail.postings)
+    total = source.manifest.postings + len(source.tail.postings)
     read = written = 0
     slices = all_postings(source, SLICE)
     for first in slices:
@@ -200,7 +193,7 @@ def _live(postings: Ints, bitmap: liveness.Bitmap, start: int) -> Ints:
 def _catch_up(source: Snapshot, reached: Manifest, draft: Draft) -> int:
     """Repeat in the draft what has happened to the source since `reached`, and count it."""
     changes = 0
-    for entries in source.transaction.scan(JOURNAL, reached.commits + 1, size=1 << 17):
+    for entries in source.transaction.scan(CHANGE_LOG, reached.commits + 1, size=1 << 17):
         numbers = distinct(entries.cells[:, 1])
         changes += len(numbers)
         with draft.writing() as writer:

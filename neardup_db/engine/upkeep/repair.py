@@ -29,6 +29,7 @@ from neardup_db.engine.format.tables import (
     SEEN,
     SIGNATURES,
     SOURCE,
+    signature_tables,
 )
 from neardup_db.engine.lsm import merging
 from neardup_db.engine.upkeep.compaction import Draft, new_generation
@@ -37,10 +38,11 @@ from neardup_db.results import Progress
 from neardup_db.settings import Settings
 from neardup_db.signing import Signatures, Signer
 from neardup_db.store.environment import DATA_FILE
-from neardup_db.store.folder import Folder, read_spare, sync
+from neardup_db.store.folder import Folder, read_spare
 from neardup_db.store.recovery.pages import PageFile
-from neardup_db.store.recovery.remains import Salvage
-from neardup_db.store.rows import Rows, Table
+from neardup_db.store.recovery.remains import Remains
+from neardup_db.store.rows import Rows, RowTable
+from neardup_db.system import atomic_write
 
 LOST_IDS = "lost-ids.jsonl"
 
@@ -71,39 +73,40 @@ def rebuild(folder: Folder, progress: Progress) -> list[str]:
     """Replace the current generation, and say what could not be saved."""
     damaged = folder.current()
     with PageFile(damaged / DATA_FILE) as file, tempfile.TemporaryFile(dir=folder.path) as ids:
-        salvage = Salvage(file, _TABLES)
-        if not salvage.found_anything:
+        remains = Remains(file, _TABLES)
+        if not remains.found_anything:
             raise _hopeless(folder, "nothing in its data file can be read")
-        header = read_spare(damaged) or min(salvage.records[SETTINGS_RECORD], default=None)
+        header = read_spare(damaged) or min(remains.records[SETTINGS_RECORD], default=None)
         if header is None:
             raise _hopeless(folder, "no copy of its settings can be read")
         signer = Signer(Settings.from_dict(msgpack.unpackb(header)["settings"]))
         with new_generation(folder, signer, header, len(file) * file.page_size) as draft:
-            if lost := _Rescue(salvage, draft, ids).run(progress):
+            if lost := _Repair(remains, draft, ids).run(progress):
                 kept = folder.set_aside(damaged)
                 lost.append(f"The damaged file is kept in {kept}, until you delete it.")
                 if ids.tell():
                     ids.seek(0)
-                    with (kept / LOST_IDS).open("wb") as listing:
+                    with atomic_write(kept / LOST_IDS) as listing:
                         copyfileobj(ids, listing)
-                    sync(kept / LOST_IDS)
-                    sync(kept)
             folder.switch_to(draft.environment.folder)
     return lost
 
 
-class _Rescue:
-    def __init__(self, salvage: Salvage, draft: Draft, lost_ids: IO[bytes]) -> None:
-        self.salvage, self.draft, self.lost_ids = salvage, draft, lost_ids
-        self.settings = draft.signer.settings
-        self.manifest = _newest_manifest(salvage)
-        self.count_is_known = salvage.is_latest and self.manifest.commits + 1 == salvage.commit
+class _Repair:
+    """The copying of a damaged file's remains into a draft, with a count of what is lost."""
+
+    def __init__(self, remains: Remains, draft: Draft, lost_ids: IO[bytes]) -> None:
+        self.remains, self.draft, self.lost_ids = remains, draft, lost_ids
+        self.tables = signature_tables(draft.signer.settings)
+        self.manifest = _newest_manifest(remains)
+        self.count_is_known = remains.is_latest and self.manifest.commits + 1 == remains.commit
         self.saved = self.unsigned = self.unlabelled = self.doubtful = 0
         self.examples: list[str] = []
 
     def run(self, progress: Progress) -> list[str]:
-        step = 512 if self.settings.exact or self.settings.containment else 1 << 15
-        stop = max(self.manifest.next_number, self._stop(DOCUMENTS), self._stop(SIGNATURES))
+        step = 1 << 15 if self.tables == [SIGNATURES] else 512
+        highest = max(self._ranges(table).max(initial=-1) for table in (DOCUMENTS, SIGNATURES))
+        stop = max(self.manifest.next_number, int(highest) + 1)
         for numbers in self._windows(step):
             documents, doubtful = self._documents(numbers)
             if len(batch := self._batch(documents)):
@@ -114,7 +117,7 @@ class _Rescue:
             writer.skip_to(stop)
             self.saved = writer.manifest.documents
             # A stale note would have a job pass over rows, so only current ones are kept.
-            notes = self.salvage.sure.read(NOTES, distinct(self.salvage.sure.ranges(NOTES)[:, 0]))
+            notes = self.remains.sure.read(NOTES, distinct(self.remains.sure.ranges(NOTES)[:, 0]))
             writer.transaction.append(NOTES, _one_for_each_key(notes))
         self._merge(to_the_end=True)
         return list(self._losses())
@@ -131,9 +134,9 @@ class _Rescue:
             yield f"{missing:,} documents are lost, and their ids with them."
         elif self.count_is_known and missing < 0:
             yield f"{-missing:,} deleted documents have come back."
-        elif not self.salvage.is_latest:
+        elif not self.remains.is_latest:
             yield "The last commit cannot be identified, so its changes may be lost."
-        elif not self.count_is_known and self.salvage.may_have_lost(DOCUMENTS):
+        elif not self.count_is_known and self.remains.may_have_lost(DOCUMENTS):
             yield (
                 "The count of documents is lost, so some may be missing. "
                 f"An earlier commit had {self.manifest.documents:,}."
@@ -145,46 +148,41 @@ class _Rescue:
             )
         if self.unlabelled:
             yield f"{self.unlabelled:,} documents lost their batch or source label."
-        if self.salvage.may_have_lost(NOTES):
+        if self.remains.may_have_lost(NOTES):
             yield "The saved progress of dedupe runs, if there was any, may be lost."
 
-    def _stop(self, table: Table) -> int:
-        both = (self.salvage.sure, self.salvage.doubtful)
-        return 1 + max(int(blocks.ranges(table).max(initial=-1)) for blocks in both)
+    def _ranges(self, table: RowTable) -> Ints:
+        return np.concatenate([blocks.ranges(table) for blocks in self.remains.both])
 
     def _windows(self, step: int) -> Iterator[Ints]:
         """Stretches of numbers that together cover every block of documents."""
-        both = (self.salvage.sure, self.salvage.doubtful)
         start = 0
-        for first, last in sorted(np.concatenate([b.ranges(DOCUMENTS) for b in both]).tolist()):
+        for first, last in sorted(self._ranges(DOCUMENTS).tolist()):
             while (start := max(start, first)) <= last:
                 yield np.arange(start, start + step)
                 start += step
 
     def _documents(self, numbers: Ints) -> tuple[Rows, Ints]:
         """The documents with these numbers, and which of them may be out of date."""
-        rows, doubtful = self.salvage.sure.read(DOCUMENTS, numbers), numbers[:0]
-        if len(older := self.salvage.doubtful.read(DOCUMENTS, numbers)):
+        rows, doubtful = self.remains.sure.read(DOCUMENTS, numbers), numbers[:0]
+        if len(older := self.remains.doubtful.read(DOCUMENTS, numbers)):
             # A number that a current block spans, and lacks, has been deleted.
-            ranges = np.sort(self.salvage.sure.ranges(DOCUMENTS), axis=0)
+            ranges = np.sort(self.remains.sure.ranges(DOCUMENTS), axis=0)
             begun = ranges[:, 0].searchsorted(older.keys, "right")
             older = older.where(begun == ranges[:, 1].searchsorted(older.keys))
-            if self.salvage.may_have_lost(DOCUMENTS):
+            if self.remains.may_have_lost(DOCUMENTS):
                 rows, doubtful = Rows.concatenate([rows, older]), older.keys
         rows = rows.where((rows.keys >= numbers[0]) & (rows.keys <= numbers[-1]))
         latest_first = (-rows.cells[:, SEEN]).argsort(kind="stable")
         return _one_for_each_key(rows.take(latest_first)), doubtful
 
-    def _rows(self, table: Table, keys: Ints) -> Rows:
+    def _rows(self, table: RowTable, keys: Ints) -> Rows:
         """Rows that never change once written, so that an old page is as good as a current one."""
-        both = (self.salvage.sure, self.salvage.doubtful)
-        return _one_for_each_key(Rows.concatenate([each.read(table, keys) for each in both]))
+        return _one_for_each_key(Rows.concatenate([b.read(table, keys) for b in self.remains.both]))
 
     def _batch(self, documents: Rows) -> Batch:
         homes = signature_numbers(documents)
-        needed = {SIGNATURES: True, FEATURES: self.settings.exact}
-        needed[SAMPLES] = self.settings.containment
-        parts = {table: self._rows(table, distinct(homes)) for table in needed if needed[table]}
+        parts = {table: self._rows(table, distinct(homes)) for table in self.tables}
         whole = np.all([np.isin(homes, rows.keys) for rows in parts.values()], axis=0)
         for id in codec.decode(documents.where(~whole))[0]:
             self.unsigned += 1
@@ -235,17 +233,17 @@ def _one_for_each_key(rows: Rows) -> Rows:
     return rows.take(order[firsts(rows.keys[order])])
 
 
-def _newest_manifest(salvage: Salvage) -> Manifest:
-    versions = [Manifest.decode(record) for record in salvage.records[MANIFEST_RECORD]]
-    if salvage.is_latest and salvage.commit is not None:
+def _newest_manifest(remains: Remains) -> Manifest:
+    versions = [Manifest.decode(record) for record in remains.records[MANIFEST_RECORD]]
+    if remains.is_latest and remains.commit is not None:
         # A killed writer can leave the pages of a commit that never happened.
-        versions = [manifest for manifest in versions if manifest.commits < salvage.commit]
+        versions = [manifest for manifest in versions if manifest.commits < remains.commit]
     return max(versions, key=lambda manifest: manifest.commits, default=Manifest())
 
 
 def _numbers_used(generation: Path) -> int:
     with PageFile(generation / DATA_FILE) as file:
-        return _newest_manifest(Salvage(file, set())).next_number
+        return _newest_manifest(Remains(file, set())).next_number
 
 
 def _hopeless(folder: Folder, reason: str) -> CorruptionError:

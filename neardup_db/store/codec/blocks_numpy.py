@@ -9,11 +9,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from neardup_db.arrays import offsets_of, spans
-
-Ints = NDArray[np.int64]
+from neardup_db.arrays import Ints, offsets_of, spans
 
 CHECKSUM_SIZE = 8
 HEADER = struct.Struct("<QQQHBB")
@@ -154,6 +151,8 @@ def _place(block: Any) -> tuple[int, ...]:
 
 
 class _Search:
+    """A search of one table, which keeps the block that it last decoded."""
+
     def __init__(self, cursor: Any, checksum: Callable[[Any], bytes], table: int, width: int):
         self.cursor, self.checksum, self.table, self.width = cursor, checksum, table, width
         self.starts_here = range(0)

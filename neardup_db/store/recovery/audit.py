@@ -1,4 +1,4 @@
-"""Verifies one commit of a data file, page by page: the trees, the checksums and the free list."""
+"""The audit of one commit's pages: the trees, the checksums and the list of free pages."""
 
 import struct
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from xxhash import xxh3_64_digest
 from neardup_db.arrays import Ints
 from neardup_db.store.codec.blocks_numpy import CHECKSUM_SIZE, HEADER
 from neardup_db.store.recovery.pages import Meta, Node, PageError, PageFile, Walk
-from neardup_db.store.transaction import RECORD_PREFIX
+from neardup_db.store.rows import RECORD_PREFIX
 
 _BLOCK_KEY_SIZE = 24
 
@@ -30,10 +30,10 @@ def table_of(key: bytes) -> int:
     return int.from_bytes(key[:8].ljust(8, b"\0"), "big")
 
 
-def inspect(
+def audit_pages(
     file: PageFile, meta: Meta, report: Callable[[str], None], progress: Callable[[float], None]
-) -> set[int]:
-    """Report each fault, and give the tables that were seen. A reader must hold the commit."""
+) -> set[int] | None:
+    """Report each fault, or else give the tables that were seen. A reader must hold the commit."""
     faults, entries, tables = 0, 0, set()
 
     def on_error(error: PageError, *bounds: bytes | None) -> None:
@@ -45,7 +45,7 @@ def inspect(
     for leaf in walk.leaves(meta.main):
         for node in leaf.nodes:
             try:
-                tables.add(_verify_entry(node, walk.value(node), file.page_size))
+                tables.add(_audit_entry(node, walk.value(node), file.page_size))
             except PageError as error:
                 on_error(error)
         entries += len(leaf.nodes)
@@ -61,10 +61,10 @@ def inspect(
             _account_for_pages(walk.reached, free, meta.pages)
     except PageError as error:
         on_error(error)
-    return tables - {0}
+    return None if faults else tables - {0}
 
 
-def _verify_entry(node: Node, value: bytes, page_size: int) -> int:
+def _audit_entry(node: Node, value: bytes, page_size: int) -> int:
     table = table_of(node.key)
     what = "a record" if node.key.startswith(RECORD_PREFIX) else f"a block of table {table}"
     if not is_intact(value):

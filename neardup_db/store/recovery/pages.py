@@ -1,6 +1,4 @@
-"""LMDB's pages, read without LMDB, which trusts them and can crash on a damaged one."""
-
-from __future__ import annotations
+"""A reader of LMDB's pages, which every open uses. LMDB trusts them, and can crash on damage."""
 
 import mmap
 import os
@@ -26,10 +24,12 @@ _DEEPEST = 32
 
 
 class PageError(Exception):
-    """A page is not what its place calls for."""
+    """The error for a page that is not what its place calls for."""
 
 
 class Tree(NamedTuple):
+    """A B-tree's totals and root page."""
+
     depth: int
     branches: int
     leaves: int
@@ -48,7 +48,7 @@ class Meta(NamedTuple):
 
 
 class Node(NamedTuple):
-    """A key, where in the file its value is, and the first of its own pages if it has any."""
+    """An entry: its key, where its value is, and the first of its own pages if it has any."""
 
     key: bytes
     offset: int
@@ -69,6 +69,8 @@ OnError = Callable[[PageError, bytes, bytes | None], None]
 
 
 class PageFile:
+    """A data file, open for reading page by page."""
+
     def __init__(self, path: Path) -> None:
         self._folder = path.parent
         self._descriptor = os.open(path, os.O_RDONLY)
@@ -172,9 +174,9 @@ class PageFile:
 
 
 class Walk:
-    """Visits trees, and notes which pages they use."""
+    """A visit to trees that notes which pages they use. Without `on_error`, a fault raises."""
 
-    def __init__(self, file: PageFile, on_error: OnError) -> None:
+    def __init__(self, file: PageFile, on_error: OnError | None = None) -> None:
         self.file, self._on_error = file, on_error
         self.reached = bytearray(len(file))
 
@@ -224,6 +226,8 @@ class Walk:
                 raise PageError(f"the keys of page {number} are out of order")
             self._claim(number, 1)
         except PageError as error:
+            if self._on_error is None:
+                raise
             self._on_error(error, low, high)
             return
         if kind == LEAF:
@@ -238,16 +242,12 @@ class Walk:
         self.reached[first : first + span] = b"\1" * span
 
 
-def refuse(error: PageError, low: bytes, high: bytes | None) -> None:
-    raise error
-
-
 def fault_at_open(path: Path) -> str | None:
     """Damage that LMDB would open without a word, and then crash on or answer wrongly from."""
     with PageFile(path) as file:
         raw = file.raw_metas()
         try:
-            _examine(file, [file.meta(slot, raw[slot]) for slot in (0, 1)])
+            _require_sound_metas(file, [file.meta(slot, raw[slot]) for slot in (0, 1)])
         except PageError as error:
             # Pages can be reused under us, but only after a commit, which changes a meta page.
             if file.raw_metas() == raw:
@@ -263,12 +263,12 @@ def mark_failed_commit(path: Path) -> None:
             file.failure_mark(metas).touch()
 
 
-def _examine(file: PageFile, metas: list[Meta]) -> None:
+def _require_sound_metas(file: PageFile, metas: list[Meta]) -> None:
     older, newer = sorted(metas)
     if (missing := newer.pages - len(file)) > 0:
         # LMDB never writes pages freed in their own transaction, so a sound file can be short.
         try:
-            free = Walk(file, refuse).free_pages(newer)
+            free = Walk(file).free_pages(newer)
         except PageError:
             free = np.empty(0, np.int64)
         if np.count_nonzero(free >= newer.pages - missing) < missing:

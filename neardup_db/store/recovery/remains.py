@@ -12,6 +12,7 @@ import numpy as np
 
 from neardup_db.arrays import Ints
 from neardup_db.store.codec import blocks_numpy
+from neardup_db.store.codec.blocks import unpack
 from neardup_db.store.codec.blocks_numpy import CHECKSUM_SIZE, HEADER
 from neardup_db.store.recovery.audit import fits, is_intact, table_of
 from neardup_db.store.recovery.pages import (
@@ -23,16 +24,14 @@ from neardup_db.store.recovery.pages import (
     PageError,
     PageFile,
     Walk,
-    refuse,
 )
-from neardup_db.store.rows import KEY_LIMIT, Rows, Table
-from neardup_db.store.transaction import RECORD_PREFIX, unpack  # type: ignore[attr-defined]
+from neardup_db.store.rows import KEY_LIMIT, RECORD_PREFIX, Rows, RowTable
 
 _FIRST, _LAST, _OFFSET, _SIZE = range(4)
 
 
 class Blocks:
-    """Where some intact blocks are, by table."""
+    """A list of intact blocks in a damaged file, by table."""
 
     def __init__(self, file: PageFile) -> None:
         self._file = file
@@ -41,33 +40,31 @@ class Blocks:
     def add(self, table: int, first: int, last: int, offset: int, size: int) -> None:
         self._places[table].extend((first, last, offset, size))
 
-    def ranges(self, table: Table) -> Ints:
+    def ranges(self, table: RowTable) -> Ints:
         """The first and last key of each block."""
         return self._of(table)[:, :_OFFSET]
 
-    def read(self, table: Table, keys: Ints) -> Rows:
+    def read(self, table: RowTable, keys: Ints) -> Rows:
         """The rows of every block that could hold one of these sorted keys, in no set order."""
         places = self._of(table)
         if len(keys):
             places = places[(places[:, _LAST] >= keys[0]) & (places[:, _FIRST] <= keys[-1])]
         after = keys.searchsorted(places[:, _LAST], "right")
         wanted = places[keys.searchsorted(places[:, _FIRST]) < after, _OFFSET:].tolist()
-        cells, data = unpack([self._file.read(*place) for place in wanted], table.width)
-        matrix = np.frombuffer(cells, np.int64).reshape(-1, table.width)
-        return Rows(matrix, np.frombuffer(data, np.uint8))
+        return table.rows(*unpack([self._file.read(*place) for place in wanted], table.width))
 
-    def _of(self, table: Table) -> Ints:
+    def _of(self, table: RowTable) -> Ints:
         return np.frombuffer(self._places[table.number], np.int64).reshape(-1, 4)
 
 
-class Salvage:
-    """The blocks of `tables` and the records, by way of the tree and, where that fails, past it.
+class Remains:
+    """The intact records and blocks of `tables`, found through the tree or, failing that, past it.
 
     `sure` blocks belong to the last commit. `doubtful` ones may be older versions of them.
     """
 
     def __init__(self, file: PageFile, tables: set[int]) -> None:
-        self.sure, self.doubtful = Blocks(file), Blocks(file)
+        self.sure, self.doubtful = self.both = Blocks(file), Blocks(file)
         # Every intact version of each record that was met.
         self.records: defaultdict[bytes, set[bytes]] = defaultdict(set)
         self.commit: int | None = None
@@ -82,14 +79,14 @@ class Salvage:
         self._walk = Walk(file, lambda _, low, high: self._gaps.append(_tables_between(low, high)))
         self._gather()
 
-    def may_have_lost(self, table: Table) -> bool:
+    def may_have_lost(self, table: RowTable) -> bool:
         return any(low <= table.number <= high for low, high in self._holes)
 
     def _gather(self) -> None:
         meta, free = self._last_meta(), None
         if meta is not None and self.is_latest:
             with suppress(PageError):
-                walk = Walk(self._file, refuse)
+                walk = Walk(self._file)
                 free = set(walk.free_pages(meta).tolist())
                 self._walk.reached = walk.reached
             # A root that is listed as free may be an old one, which a damaged meta page names.
@@ -97,7 +94,7 @@ class Salvage:
                 self._follow_tree(meta, free or set())
         wanted = meta.main.entries if meta and self.is_latest else -1
         if self._holes or self._gaps or self._entries != wanted:
-            self._sweep(free, meta.pages if meta else 0)
+            self._read_unreached(free, meta.pages if meta else 0)
             if self._entries != wanted:
                 self._holes += self._gaps or [(0, KEY_LIMIT)]
 
@@ -131,7 +128,7 @@ class Salvage:
                 if strayed or not self._take(node, value, self.sure):
                     self._holes.append(_tables_between(node.key, node.key))
 
-    def _sweep(self, free: set[int] | None, pages: int) -> None:
+    def _read_unreached(self, free: set[int] | None, pages: int) -> None:
         """Read the pages that the tree did not lead to. Those that are not free are current."""
         for number in range(2, len(self._file)):
             if self._walk.reached[number]:

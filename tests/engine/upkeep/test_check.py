@@ -13,7 +13,6 @@ from neardup_db import (
     check,
 )
 from neardup_db.engine.format import liveness, tables
-from neardup_db.engine.upkeep import check as checking
 from neardup_db.store.rows import Rows
 from tests import texts
 from tests.crash.support import data_file, filled, forks
@@ -83,7 +82,7 @@ def test_tables_that_disagree_are_found_and_repaired(tmp_path, monkeypatch, prob
         DISAGREEMENTS[problem](writer)
         writer.changed = True
 
-    monkeypatch.setattr(checking, "examine", workload.examine_here)
+    monkeypatch.setattr("neardup_db.engine.upkeep.check.audit_in_child", workload.audit_here)
     with Index(tmp_path, exact=True, containment=True) as index:
         index.add_many((Document(n, texts.text(n, 40)) for n in range(30)), "label")
         index.compact()
@@ -147,8 +146,8 @@ def test_a_missing_index_is_an_error_and_is_not_created(tmp_path):
 
 def test_a_crash_is_damage_but_another_death_is_no_verdict(tmp_path, monkeypatch):
     die = "import os, resource; resource.setrlimit(resource.RLIMIT_CORE, (0, 0)); "
-    monkeypatch.setattr(checking, "_CHILD", die + "os.abort()")
+    monkeypatch.setattr("neardup_db.engine.upkeep.check._CHILD", die + "os.abort()")
     assert check(tmp_path).problems == ("reading it crashes LMDB (SIGABRT)",)
-    monkeypatch.setattr(checking, "_CHILD", die + "os.kill(os.getpid(), 9)")
+    monkeypatch.setattr("neardup_db.engine.upkeep.check._CHILD", die + "os.kill(os.getpid(), 9)")
     with pytest.raises(StorageError, match="cut short"):
         check(tmp_path, repair=True)

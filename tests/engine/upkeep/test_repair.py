@@ -6,14 +6,13 @@ import pytest
 
 from neardup_db import CorruptionError, Document, Index, LockTimeoutError, ReadOnlyError, check
 from neardup_db.engine.format.tables import DOCUMENTS, SIGNATURES
-from neardup_db.engine.upkeep import check as checking
 from neardup_db.store.recovery.audit import table_of
-from neardup_db.store.recovery.pages import PageFile, Walk, refuse
+from neardup_db.store.recovery.pages import PageFile, Walk
 from tests import texts
 from tests.concurrency.test_sharing import writer_in_the_way
 from tests.crash.support import data_file, forks
 from tests.crash.test_kills import killed_at_sync
-from tools.stress.workload import examine_here
+from tools.stress.workload import audit_here
 
 pytestmark = forks
 
@@ -32,7 +31,7 @@ def original(tmp_path_factory):
 
 @pytest.fixture
 def path(original, tmp_path, monkeypatch):
-    monkeypatch.setattr(checking, "examine", examine_here)
+    monkeypatch.setattr("neardup_db.engine.upkeep.check.audit_in_child", audit_here)
     return shutil.copytree(original, tmp_path / "index")
 
 
@@ -46,7 +45,7 @@ def zero(path, choose):
     """Zero the page that `choose` picks, given the root and every entry."""
     with PageFile(data_file(path)) as file:
         meta = max(file.meta(slot, raw) for slot, raw in enumerate(file.raw_metas()))
-        nodes = [node for leaf in Walk(file, refuse).leaves(meta.main) for node in leaf.nodes]
+        nodes = [node for leaf in Walk(file).leaves(meta.main) for node in leaf.nodes]
         page, size = choose(meta, nodes), file.page_size
     with data_file(path).open("r+b") as data:
         data.seek(page * size)

@@ -9,7 +9,7 @@ from xxhash import xxh3_64_digest as checksum
 
 from neardup_db.store.codec import blocks_numpy
 from neardup_db.store.rows import KEY_LIMIT
-from neardup_db.store.transaction import ALL, pack
+from neardup_db.store.transaction import ALL, Transaction, pack
 
 SEEDS = range(30)
 
@@ -99,10 +99,10 @@ def test_find_gives_what_a_scan_would(codec, environment, seed):
     keys = np.concatenate([cells[:, 0] for cells, _ in tables.values()])
     near = chance.choice(keys, 25) + chance.integers(-1, 2, 25)
     lows = np.append(near, [0, KEY_LIMIT - 1]).clip(0, KEY_LIMIT - 1)
-    with closing(environment.begin(write=True)) as transaction:
+    with closing(Transaction(environment, write=True)) as transaction:
         for number, (cells, data) in tables.items():
             transaction._put(pack(number, cells, width, data, 600))
-        cursor = transaction.raw_cursor()
+        cursor = transaction._raw.cursor()
         for asked, each, total in ((np.sort(lows), ALL, ALL), (lows, 3, ALL), (lows, 70, 40)):
             highs = np.minimum(asked + chance.choice([0, 0, 2, 1 << 30], 27), KEY_LIMIT - 1)
             # Tables 3, 17 and 20 are empty: before, between and after the others.
@@ -145,7 +145,7 @@ def test_malformed_blocks_are_refused(codec):
 def test_scrambled_blocks_never_take_the_native_codec_out_of_bounds(native, environment):
     """Their checksums are good. Under a sanitizer, this also shows reads that do not crash."""
     chance, outcomes = np.random.default_rng(0), []
-    with closing(environment.begin(write=True)) as transaction:
+    with closing(Transaction(environment, write=True)) as transaction:
         for table in range(1, 1500):
             width, has_payload = random_shape(chance)
             cells, data = random_rows(chance, width, has_payload)
@@ -155,7 +155,7 @@ def test_scrambled_blocks_never_take_the_native_codec_out_of_bounds(native, envi
             transaction._put([(key, bytes(body))])
             with suppress(ValueError):
                 _, payload = native.unpack(sealed([(key, bytes(body))]), width)
-                keys, cursor = cells[:, 0].copy(), transaction.raw_cursor()
+                keys, cursor = cells[:, 0].copy(), transaction._raw.cursor()
                 found = native.find(cursor, checksum, (table,), width, keys, keys, 2, ALL)
                 outcomes.append(len(payload) < len(body) and len(found[1]) == width * len(found[0]))
     assert all(outcomes)

@@ -9,8 +9,8 @@ from xxhash import xxh3_64_digest as checksum
 
 from neardup_db.store.environment import DATA_FILE
 from neardup_db.store.recovery.pages import PageFile
-from neardup_db.store.rows import Rows, Table
-from neardup_db.store.transaction import ALL
+from neardup_db.store.rows import Rows, RowTable
+from neardup_db.store.transaction import ALL, Transaction
 
 native = pytest.importorskip("neardup_db.store.codec._blocks")
 
@@ -23,7 +23,7 @@ SPAN = 1 << 20
 def filled(environment):
     """Three levels, with blocks both inside leaves and on pages of their own."""
     chance = np.random.default_rng(0)
-    with closing(environment.begin(write=True)) as transaction:
+    with closing(Transaction(environment, write=True)) as transaction:
         for table, limit, count in ((16, 300, 400_000), (18, 4080, 50_000), (19, 300, 5)):
             cells = np.column_stack((np.sort(chance.integers(SPAN, size=count)), np.arange(count)))
             transaction._put(native.pack(table, cells, 2, None, limit))
@@ -45,28 +45,28 @@ def find(cursor, lows, reach, *mapped):
 @pytest.mark.parametrize("reach", [0, 700])
 def test_the_map_gives_what_a_cursor_does(filled, tmp_path, count, reach):
     mapped, chance = mapped_file(tmp_path / DATA_FILE), np.random.default_rng(count)
-    with closing(filled.begin()) as transaction:
+    with closing(Transaction(filled)) as transaction:
         for _ in range(20):
             lows = chance.integers(-2000, SPAN + 2000, count).clip(0)
-            expected = find(transaction.raw_cursor(), lows, reach)
+            expected = find(transaction._raw.cursor(), lows, reach)
             # With no cursor to fall back on, only the map can answer.
             assert find(None, lows, reach, mapped, transaction.base) == expected
 
 
 def test_a_snapshot_keeps_its_answers_through_later_commits(environment):
-    table, keys = Table(16, 2, False), np.array([1])
+    table, keys = RowTable(16, 2, False), np.array([1])
 
     def value(transaction):
         return transaction.find(table, keys)[1].cells[:, 1].tolist()
 
     readers = []
     for number in range(5):
-        with closing(environment.begin(write=True)) as transaction:
+        with closing(Transaction(environment, write=True)) as transaction:
             assert value(transaction) == [number - 1] * (number > 0)
             transaction.replace(table, Rows(np.array([[1, number]])))
             assert value(transaction) == [number]
             transaction.commit()
-        readers.append(environment.begin())
+        readers.append(Transaction(environment))
         assert list(map(value, readers)) == [[each] for each in range(number + 1)]
     for reader in readers:
         reader.close()
@@ -76,8 +76,8 @@ def test_a_damaged_tree_is_refused_or_gives_the_right_answer(filled, tmp_path):
     """Under a sanitizer, this also shows reads that do not crash."""
     chance, copy = np.random.default_rng(1), tmp_path / "copy"
     lows = chance.integers(SPAN, size=200)
-    with closing(filled.begin()) as transaction:
-        commit, expected = transaction.base, find(transaction.raw_cursor(), lows, 0)
+    with closing(Transaction(filled)) as transaction:
+        commit, expected = transaction.base, find(transaction._raw.cursor(), lows, 0)
     copy.write_bytes((tmp_path / DATA_FILE).read_bytes())
     with PageFile(copy) as file:
         size, kinds = file.page_size, [file.kind(number)[0] for number in range(len(file))]
