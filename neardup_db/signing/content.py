@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from neardup_db.errors import InputError, LimitError
 from neardup_db.settings import Settings
-from neardup_db.signing.html.rules1 import Html, extract
+from neardup_db.signing.html import Html, extract
 from neardup_db.signing.kernel import MAX_LENGTH
 from neardup_db.signing.signature import Signature
 

@@ -1,4 +1,4 @@
-"""From the fields of a row to its id, content and metadata."""
+"""The fields of a row: found by name, and turned into its id, content and metadata."""
 
 from __future__ import annotations
 
@@ -9,8 +9,9 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
+from neardup_db.decoding import decode
 from neardup_db.errors import InputError
-from neardup_db.signing.html.rules1 import Html, check_depth, decode_utf8_or_western
+from neardup_db.signing.html import Html, check_depth
 from neardup_db.sources.model import Content, ReadOptions
 
 MISSING: Any = object()
@@ -118,7 +119,7 @@ def as_content(value: str | bytes, content: Content, charset: str | None = None)
         return value if isinstance(value, bytes) else value.encode(errors="surrogatepass")
     if content == "features":
         raise InputError("an index of features needs lists or objects from JSON, CSV or Parquet")
-    return value if isinstance(value, str) else decode_utf8_or_western(value)
+    return value if isinstance(value, str) else decode(value)
 
 
 def meta_of(fields: Mapping[str, Any], options: ReadOptions) -> dict[str, Any] | None:
@@ -141,7 +142,7 @@ def _text(name: str, value: Any) -> str:
     if isinstance(value, dict):
         inner = ", ".join(map(repr, field_names(value, f"{name}.")[:_NAMES_SHOWN]))
         raise InputError(f"the field {name!r} holds an object, not text; its fields are: {inner}")
-    return decode_utf8_or_western(value) if isinstance(value, bytes) else str(value)
+    return decode(value) if isinstance(value, bytes) else str(value)
 
 
 def _features(values: dict[str, Any]) -> list[Any] | dict[Any, float]:

@@ -1,7 +1,8 @@
-"""The one place where a source is opened, and the compressions that it may have."""
+"""A source as a stream of bytes: opened, decompressed, and recoded to UTF-8."""
 
 from __future__ import annotations
 
+import codecs
 import io
 import re
 import sys
@@ -10,7 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
-from neardup_db.errors import NearDupError
+from neardup_db.decoding import codec_of_file, decode_or_refuse
+from neardup_db.errors import InputError, NearDupError
 from neardup_db.extras import require
 from neardup_db.sources.model import MAX_ROW_BYTES, STDIN, DamageError, Source, too_large
 
@@ -46,6 +48,8 @@ def open_source(source: Source) -> Iterator[BinaryIO]:
 
 
 class _Chunks(io.RawIOBase):
+    """A file that reads from an iterator of chunks."""
+
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks = chunks
         self._rest = memoryview(b"")
@@ -130,6 +134,43 @@ class Stream:
             held = b"\r" if chunk.endswith(b"\r") else b""
             yield chunk[: len(chunk) - len(held)]
         yield held
+
+
+class Text:
+    """A stream without its byte-order mark, turned into UTF-8 if its encoding is known."""
+
+    def __init__(self, stream: Stream, encoding: str | None) -> None:
+        #: A codec of None leaves the choice between UTF-8 and Windows-1252 to each row.
+        self._bom, self.codec = codec_of_file(stream.head, encoding)
+        self._recoded = self.codec not in (None, "utf-8")
+        self._strict = bool(encoding)
+        stream.skip(len(self._bom))
+        self.stream = Stream(_to_utf8(stream, str(self.codec))) if self._recoded else stream
+
+    def decode(self, data: bytes) -> str:
+        try:
+            return data.decode("utf-8", "surrogatepass" if self._recoded else "strict")
+        except UnicodeDecodeError as error:
+            if self._strict:
+                raise InputError(f"byte 0x{data[error.start]:02x} is not valid UTF-8") from None
+        return decode_or_refuse(data)
+
+    def writer(self, out: BinaryIO) -> Callable[[bytes], object]:
+        """A function that writes parts of `stream` as they were stored."""
+        out.write(self._bom)
+        if not self._recoded:
+            return out.write
+        return lambda data: out.write(self.decode(data).encode(str(self.codec), "surrogatepass"))
+
+
+def _to_utf8(stream: Stream, codec: str) -> Iterator[bytes]:
+    try:
+        for text in codecs.iterdecode(stream, codec, "surrogatepass"):
+            yield text.encode(errors="surrogatepass")
+    except UnicodeDecodeError as error:
+        if sound := error.object[: error.start].decode(codec, "ignore"):
+            yield sound.encode()
+        raise DamageError(f"the text is not valid {codec} ({error.reason})") from None
 
 
 def chunks_of(file: BinaryIO, on_read: Callable[[int], object]) -> Iterator[bytes]:

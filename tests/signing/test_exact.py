@@ -9,7 +9,7 @@ import pytest
 from neardup_db.errors import InputError, SettingsError
 from neardup_db.settings import Settings
 from neardup_db.signing import Signer, features, jaccard
-from neardup_db.signing.html.rules1 import Html
+from neardup_db.signing.html import Html
 
 
 def test_worked_values():

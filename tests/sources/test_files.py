@@ -10,7 +10,7 @@ import fsspec
 import pytest
 
 from neardup_db.errors import InputError
-from neardup_db.signing.html.rules1 import extract
+from neardup_db.signing.html import extract
 from neardup_db.sources import Reader, ReadOptions, RejectsFile, find_sources, total_size
 from tests.sources.support import PAIRS, ROWS, jsonl, pairs, parquet, read, rewrite, save
 

@@ -21,7 +21,7 @@ from resiliparse.extract.html2text import extract_plain_text
 from resiliparse.parse.html import HTMLTree
 from selectolax.lexbor import LexborHTMLParser
 
-from neardup_db.signing.html.rules1 import Html, extract
+from neardup_db.signing.html import Html, extract
 
 METHODS: dict[str, Callable[[str], object]] = {
     "selectolax, parse only": LexborHTMLParser,

@@ -1,11 +1,10 @@
-"""HTML documents, and the rules that pick their text.
+"""Version 1 of the rules that pick the text of an HTML page.
 
 The rules decide signatures, so they are frozen: a change needs a new `RULES_VERSION`.
 """
 
 from __future__ import annotations
 
-import codecs
 import re
 from collections import Counter
 from functools import lru_cache
@@ -14,6 +13,7 @@ from typing import Any
 
 import xxhash
 
+from neardup_db.decoding import decode_page
 from neardup_db.errors import LimitError, SettingsError
 from neardup_db.extras import require
 from neardup_db.signing.html.document import Html
@@ -50,75 +50,11 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-# Charsets
-
-_BOMS = (
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (b"<\0", "utf-16-le"),
-    (b"\0<", "utf-16-be"),
-)
-_DECLARATION = re.compile(
-    rb"<!--.*?-->|<(?:meta\s[^<>]*?charset|\?xml\s[^<>]*?encoding)\s*=\s*[\"']?\s*([\w.:-]+)",
-    re.IGNORECASE | re.DOTALL,
-)
-# Pages name a charset and use its vendor's superset, which is how browsers read them.
-_SUPERSETS = {
-    "big5": "cp950",
-    "euc_kr": "cp949",
-    "gb2312": "gb18030",
-    "gbk": "gb18030",
-    "iso8859-9": "cp1254",
-    "shift_jis": "cp932",
-    "tis-620": "cp874",
-}
-_LABELS = {"windows-31j": "cp932", "windows-874": "cp874", "iso-8859-8-i": "iso8859-8"}
-# These are mislabelled as each other so often that the bytes are the better witness.
-_UTF8_OR_WESTERN = _words("utf-8 ascii iso8859-1 cp1252")
-_WEB_CODECS = ("big5", "cp", "euc", "gb", "iso", "koi8", "mac", "shift", "tis", "utf-16")
-
-
-def decode_as(data: bytes, label: str | None) -> str | None:
-    """Decode by a charset label from the web, or give None if it settles nothing."""
-    label = (label or "").strip(" \"'").lower().removeprefix("x-")
-    try:
-        codec = codecs.lookup(_LABELS.get(label, label)).name
-    except (LookupError, ValueError):
-        return None
-    if codec in _UTF8_OR_WESTERN or not codec.startswith(_WEB_CODECS):
-        return None
-    return data.decode(_SUPERSETS.get(codec, codec), "replace")
-
-
-def is_mostly_utf8(data: bytes) -> bool:
-    """Whether valid non-ASCII sequences at least match the invalid bytes in number."""
-    valid = data.decode(errors="ignore")
-    return len(valid) - len(valid.encode("ascii", "ignore")) >= len(data) - len(valid.encode())
-
-
-def decode_utf8_or_western(data: bytes) -> str:
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode("utf-8" if is_mostly_utf8(data) else "cp1252", "replace")
-
-
 def _decode(document: Html) -> str:
     data = document.markup
     if isinstance(data, str):
         return data.removeprefix("\ufeff")
-    for mark, codec in _BOMS:
-        if data.startswith(mark):
-            return data.decode(codec, "replace")
-    text = decode_as(data, document.charset)
-    if text is None and not (document.charset and is_mostly_utf8(data) and b"\x1b" not in data):
-        label = next(filter(None, _DECLARATION.findall(data[:8192])), b"").decode()
-        # A declaration that could be read as ASCII is not in UTF-16.
-        text = None if "utf-16" in label.lower() else decode_as(data, label)
-    return decode_utf8_or_western(data) if text is None else text
+    return decode_page(data, document.charset)
 
 
 # Nesting

@@ -1,4 +1,4 @@
-"""What the formats have in common."""
+"""The base classes of the file formats."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ from typing import Any, BinaryIO
 import xxhash
 
 from neardup_db.errors import InputError
-from neardup_db.sources.encoding import Text
 from neardup_db.sources.fields import (
     MISSING,
     content_of,
@@ -22,7 +21,7 @@ from neardup_db.sources.fields import (
     no_such_field,
 )
 from neardup_db.sources.model import STDIN, DamageError, ReadOptions, Reject, Row, Source
-from neardup_db.sources.streams import compressing
+from neardup_db.sources.streams import Text, compressing
 
 Keep = Callable[[int], bool]
 _LOOK_AHEAD_ROWS = 1000
@@ -60,8 +59,8 @@ class Format(ABC):
 
 
 @dataclass(slots=True)
-class Record:
-    """A row before its fields are picked, or with `is_row` false, what lies between rows."""
+class Piece:
+    """A piece of a file: a row before its fields are picked, or what lies between rows."""
 
     line: int | None
     raw: bytes
@@ -70,70 +69,71 @@ class Record:
     is_row: bool = True
 
 
-class Table(Format):
+class Tabular(Format):
     """A format whose rows have named fields."""
 
     @abstractmethod
-    def records(self) -> Iterator[Record]: ...
+    def pieces(self) -> Iterator[Piece]: ...
 
-    @abstractmethod
-    def fields(self, record: Record) -> dict[str, Any]: ...
+    def fields(self, piece: Piece) -> Any:
+        """The row as a dict of its fields. Raises InputError if it is none."""
+        return piece.value
 
     def read(self, after: int) -> Iterator[Row | Reject]:
         source, options = self.source, self.options
         plain_text = options.content == "text" and len(options.text_fields) == 1
         text_field = options.text_fields[0] if plain_text else MISSING
-        records = self._parsed_records(after) if after else self._checked_records()
-        for number, record in enumerate(records, after + 1):
+        pieces = self._parsed_pieces(after) if after else self._checked_pieces()
+        for number, piece in enumerate(pieces, after + 1):
             try:
-                if record.fault:
-                    raise record.fault
-                fields = record.value
+                if piece.fault:
+                    raise piece.fault
+                fields = piece.value
                 if type(content := fields.get(text_field)) is not str:
                     content = content_of(fields, options)
                 own_id = id_of(look_up(fields, options.id_field))
                 row_id = self.made_id(number, content) if own_id is None else own_id
                 meta = meta_of(fields, options) if options.meta_fields else None
             except InputError as fault:
-                yield Reject(source, number, record.line, fault, record.raw)
+                yield Reject(source, number, piece.line, fault, piece.raw)
             else:
                 yield Row(
-                    row_id, content, meta, None, source, number, record.line, own_id is not None
+                    row_id, content, meta, None, source, number, piece.line, own_id is not None
                 )
 
-    def _parsed_records(self, after: int) -> Iterator[Record]:
-        for record in islice((record for record in self.records() if record.is_row), after, None):
+    def _parsed_pieces(self, after: int) -> Iterator[Piece]:
+        for piece in islice((piece for piece in self.pieces() if piece.is_row), after, None):
             try:
-                record.value = None if record.fault else self.fields(record)
+                piece.value = None if piece.fault else self.fields(piece)
             except InputError as fault:
-                record.fault = fault
-            yield record
+                piece.fault = fault
+            yield piece
 
-    def _checked_records(self) -> Iterator[Record]:
+    def _checked_pieces(self) -> Iterator[Piece]:
         """Look ahead for each named field, so that a misspelt one is never taken for bad rows."""
-        records = self._parsed_records(0)
+        pieces = self._parsed_pieces(0)
         unseen = list(self.options.required_fields)
-        ahead: list[Record] = []
+        ahead: list[Piece] = []
         size = 0
         damage = None
         try:
-            for record in records:
-                ahead.append(record)
-                size += len(record.raw)
-                if not record.fault:
-                    unseen = [name for name in unseen if not _has(record.value, name)]
+            for piece in pieces:
+                ahead.append(piece)
+                size += len(piece.raw)
+                if not piece.fault:
+                    unseen = [name for name in unseen if not _has(piece.value, name)]
                 full = len(ahead) >= _LOOK_AHEAD_ROWS or size >= _LOOK_AHEAD_BYTES
-                if not unseen or full or (record.fault and not record.raw):
+                if not unseen or full or (piece.fault and not piece.raw):
                     break
         except DamageError as error:
             damage = error
-        if unseen and (sound := [record for record in ahead if not record.fault]):
-            names = chain.from_iterable(field_names(record.value) for record in sound)
+        if unseen and (sound := [piece for piece in ahead if not piece.fault]):
+            names = chain.from_iterable(field_names(piece.value) for piece in sound)
             raise Reject(self.source, None, sound[0].line, no_such_field(unseen[0], names)).error()
         yield from ahead
         if damage:
             raise damage
-        yield from records
+        yield from pieces
 
 
 def _has(fields: dict[str, Any], name: str) -> bool:
@@ -143,8 +143,8 @@ def _has(fields: dict[str, Any], name: str) -> bool:
         return True
 
 
-class TextTable(Table):
-    """A table in a text file, whose kept rows are written byte for byte."""
+class TabularText(Tabular):
+    """A tabular format in a text file, whose kept rows are written byte for byte."""
 
     def __init__(
         self, source: Source, options: ReadOptions, compression: str | None, text: Text
@@ -153,15 +153,15 @@ class TextTable(Table):
         self.text = text
         self.line = 0
 
-    def kept_records(self, keep: Keep) -> Iterator[Record]:
+    def kept_pieces(self, keep: Keep) -> Iterator[Piece]:
         number = 0
-        for record in self.records():
-            number += record.is_row
-            if not record.is_row or keep(number):
-                yield record
+        for piece in self.pieces():
+            number += piece.is_row
+            if not piece.is_row or keep(number):
+                yield piece
 
     def write(self, keep: Keep, out: BinaryIO) -> None:
         with compressing(out, self.compression) as file:
             write = self.text.writer(file)
-            for record in self.kept_records(keep):
-                write(record.raw)
+            for piece in self.kept_pieces(keep):
+                write(piece.raw)

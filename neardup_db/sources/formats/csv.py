@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import csv
-import io
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from neardup_db.decoding import decode
 from neardup_db.errors import InputError
-from neardup_db.signing.html.rules1 import decode_utf8_or_western
 from neardup_db.sources.fields import match_name, no_such_field, plain_name
-from neardup_db.sources.formats.base import Record, TextTable
+from neardup_db.sources.formats.base import Piece, TabularText
 from neardup_db.sources.formats.json import parse_json
 from neardup_db.sources.model import MAX_ROW_BYTES, ReadOptions, Reject, too_large
 
@@ -24,6 +23,8 @@ _BYTES = "latin-1"
 
 @dataclass(frozen=True, slots=True)
 class Header:
+    """A line that may name the columns, split at one delimiter."""
+
     line: int
     delimiter: str
     names: tuple[str, ...]
@@ -36,19 +37,15 @@ def header_candidates(head: bytes, options: ReadOptions, first: str = ",") -> li
     """Each of the first lines, split in each way."""
     found = []
     for line, raw in enumerate(head.splitlines()[:_HEADER_LINES], 1):
-        text = decode_utf8_or_western(raw)
+        text = decode(raw)
         for delimiter in options.delimiter or dict.fromkeys(first + _DELIMITERS):
-            cells = (
-                next(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True))
-                if text
-                else []
-            )
+            cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
             found.append(Header(line, delimiter, tuple(cell.strip() for cell in cells)))
     return found
 
 
 class _Lines:
-    """Feeds the csv module, remembers what it took, and can take lines back."""
+    """The lines that the csv module reads. It remembers those taken, and can take them back."""
 
     def __init__(self, lines: Iterator[bytes | None]) -> None:
         self._lines = lines
@@ -78,11 +75,11 @@ class _Lines:
         del self.taken[1:]
 
 
-class Csv(TextTable):
+class Csv(TabularText):
     extension = ".csv"
     likely_delimiter = ","
 
-    def records(self) -> Iterator[Record]:
+    def pieces(self) -> Iterator[Piece]:
         if not self.text.stream.head.strip():
             return
         if csv.field_size_limit() < MAX_ROW_BYTES:
@@ -93,7 +90,7 @@ class Csv(TextTable):
             next(lines)
         self.line = line = header.line
         header_line = lines.taken[-1].strip()
-        yield Record(1, b"".join(lines.taken), is_row=False)
+        yield Piece(1, b"".join(lines.taken), is_row=False)
         rows = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=True)
         while True:
             lines.start_row()
@@ -120,10 +117,10 @@ class Csv(TextTable):
             is_row = bool(fault) or (any(map(str.strip, cells)) and not repeated)
             first, line = line + 1, line + len(lines.taken)
             self.line = line
-            yield Record(first, raw, cells, fault, is_row)
+            yield Piece(first, raw, cells, fault, is_row)
 
-    def fields(self, record: Record) -> dict[str, Any]:
-        cells: list[str] = record.value
+    def fields(self, piece: Piece) -> dict[str, Any]:
+        cells: list[str] = piece.value
         width = len(self._header.names)
         if len(cells) != width and (
             len(cells) <= max(self._columns.values()) or any(map(str.strip, cells[width:]))

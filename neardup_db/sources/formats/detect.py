@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import PurePosixPath
 from typing import BinaryIO, cast
 
-from neardup_db.sources.encoding import Text, is_binary
+from neardup_db.decoding import is_binary
 from neardup_db.sources.formats.base import Format
 from neardup_db.sources.formats.csv import Csv, Tsv, header_candidates
 from neardup_db.sources.formats.json import JsonLines, JsonValues
@@ -19,6 +19,7 @@ from neardup_db.sources.model import BinaryFileError, ReadOptions, Source
 from neardup_db.sources.streams import (
     SUFFIXES,
     Stream,
+    Text,
     chunks_of,
     compression_of,
     decompressed,

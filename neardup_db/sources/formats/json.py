@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from typing import Any, BinaryIO
 
 from neardup_db.errors import InputError, LimitError
-from neardup_db.sources.formats.base import Keep, Record, TextTable
+from neardup_db.sources.formats.base import Keep, Piece, TabularText
 from neardup_db.sources.model import MAX_NESTING, MAX_ROW_BYTES, DamageError, too_deep, too_large
 from neardup_db.sources.streams import HEAD, compressing
 
@@ -60,7 +60,7 @@ def _within_depth(value: Any) -> Any:
     raise too_deep()
 
 
-class JsonLines(TextTable):
+class JsonLines(TabularText):
     extension = ".jsonl"
 
     @cached_property
@@ -68,35 +68,35 @@ class JsonLines(TextTable):
         # For a short file, the import would take longer than the parsing.
         return _fast_decoder() if len(self.text.stream.head) > HEAD // 2 else None
 
-    def records(self) -> Iterator[Record]:
+    def pieces(self) -> Iterator[Piece]:
         stream = self.text.stream
         lone_cr = b"\r" in stream.head and b"\n" not in stream.head
         for self.line, raw in enumerate(stream.lines(lone_cr=lone_cr), 1):
             if raw is None:
-                yield Record(self.line, b"", fault=too_large())
+                yield Piece(self.line, b"", fault=too_large())
             else:
-                yield Record(self.line, raw, None, None, not raw.isspace())
+                yield Piece(self.line, raw, None, None, not raw.isspace())
 
-    def fields(self, record: Record) -> dict[str, Any]:
+    def fields(self, piece: Piece) -> dict[str, Any]:
         # msgspec takes only strict UTF-8 JSON. The json module judges whatever it declines.
         try:
-            fields = self._fast and _within_depth(self._fast(record.raw))
+            fields = self._fast and _within_depth(self._fast(piece.raw))
         except (ValueError, RecursionError):
             fields = None
         if fields is None:
             # Files that were joined have a byte-order mark where each one starts.
-            fields = parse_json(self.text.decode(record.raw).removeprefix("\ufeff"))
+            fields = parse_json(self.text.decode(piece.raw).removeprefix("\ufeff"))
         if type(fields) is not dict:
             raise InputError("a row must be a JSON object, with named fields")
         return fields
 
 
 class JsonValues(JsonLines):
-    """Finds where each row ends by its brackets, so that one bad row spoils no other."""
+    """JSON whose rows span lines. Brackets end each row, so that a bad one spoils no other."""
 
     extension = ".json"
 
-    def records(self) -> Iterator[Record]:
+    def pieces(self) -> Iterator[Piece]:
         self._chunks = iter(self.text.stream)
         self._buffer = bytearray()
         self._in_array = self.text.stream.head.lstrip().startswith(b"[")
@@ -124,22 +124,22 @@ class JsonValues(JsonLines):
             comma = b""
             closed = False
             try:
-                for record in self.kept_records(keep):
-                    write(comma + record.raw if record.is_row else record.raw)
-                    if record.is_row and self._in_array:
+                for piece in self.kept_pieces(keep):
+                    write(comma + piece.raw if piece.is_row else piece.raw)
+                    if piece.is_row and self._in_array:
                         comma = b","
-                    closed = not record.is_row and record.raw.endswith(b"]")
+                    closed = not piece.is_row and piece.raw.endswith(b"]")
             except DamageError:
                 if self._in_array and not closed:
                     write(b"]\n")
                 raise
 
-    def _take(self, end: int, start: int = 0, *, is_row: bool = True) -> Record:
+    def _take(self, end: int, start: int = 0, *, is_row: bool = True) -> Piece:
         raw = bytes(self._buffer[:end])
         del self._buffer[:end]
         before = self.line or 0
         self.line = before + raw.count(b"\n")
-        return Record(before + raw.count(b"\n", 0, start) + 1, raw, is_row=is_row)
+        return Piece(before + raw.count(b"\n", 0, start) + 1, raw, is_row=is_row)
 
     def _find(self, pattern: re.Pattern[bytes], at: int) -> int:
         """The next place of a one-byte pattern, reading on as needed; -1 at the end."""

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 from neardup_db.errors import InputError
 from neardup_db.extras import require
 from neardup_db.sources.fields import match_name, no_such_field
-from neardup_db.sources.formats.base import Keep, Record, Table
+from neardup_db.sources.formats.base import Keep, Piece, Tabular
 from neardup_db.sources.model import DamageError, ReadOptions, Reject, Source
 
 _BATCH_BYTES = 8 << 20
@@ -18,7 +18,7 @@ _ROW_GROUP_BYTES = 32 << 20
 _CODECS = {"UNCOMPRESSED": "none", "LZ4_RAW": "lz4", "LZO": "snappy", "UNKNOWN": "lz4"}
 
 
-class Parquet(Table):
+class Parquet(Tabular):
     extension = ".parquet"
 
     def __init__(
@@ -31,20 +31,12 @@ class Parquet(Table):
         with self._reading():
             self._file = self._parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
 
-    def records(self) -> Iterator[Record]:
+    def pieces(self) -> Iterator[Piece]:
         done = 0
         for batch in self._batches(self._wanted_columns()):
-            try:
-                records = [Record(None, b"", fields) for fields in _to_python(batch)]
-            except (ValueError, OverflowError, KeyError):
-                records = [_one_record(batch.slice(at, 1)) for at in range(len(batch))]
-            yield from records
+            yield from _pieces_of(batch)
             done += len(batch)
             self._reach((self.source.size or 0) * done // self._file.metadata.num_rows)
-
-    def fields(self, record: Record) -> dict[str, Any]:
-        fields: dict[str, Any] = record.value
-        return fields
 
     def write(self, keep: Keep, out: BinaryIO) -> None:
         schema, metadata = self._file.schema_arrow, self._file.metadata
@@ -103,13 +95,11 @@ class Parquet(Table):
         return list(columns)
 
 
-def _to_python(batch: Any) -> list[dict[str, Any]]:
-    rows: list[dict[str, Any]] = batch.to_pylist(maps_as_pydicts="strict")
-    return rows
-
-
-def _one_record(batch: Any) -> Record:
+def _pieces_of(batch: Any) -> list[Piece]:
     try:
-        return Record(None, b"", _to_python(batch)[0])
+        return [Piece(None, b"", fields) for fields in batch.to_pylist(maps_as_pydicts="strict")]
     except (ValueError, OverflowError, KeyError) as error:
-        return Record(None, b"", fault=InputError(f"a value cannot be read ({error})"))
+        if len(batch) == 1:
+            return [Piece(None, b"", fault=InputError(f"a value cannot be read ({error})"))]
+    # One row at a time, so that a bad value spoils no other row.
+    return [piece for at in range(len(batch)) for piece in _pieces_of(batch.slice(at, 1))]

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 from neardup_db.errors import InputError
-from neardup_db.sources.encoding import Text
 from neardup_db.sources.fields import as_content
-from neardup_db.sources.formats.base import Format, Keep, Record
+from neardup_db.sources.formats.base import Format, Keep, Piece
 from neardup_db.sources.formats.json import JsonLines
 from neardup_db.sources.model import (
     MAX_ROW_BYTES,
@@ -20,7 +19,7 @@ from neardup_db.sources.model import (
     Source,
     too_large,
 )
-from neardup_db.sources.streams import Stream, chunks_of, open_source
+from neardup_db.sources.streams import Stream, Text, chunks_of, open_source
 
 
 class WholeFile(Format):
@@ -69,5 +68,5 @@ class Lines(JsonLines):
 
     extension = ".txt"
 
-    def fields(self, record: Record) -> dict[str, Any]:
-        return {self.options.text_fields[0]: self.text.decode(record.raw).rstrip("\r\n")}
+    def fields(self, piece: Piece) -> dict[str, Any]:
+        return {self.options.text_fields[0]: self.text.decode(piece.raw).rstrip("\r\n")}

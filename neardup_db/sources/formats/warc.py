@@ -10,10 +10,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, BinaryIO
 
+from neardup_db.decoding import decode, is_binary
 from neardup_db.errors import InputError
 from neardup_db.extras import require
-from neardup_db.signing.html.rules1 import decode_as
-from neardup_db.sources.encoding import is_binary
 from neardup_db.sources.fields import as_content, no_such_field
 from neardup_db.sources.formats.base import Format, Keep
 from neardup_db.sources.model import (
@@ -39,7 +38,7 @@ def _warcio(module: str) -> Any:
 
 @dataclass(slots=True)
 class _Record:
-    """`head` and `block` and `gap` are the record's bytes. A block over the limit is None."""
+    """A WARC record, whose bytes are `head`, `block` (None if over the limit) and `gap`."""
 
     headers: Any
     head: bytes
@@ -56,7 +55,7 @@ class _Record:
 
 
 class Warc(Format):
-    """Rows are the pages and texts that were fetched with success; their ids are their URLs."""
+    """A web archive. Its rows are the pages and texts fetched with success, with URLs as ids."""
 
     extension = ".warc"
 
@@ -75,8 +74,8 @@ class Warc(Format):
                 continue
             if (number := number + 1) <= after:
                 continue
-            if number == 1 and self._field(record, self.options.id_field) is None:
-                self._refuse_id_field(record)
+            if number == 1:
+                self._check_id_field(record)
             try:
                 yield self._row(record, number)
             except InputError as fault:
@@ -180,7 +179,7 @@ class Warc(Format):
         charset = found[1] if (found := _CHARSET.search(record.content_type)) else None
         wanted = self.options.content
         if wanted == "text" and record.kind == "text":
-            content = as_content(decode_as(body, charset) or body, "text")
+            content = decode(body, charset)
         else:
             content = as_content(body, "html" if wanted == "text" else wanted, charset)
         own_id = self._field(record, self.options.id_field)
@@ -197,8 +196,8 @@ class Warc(Format):
         # Some crawlers put the URL in angle brackets.
         return (value.strip("<>") if name == "WARC-Target-URI" else value) if value else None
 
-    def _refuse_id_field(self, record: _Record) -> None:
-        if self.options.id_field != "id":
+    def _check_id_field(self, record: _Record) -> None:
+        if self.options.id_field != "id" and self._field(record, self.options.id_field) is None:
             names = [name for name, _ in record.headers.headers]
             error = no_such_field(self.options.id_field, ["url", "date", *names])
             raise Reject(self.source, 1, None, error).error()

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from neardup_db.errors import InputError, SettingsError
-from neardup_db.signing.html.rules1 import Html
+from neardup_db.signing.html import Html
 from neardup_db.sources import ReadOptions, streams
 from neardup_db.sources.formats import json as json_rows
 from tests.sources.support import (

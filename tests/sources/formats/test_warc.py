@@ -9,7 +9,7 @@ from warcio.statusandheaders import StatusAndHeaders
 from warcio.warcwriter import WARCWriter
 
 from neardup_db.errors import InputError
-from neardup_db.signing.html.rules1 import extract
+from neardup_db.signing.html import extract
 from neardup_db.sources import Reader, find_sources
 from tests.sources.support import read, rewrite, save
 
