@@ -39,12 +39,13 @@ if TYPE_CHECKING:
     from neardup_db.engine.query.pairs import Pairs
     from neardup_db.engine.upkeep.check import CheckReport, check
     from neardup_db.index import Index
+    from neardup_db.jobs.add import AddSummary, add_files, add_on_dask
     from neardup_db.jobs.compare.job import Comparison, compare
     from neardup_db.jobs.dedupe import DedupeSummary, dedupe
-    from neardup_db.jobs.distributed.adding import AddSummary, add_on_dask
     from neardup_db.jobs.distributed.shuffle.job import ShuffleSummary, shuffle_pairs
     from neardup_db.jobs.plan.job import Plan, plan
-    from neardup_db.jobs.report.job import Report, report
+    from neardup_db.jobs.report.job import report
+    from neardup_db.jobs.report.totals import Report
     from neardup_db.jobs.signature_files import (
         export_signatures,
         import_signatures,
@@ -52,7 +53,7 @@ if TYPE_CHECKING:
     )
     from neardup_db.layout import Layout
     from neardup_db.signing import Signature, features, jaccard, neighborhood
-    from neardup_db.signing.html.rules1 import Html
+    from neardup_db.signing.html import Html
     from neardup_db.sources import ReadOptions
 
 __version__ = "1.0.0"
@@ -95,6 +96,7 @@ __all__ = [
     "UnknownIdError",
     "UsageError",
     "Verdict",
+    "add_files",
     "add_on_dask",
     "check",
     "compare",
@@ -116,16 +118,17 @@ _LAZY = {
     "engine.upkeep.check": ("CheckReport", "check"),
     "engine.query.pairs": ("Pairs",),
     "index": ("Index",),
+    "jobs.add": ("AddSummary", "add_files", "add_on_dask"),
     "jobs.compare.job": ("Comparison", "compare"),
     "jobs.dedupe": ("DedupeSummary", "dedupe"),
-    "jobs.distributed.adding": ("AddSummary", "add_on_dask"),
     "jobs.distributed.shuffle.job": ("ShuffleSummary", "shuffle_pairs"),
     "jobs.plan.job": ("Plan", "plan"),
-    "jobs.report.job": ("Report", "report"),
+    "jobs.report.job": ("report",),
+    "jobs.report.totals": ("Report",),
     "jobs.signature_files": ("export_signatures", "import_signatures", "signature_settings"),
     "layout": ("Layout",),
     "signing": ("Signature", "features", "jaccard", "neighborhood"),
-    "signing.html.rules1": ("Html",),
+    "signing.html": ("Html",),
     "sources": ("ReadOptions",),
 }
 

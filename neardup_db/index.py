@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from neardup_db import arguments
 from neardup_db.engine.format import row_codec as codec
@@ -18,14 +18,13 @@ from neardup_db.engine.format.tables import BATCH, SEEN
 from neardup_db.engine.lsm.database import Database
 from neardup_db.engine.lsm.snapshot import Snapshot
 from neardup_db.engine.query import containment, listing
-from neardup_db.engine.query import many as search
-from neardup_db.engine.query import pairs as pairing
+from neardup_db.engine.query.many import Hits, search_lists
 from neardup_db.engine.query.one import search_one
-from neardup_db.engine.query.pairs import Pairs
+from neardup_db.engine.query.pairs import Pairs, cursor_of, find_pairs, first_number_after
 from neardup_db.engine.query.rescoring import Fetch, Rescorer
 from neardup_db.engine.write import ingest
-from neardup_db.engine.write.pipeline import run_pipeline
-from neardup_db.engine.write.verdicts import one as screening
+from neardup_db.engine.write.pipeline import cut, note_committed, signed_ahead
+from neardup_db.engine.write.verdicts.one import judge_one
 from neardup_db.errors import InputError, RecallWarning, SettingsError, UnknownIdError
 from neardup_db.results import (
     AddResult,
@@ -40,7 +39,7 @@ from neardup_db.results import (
     Verdict,
 )
 from neardup_db.settings import Settings
-from neardup_db.signing import Content, Signature, Signatures
+from neardup_db.signing import Content, Signature
 
 if TYPE_CHECKING:
     from neardup_db.engine.upkeep.check import CheckReport
@@ -112,7 +111,10 @@ class Index:
 
         The stream is committed in order, a part at a time. An error's `committed` says how far.
         """
-        return ingest.add_stream(self._database, documents, batch, workers)
+        sign = partial(Batch.sign, self._signer, label=batch, workers=workers)
+        return ingest.store_stream(
+            self._database, signed_ahead(cut(documents, self.settings), sign)
+        )
 
     def add_if_new(
         self,
@@ -131,7 +133,7 @@ class Index:
         """
         least = self._threshold(threshold)
         signed = Batch.sign(self._signer, [Document(id, content, meta, seen)], batch)
-        return self._database.write(lambda writer: screening.screen_one(writer, signed, least))
+        return self._database.write(lambda writer: judge_one(writer, signed, least))
 
     def delete(self, id: Id) -> bool:
         """True if the document was there."""
@@ -208,15 +210,15 @@ class Index:
             raise InputError("query_many takes a collection of documents. For one, use query.")
         least, limit = self._threshold(threshold), arguments.limit(limit)
 
-        def sign(part: Sequence[Content]) -> Signatures:
-            return self._signer.sign(part, workers)
-
         def answer(snapshot: Snapshot) -> list[list[Match]]:
-            def use(queries: Signatures, more_follows: bool) -> None:
-                results.extend(search.search_lists(snapshot, queries, least, limit))
-
             results: list[list[Match]] = []
-            run_pipeline(contents, self.settings, sign, use, lambda content: content)
+            pieces = cut(contents, self.settings, lambda content: content)
+            try:
+                for queries, _ in signed_ahead(pieces, partial(self._signer.sign, workers=workers)):
+                    results += search_lists(snapshot, queries, least, limit)
+            except Exception as error:
+                note_committed(error, len(results))
+                raise
             return results
 
         return self._database.read(answer)
@@ -265,12 +267,12 @@ class Index:
 
         def find(snapshot: Snapshot) -> Iterator[Pair]:
             nonlocal cursor
-            cursor = pairing.cursor_of(identity, snapshot)
-            first = pairing.first_number_after(since, identity, snapshot)
+            cursor = cursor_of(identity, snapshot)
+            first = first_number_after(since, identity, snapshot)
             if fetch is None:
-                return pairing.find_pairs(snapshot, least, first, progress)
+                return find_pairs(snapshot, least, first, progress)
             rescorer = Rescorer(self._signer, fetch, least)
-            candidates = pairing.find_pairs(snapshot, rescorer.estimate_threshold, first, progress)
+            candidates = find_pairs(snapshot, rescorer.estimate_threshold, first, progress)
             return rescorer.pairs(candidates)
 
         return Pairs(self._database.stream(find), cursor)
@@ -355,19 +357,19 @@ class Index:
         self,
         other: Index | str | os.PathLike[str],
         *,
-        prefer: Literal["newer", "ours", "theirs"] = "newer",
+        prefer: ingest.Preference = "newer",
         progress: Progress | None = None,
     ) -> AddResult:
         """Add the documents of an index with the same settings.
 
         Of two with one id, "newer" keeps the one seen last, and ours on a tie.
         """
-        from neardup_db.engine.write.merge_index import absorb
+        from neardup_db.engine.write.merge_index import merge_index
 
         if isinstance(other, Index):
-            return absorb(self._database, other._database, prefer, progress)
+            return merge_index(self._database, other._database, prefer, progress)
         with Index(other, readonly=True) as opened:
-            return absorb(self._database, opened._database, prefer, progress)
+            return merge_index(self._database, opened._database, prefer, progress)
 
     def close(self) -> None:
         """Let go of the files. Lazy results that are already open can still be read."""
@@ -392,7 +394,7 @@ class Index:
         return matches
 
     def _containment(
-        self, find: Callable[..., search.Hits], content: Content, share: float, limit: int | None
+        self, find: Callable[..., Hits], content: Content, share: float, limit: int | None
     ) -> list[Match]:
         share, limit = arguments.threshold(share), arguments.limit(limit)
         query = self._signer.sign([content])

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 Id = str | int
 #: Called now and then with the share of the work that is done, from 0 to 1.
 Progress = Callable[[float], None]
+#: Called now and then with a job's stage, how much of that is done, and its total if known.
+OnProgress = Callable[[str, int, int | None], object]
 Status = Literal["new", "duplicate", "unchanged", "updated", "empty"]
 
 

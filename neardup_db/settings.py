@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import MISSING, asdict, dataclass, fields
 from functools import partial
 from typing import Any
 
@@ -21,9 +21,11 @@ PRESETS: dict[str, dict[str, Any]] = {
     "fineweb": {"threshold": 0.8, "layout": Layout(8, 14, 1)},
     "compact": {"threshold": 0.95, "sketch_bins": 128},
 }
-# The rules of docs/signatures.md. A change to any bit of a signature needs a new number.
+# The rules of docs/signatures.md, which never change: a new way to sign is a new setting.
 SIGNATURE_VERSION = 1
 
+# No signature depends on these, so they are not in the fingerprint.
+_UNSIGNED = ("threshold", "preset")
 _DEFAULTS: dict[str, Any] = {
     "threshold": 0.8,
     "unit": "word",
@@ -41,7 +43,11 @@ _DEFAULTS: dict[str, Any] = {
 
 @dataclass(frozen=True, slots=True)
 class Settings:
-    """Every setting with its resolved value. Make one with `create`."""
+    """Every setting with its resolved value. Make one with `create`.
+
+    A setting that the first release lacked is a field with a default. At that default it is
+    neither stored nor in the fingerprint, so that released indexes and signatures stay valid.
+    """
 
     threshold: float
     unit: str
@@ -74,14 +80,20 @@ class Settings:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values only, with nothing left to derive."""
-        return asdict(self) | self._format()
+        values = asdict(self)
+        changed = (each.name for each in fields(self) if values[each.name] != each.default)
+        return {name: values[name] for name in changed} | self._format()
+
+    def keywords(self) -> dict[str, Any]:
+        """The keyword arguments that give these settings again."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Settings:
         """The inverse of `to_dict`."""
-        if missing := _CHECKS.keys() - stored.keys():
+        if missing := {each.name for each in fields(cls) if each.default is MISSING} - set(stored):
             raise SettingsError(f"The stored settings lack {', '.join(sorted(missing))}")
-        settings = cls.create(**{name: stored[name] for name in _CHECKS})
+        settings = cls.create(**{name: stored[name] for name in _CHECKS if name in stored})
         known = settings._format()
         for name in sorted(stored.keys() - _CHECKS.keys()):
             if stored[name] != known.get(name):
@@ -101,15 +113,17 @@ class Settings:
 
     def signing_values(self) -> dict[str, Any]:
         """The settings that a signature depends on."""
-        values = self.to_dict()
-        del values["threshold"], values["preset"]
+        values = {name: value for name, value in self.to_dict().items() if name not in _UNSIGNED}
         if not self.containment:
             del values["containment_modulus"]
         return values
 
-    def signs_like(self, other: Settings) -> bool:
-        """Whether both give every document the same signature."""
-        return self.signing_values() == other.signing_values()
+    def difference(self, other: Settings) -> str | None:
+        """The first setting that keeps two indexes from being merged, if there is one."""
+        ours, theirs = self.keywords(), other.keywords()
+        return next(
+            (name for name in ours if name != "preset" and ours[name] != theirs[name]), None
+        )
 
     def _format(self) -> dict[str, int]:
         return {

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import tomllib
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -19,22 +20,24 @@ LAYERS = [
     {"cli", "integrations"},
     {"__init__"},
     {"jobs"},
+    {"bulk"},
     {"sources", "index"},
     {"engine"},
     {"signing", "store"},
 ]
+ENGINE_ORDER = ["format", "lsm", "query", "write", "upkeep"]
 
 
 def depth(part):
     return next((at for at, layer in enumerate(LAYERS) if part in layer), len(LAYERS))
 
 
-def imports_of(path):
-    """Every imported name, also in functions, but not those that only a type checker sees."""
+def imports_of(path, *, for_types=False):
+    """Every imported name, also in functions; `for_types`, those that only a checker sees too."""
     waiting = [ast.parse(path.read_text("utf-8"))]
     while waiting:
         match node := waiting.pop():
-            case ast.If(test=ast.Name(id="TYPE_CHECKING")):
+            case ast.If(test=ast.Name(id="TYPE_CHECKING")) if not for_types:
                 waiting += node.orelse
             case ast.Import():
                 yield from (alias.name for alias in node.names)
@@ -66,6 +69,51 @@ def test_imports_run_one_way(imports):
             if own != other and depth(other) <= depth(own) and depth(other) < len(LAYERS):
                 backward.append(f"{path} imports {name}")
     assert backward == []
+
+
+def test_the_engine_has_an_order_of_its_own(imports):
+    inside = [
+        (path, name.split(".")[2])
+        for path, name in imports
+        if path.parts[0] == "engine" and name.startswith("neardup_db.engine.")
+    ]
+    order = ENGINE_ORDER.index
+    assert [each for each in inside if order(each[1]) > order(each[0].parts[1])] == []
+
+
+def test_no_modules_import_each_other_even_for_types():
+    files = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts): path
+        for path in (ROOT / "neardup_db").rglob("*.py")
+        if path.stem != "__init__"
+    }
+    graph = {
+        module: {
+            each
+            for name in imports_of(path, for_types=True)
+            for each in (name, name.rpartition(".")[0])
+            if each in files
+        }
+        for module, path in files.items()
+    }
+    assert set(TopologicalSorter(graph).static_order()) == files.keys()
+
+
+def test_only_the_index_and_bulk_reach_into_the_engine(imports):
+    lower = ("neardup_db.engine", "neardup_db.store")
+    allowed = {"__init__.py", "index.py", "bulk.py", "engine", "store"}
+    assert {path.parts[0] for path, name in imports if name.startswith(lower)} <= allowed
+    files = (ROOT / "neardup_db").rglob("*.py")
+    reaching = {path.name for path in files if "._database" in path.read_text("utf-8")}
+    assert reaching == {"index.py", "bulk.py"}
+
+
+def test_one_module_holds_what_differs_between_systems():
+    particular = re.compile(r"import (fcntl|resource)|os\.fsync|register_at_fork|sys\.platform")
+    files = (ROOT / "neardup_db").rglob("*.py")
+    assert {path.name for path in files if particular.search(path.read_text("utf-8"))} == {
+        "system.py"
+    }
 
 
 def test_only_the_store_imports_lmdb(imports):

@@ -1,4 +1,5 @@
 import json
+from dataclasses import dataclass
 
 import msgpack
 import numpy as np
@@ -6,7 +7,7 @@ import pytest
 
 from neardup_db.errors import SettingsError
 from neardup_db.layout import Layout
-from neardup_db.settings import PRESETS, Settings
+from neardup_db.settings import _CHECKS, PRESETS, Settings, _flag
 
 
 def test_defaults():
@@ -110,8 +111,24 @@ def test_misspelt_and_conflicting_settings_are_named():
         Settings.create().require(threshold=0.8, width=3)
 
 
-def test_signs_like_ignores_only_what_signatures_do():
+def test_the_first_difference_is_named_and_a_preset_is_none():
     default = Settings.create()
-    assert default.signs_like(Settings.create(threshold=0.9, layout=default.layout))
-    for other in ({"seed": 1}, {"width": 4}, {"threshold": 0.9}, {"containment": True}):
-        assert not default.signs_like(Settings.create(**other))
+    assert default.difference(Settings.create(preset="fineweb", layout=default.layout)) is None
+    assert default.difference(Settings.create(seed=1, exact=True, layout=default.layout)) == "seed"
+
+
+def test_a_later_setting_changes_nothing_that_is_stored_until_it_is_used(monkeypatch):
+    @dataclass(frozen=True, slots=True)
+    class Later(Settings):
+        stemming: bool = False
+
+    released = Settings.create().to_dict()
+    monkeypatch.setitem(_CHECKS, "stemming", _flag)
+    assert Later.from_dict(released) == Later.create()
+    assert Later.create().to_dict() == released
+    used = Later.create(stemming=True)
+    assert Later.from_dict(used.to_dict()) == used
+    assert used.signing_values() == Settings.create().signing_values() | {"stemming": True}
+    monkeypatch.undo()
+    with pytest.raises(SettingsError, match="needs a newer"):
+        Settings.from_dict(used.to_dict())

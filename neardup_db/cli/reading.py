@@ -63,11 +63,14 @@ class Reading:
             delimiter=self.delimiter,
         )
 
-    def find(self, patterns: Sequence[str]) -> list[Source]:
+    def announce(self, patterns: Sequence[str]) -> None:
         if "-" in patterns and sys.stdin is None:
             raise InputError("Standard input is closed.")
         if "-" in patterns and sys.stdin.isatty():
             say("Reading from the terminal. Ctrl-D ends the input.")
+
+    def find(self, patterns: Sequence[str]) -> list[Source]:
+        self.announce(patterns)
         return find_sources(patterns, exclude=[self.rejects] if self.rejects else [])
 
     @contextmanager

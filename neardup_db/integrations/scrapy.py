@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from neardup_db.engine.format.row_codec import encode_label
+from neardup_db.bulk import encode_label
 from neardup_db.errors import InputError, NearDupError, SettingsError
 from neardup_db.extras import require
 from neardup_db.index import Index

@@ -8,24 +8,18 @@ import shlex
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
+from itertools import compress, count
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import numpy as np
-
-from neardup_db.engine.format import row_codec as codec
-from neardup_db.engine.format.batch import Batch, intern_label
-from neardup_db.engine.format.tables import ADDED, BATCH, ID_SIZE, ROW, SEEN, SOURCE
-from neardup_db.engine.lsm.writer import Writer
-from neardup_db.engine.write import ingest
-from neardup_db.engine.write.merge_index import Preference, without_losers
+from neardup_db import system
+from neardup_db.bulk import Batch, Bulk, Portable, Preference, from_portable, to_portable
 from neardup_db.errors import InputError, NearDupError, SettingsError, StorageError
 from neardup_db.extras import require
 from neardup_db.index import Index
-from neardup_db.results import AddResult, Document, Progress
+from neardup_db.results import AddResult, Progress
 from neardup_db.settings import Settings
-from neardup_db.signing import Signature, Signer
+from neardup_db.signing import Signer
 from neardup_db.sources import Source, find_sources
 from neardup_db.sources.streams import open_source
 
@@ -46,21 +40,20 @@ def export_signatures(index: Index, path: PathLike, *, progress: Progress | None
     schema = _schema().with_metadata({_HEADER_KEY: header})
     options = {"compression": "zstd", "write_page_checksum": True}
     options |= {"use_dictionary": ["batch", "source"], "write_statistics": False}
-    done = 0
+    bulk, done = Bulk(index), 0
     with (
-        index._database.snapshot() as snapshot,
         _new_file(os.fspath(path)) as file,
         parquet.ParquetWriter(file, schema, **options) as writer,
     ):
         held: list[Any] = []
-        for batch in snapshot.batches():
-            held.append(pa.record_batch(_columns(snapshot.signer, batch), schema=schema))
+        for batch, total in bulk.dump():
+            held.append(pa.record_batch(_columns(to_portable(bulk.signer, batch)), schema=schema))
             done += len(batch)
-            if done == snapshot.manifest.documents or sum(b.nbytes for b in held) >= _GROUP_BYTES:
+            if done == total or sum(each.nbytes for each in held) >= _GROUP_BYTES:
                 writer.write_table(pa.Table.from_batches(held))
                 held.clear()
             if progress is not None:
-                progress(done / snapshot.manifest.documents)
+                progress(done / total)
     return done
 
 
@@ -75,40 +68,26 @@ def import_signatures(
 
     Every file's settings are checked first. If one is damaged, `committed` says how far it got.
     """
-    database = index._database
-    database.require_writable()
-    if prefer not in ("newer", "ours", "theirs"):
-        raise SettingsError(f"prefer must be 'newer', 'ours' or 'theirs', not {prefer!r}.")
+    bulk = Bulk(index)
+    bulk.require_writable()
     sources, rows = find_sources(paths), 0
     for source in sources:
         with _opened(source) as (file, settings):
             rows += file.metadata.num_rows
-        _require_same(index, source, settings)
-
-    def store(batch: Batch, writer: Writer) -> AddResult:
-        writer.in_bulk = done + len(batch) < rows
-        wanted = without_losers(writer, batch, prefer)
-        return ingest.store(writer, wanted) + AddResult(skipped=len(batch) - len(wanted))
-
-    total, done = AddResult(), 0
-    try:
-        for source in sources:
-            for batch in _batches(database.signer, source):
-                total += database.write(partial(store, batch))
-                done += len(batch)
-                if progress is not None:
-                    progress(done / rows)
-    except NearDupError as error:
-        error.committed = done
-        error.add_note(f"The first {done:,} rows were dealt with; the rest were not.")
-        raise
-    return total
+        if name := index.settings.difference(settings):
+            raise SettingsError(
+                f"{source.label} was exported with {name}={getattr(settings, name)!r}, and "
+                f"{index.path} has {getattr(index.settings, name)!r}. Import it into an index made "
+                f"by: neardup-db init INDEX --like {shlex.quote(source.label)}"
+            )
+    batches = (batch for source in sources for batch in _batches(bulk.signer, source))
+    return bulk.merge(batches, rows, prefer, progress)
 
 
 def signature_settings(path: PathLike) -> dict[str, Any]:
     """The settings of an exported file: `Index(new, **signature_settings(path))` can import it."""
     with _opened(find_sources(path)[0]) as (_, settings):
-        return {name: getattr(settings, name) for name in Settings.__slots__}
+        return settings.keywords()
 
 
 def _libraries() -> tuple[Any, Any]:
@@ -135,23 +114,9 @@ def _schema() -> Any:
     )
 
 
-def _columns(signer: Signer, batch: Batch) -> dict[str, Any]:
-    cells = batch.documents.cells
-    labels = {key: codec.decode_label(label) for key, label in batch.labels.items()}
-    columns: dict[str, Any] = {
-        "id": list(map(codec.decode_label, batch.ids)),
-        "id_is_int": cells[:, ID_SIZE] % 2 == 1,
-        "signature": [
-            signer.signature(batch.signatures, row).to_bytes() for row in range(len(batch))
-        ],
-        "meta": [meta or None for meta in codec.split(batch.documents)[1]],
-        "batch": list(map(labels.get, cells[:, BATCH].tolist())),
-        "added": cells[:, ADDED],
-        "seen": cells[:, SEEN],
-        "source": list(map(labels.get, cells[:, SOURCE].tolist())),
-        "row": [row - 1 if row else None for row in cells[:, ROW].tolist()],
-        "quoted": [False] * len(batch),
-    }
+def _columns(rows: list[Portable]) -> dict[str, Any]:
+    columns = dict(zip(Portable._fields, map(list, zip(*rows, strict=True)), strict=True))
+    columns["quoted"] = [False] * len(rows)
     # Parquet's strings cannot hold a lone surrogate, which a file's name may have. JSON's can.
     for row, texts in enumerate(zip(*(columns[name] for name in _TEXT_COLUMNS), strict=True)):
         try:
@@ -177,16 +142,17 @@ def _new_file(path: str) -> Iterator[BinaryIO]:
                 raise SettingsError(f"Cannot write {path}: {error}") from error
         if not name or (files.exists(path) if files else os.path.lexists(path)):
             raise SettingsError(f"{path!r} exists already or is a folder. Name a new file.")
-        try:
-            with files.open(draft, "wb") if files else Path(draft).open("xb") as file:
+        if files is None:
+            with system.atomic_write(Path(path), Path(draft)) as file:
                 yield file
-                if files is None:
-                    file.flush()
-                    os.fsync(file.fileno())
-            (files.mv if files else os.rename)(draft, path)
+            return
+        try:
+            with files.open(draft, "wb") as file:
+                yield file
+            files.mv(draft, path)
         except BaseException:
             with suppress(OSError):
-                (files.rm_file if files else os.unlink)(draft)
+                files.rm_file(draft)
             raise
     except NearDupError:
         raise
@@ -219,17 +185,6 @@ def _opened(source: Source) -> Iterator[tuple[Any, Settings]]:
         raise InputError(f"{source.label} is damaged, or is not Parquet ({cause})") from error
 
 
-def _require_same(index: Index, source: Source, settings: Settings) -> None:
-    ours, theirs = index.settings.to_dict(), settings.to_dict()
-    for name in ours:
-        if name != "preset" and ours[name] != theirs[name]:
-            raise SettingsError(
-                f"{source.label} was exported with {name}={theirs[name]!r}, and {index.path} has "
-                f"{ours[name]!r}. Import it into an index made by: "
-                f"neardup-db init INDEX --like {shlex.quote(source.label)}"
-            )
-
-
 def _batches(signer: Signer, source: Source) -> Iterator[Batch]:
     schema, done = _schema(), 0
     with _opened(source) as (file, _):
@@ -241,7 +196,7 @@ def _batches(signer: Signer, source: Source) -> Iterator[Batch]:
                     batch = _decode(signer, rows.select(schema.names).cast(schema))
                 except InputError as error:
                     raise InputError(f"row {done + (error.position or 0) + 1}: {error}") from error
-                yield from _without_repeats(batch)
+                yield batch
                 done += len(batch)
         if done != file.metadata.num_rows:
             raise InputError(
@@ -250,37 +205,13 @@ def _batches(signer: Signer, source: Source) -> Iterator[Batch]:
 
 
 def _decode(signer: Signer, rows: Any) -> Batch:
-    names = ("id", "id_is_int", "signature", "meta", "batch", "source", "row", "quoted")
-    times = np.column_stack([rows[name].cast("int64").to_numpy() for name in ("added", "seen")])
-    if times.min() < _TIMES.start or times.max() >= _TIMES.stop:
-        raise ValueError("a time lies outside the years 1 to 9999")
-    documents, labels = [], []
-    for values in zip(*(rows[name].to_pylist() for name in names), strict=True):
-        id, is_int, signature, meta, label, source, row, quoted = values
-        try:
-            if quoted:
-                id, label, source = (text and json.loads(text) for text in (id, label, source))
-            id, meta = int(id) if is_int else id, codec.decode_meta(meta)
-            documents.append(Document(id, Signature.from_bytes(signature), meta, None, source, row))
-        except (ValueError, TypeError, OverflowError) as cause:
-            error = cause if isinstance(cause, InputError) else InputError(f"damaged ({cause!r})")
-            error.position = len(documents)
-            raise error from None
-        labels.append(label)
-    batch = Batch.sign(signer, documents, workers=1)
-    keys = {label: intern_label(label, batch.labels) for label in set(labels) - {None}}
-    batch.documents.cells[:, BATCH] = [keys.get(label, 0) for label in labels]
-    batch.documents.cells[:, ADDED : SEEN + 1] = times
-    return batch
-
-
-def _without_repeats(batch: Batch) -> Iterator[Batch]:
-    """Files that were joined may have an id twice, and `prefer` must decide between those too."""
-    start = 0
-    seen: set[bytes] = set()
-    for row, id in enumerate(batch.ids):
-        if id in seen:
-            yield batch.take(np.arange(start, row))
-            start, seen = row, set()
-        seen.add(id)
-    yield batch.take(np.arange(start, len(batch))) if start else batch
+    columns = {name: rows[name] for name in rows.schema.names}
+    for name in ("added", "seen"):
+        times = columns[name] = rows[name].cast("int64")
+        if times.to_numpy().min() < _TIMES.start or times.to_numpy().max() >= _TIMES.stop:
+            raise ValueError("a time lies outside the years 1 to 9999")
+    values = {name: column.to_pylist() for name, column in columns.items()}
+    for row in compress(count(), values.pop("quoted")):
+        for name in _TEXT_COLUMNS:
+            values[name][row] = values[name][row] and json.loads(values[name][row])
+    return from_portable(signer, list(zip(*values.values(), strict=True)))

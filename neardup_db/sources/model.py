@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from neardup_db.errors import InputError, LimitError, SettingsError
@@ -72,6 +72,10 @@ class ReadOptions:
         except LookupError:
             raise SettingsError(f"unknown encoding {self.encoding!r}") from None
 
+    def for_unit(self, unit: str) -> ReadOptions:
+        """These options, giving what an index of this unit takes."""
+        return replace(self, content=content_for(unit)) if self.content == "text" else self
+
     @property
     def required_fields(self) -> tuple[str, ...]:
         """The fields that a table must have. Only the default id field is optional."""
@@ -114,6 +118,18 @@ class Reject:
     def error(self) -> InputError:
         kind = LimitError if isinstance(self.cause, LimitError) else InputError
         return kind(f"{place(self.source, self.number, self.line)}: {self.cause}")
+
+
+@dataclass(slots=True)
+class FileEnd:
+    """What follows the rows of a source: what was passed over, and any damage that ended it."""
+
+    source: Source
+    #: It is a binary file in a folder or a glob.
+    skipped: bool = False
+    #: WARC captures that hold no document, such as images and error pages.
+    skipped_records: int = 0
+    damage: Reject | None = None
 
 
 class DamageError(InputError):

@@ -8,7 +8,15 @@ from typing import BinaryIO
 from neardup_db.sources.formats.base import Format, Keep
 from neardup_db.sources.formats.detect import open_format
 from neardup_db.sources.formats.text import WholeFile
-from neardup_db.sources.model import BinaryFileError, DamageError, ReadOptions, Reject, Row, Source
+from neardup_db.sources.model import (
+    BinaryFileError,
+    DamageError,
+    FileEnd,
+    ReadOptions,
+    Reject,
+    Row,
+    Source,
+)
 
 
 class Reader:
@@ -27,48 +35,40 @@ class Reader:
         self._on_reject = on_reject
         self._on_progress = on_progress
         self._reached = 0
-        self.rows = 0
-        self.rejected = 0
-        #: Binary files in folders and globs.
-        self.skipped_files = 0
-        #: WARC captures that hold no document, such as images and error pages.
-        self.skipped_records = 0
+        self.rows = self.rejected = self.skipped_files = self.skipped_records = 0
 
     def __iter__(self) -> Iterator[Row]:
-        for source in self._sources:
-            yield from self.rows_of(source)
-
-    def rows_of(self, source: Source, after: int = 0) -> Iterator[Row]:
-        """The rows of one source. Those numbered up to `after` are passed over unparsed."""
-        self._reached = 0
-        for item in self.items_of(source, after):
+        for item in self.items():
             if isinstance(item, Row):
                 self.rows += 1
                 yield item
+            elif isinstance(item, Reject):
+                self._reject(item)
             else:
-                self.reject(item)
-        self._reach(source.size or 0)
+                self.skipped_files += item.skipped
+                self.skipped_records += item.skipped_records
+                if item.damage is not None:
+                    self._reject(item.damage)
 
-    def reject(self, reject: Reject) -> None:
-        """Set a row aside, or raise its error if there is nowhere to put it."""
+    def items(self, after: int = 0) -> Iterator[Row | Reject | FileEnd]:
+        """All that the sources hold, uncounted. The first's rows up to `after` are not parsed."""
+        for source in self._sources:
+            opened, end, self._reached = None, FileEnd(source), 0
+            try:
+                with open_format(source, self._options, self._reach) as opened:
+                    yield from opened.read(after)
+            except DamageError as damage:
+                end.skipped = isinstance(damage, BinaryFileError) and source.listed
+                end.damage = None if end.skipped else _unreadable(source, opened, damage)
+            end.skipped_records, after = opened.skipped if opened else 0, 0
+            self._reach(source.size or 0)
+            yield end
+
+    def _reject(self, reject: Reject) -> None:
         if self._on_reject is None:
             raise reject.error()
         self.rejected += 1
         self._on_reject(reject)
-
-    def items_of(self, source: Source, after: int) -> Iterator[Row | Reject]:
-        """As `rows_of`, with the rejects in the same stream and neither of them counted."""
-        opened = None
-        try:
-            with open_format(source, self._options, self._reach) as opened:
-                yield from opened.read(after)
-        except DamageError as damage:
-            if isinstance(damage, BinaryFileError) and source.listed:
-                self.skipped_files += 1
-            else:
-                yield _unreadable(source, opened, damage)
-        if opened:
-            self.skipped_records += opened.skipped
 
     def _reach(self, position: int) -> None:
         if self._on_progress and position > self._reached:

@@ -211,7 +211,7 @@ def test_a_bad_item_commits_exactly_what_came_before(index, monkeypatch, bad, pl
 def test_a_larger_index_takes_larger_commits_and_still_a_prefix(index, monkeypatch, bad):
     index.add_many((n, text(n, 10)) for n in range(-40, 0))
     monkeypatch.setattr(pipeline, "MAX_ITEMS", 5)
-    monkeypatch.setattr(pipeline, "_MAX_SECONDS", 1e9)
+    monkeypatch.setattr(pipeline, "MAX_SECONDS", 1e9)
     monkeypatch.setattr(ingest, "_LEAST_GROWTH", 2)
     sizes, store = [], ingest.store
     monkeypatch.setattr(
@@ -241,7 +241,7 @@ def test_a_failing_stream_keeps_its_error_and_what_it_gave(index, monkeypatch, c
 
 
 def test_delete_many_commits_a_prefix(index, monkeypatch):
-    monkeypatch.setattr(ingest, "_IDS_PER_COMMIT", 2)
+    monkeypatch.setattr(pipeline, "MAX_ITEMS", 2)
     index.add_many((n, text(n)) for n in range(6))
     with pytest.raises(InputError) as caught:
         index.delete_many([0, 1, 2, None, 3])

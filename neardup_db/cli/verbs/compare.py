@@ -16,7 +16,7 @@ from neardup_db.index import Index
 from neardup_db.jobs.compare.job import Comparison, compare_with, score_text
 from neardup_db.settings import Settings
 from neardup_db.signing import Content
-from neardup_db.signing.html.rules1 import Html
+from neardup_db.signing.html import Html
 from neardup_db.sources import Reader
 
 _CHANGES_SHOWN = 50

@@ -4,10 +4,12 @@ import json
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 import click
 
+from neardup_db.bulk import pipeline
 from neardup_db.cli.exits import MATCHED, set_note
 from neardup_db.cli.options import Share, format_option, index_argument, verb, workers_option
 from neardup_db.cli.output.messages import say, warn
@@ -17,10 +19,9 @@ from neardup_db.cli.reading import Reading, source_options_without
 from neardup_db.errors import InputError, NearDupError, SettingsError, TooShortError
 from neardup_db.index import Index
 from neardup_db.results import Id, Match
-from neardup_db.signing.html.rules1 import Html
+from neardup_db.signing.html import Html
 from neardup_db.sources import Reader, Row, Source
 
-_ROWS_PER_CALL = 4096
 _SIZE_PER_CALL = 8 << 20
 _WARNINGS_SHOWN = 10
 
@@ -125,7 +126,9 @@ class _Search:
             self._write([stored.id if stored else id], [matches])
 
     def for_rows(self, rows: Iterable[Row]) -> None:
-        for part in _parts(rows):
+        for part, _ in pipeline.cut(
+            rows, self.index.settings, attrgetter("content"), _SIZE_PER_CALL
+        ):
             try:
                 answers = self._answers(part)
             except NearDupError as error:
@@ -199,20 +202,3 @@ def _typed_content(text: str, kind: str) -> Any:
             """For an index of features, --text takes JSON, such as '["tea", "milk"]'."""
         )
     return features
-
-
-def _parts(rows: Iterable[Row]) -> Iterator[list[Row]]:
-    """Rows enough for one bulk call. Those before a bad row are still answered."""
-    part: list[Row] = []
-    size = 0
-    try:
-        for row in rows:
-            part.append(row)
-            size += len(getattr(row.content, "markup", row.content))
-            if size >= _SIZE_PER_CALL or len(part) == _ROWS_PER_CALL:
-                yield part
-                part, size = [], 0
-    except InputError:
-        yield part
-        raise
-    yield part

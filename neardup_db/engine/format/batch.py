@@ -7,12 +7,12 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
-from operator import itemgetter
+from operator import add, itemgetter
 from typing import Any
 
 import numpy as np
 
-from neardup_db.arrays import Ints, Mask
+from neardup_db.arrays import Ints, Mask, Ragged
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.keys import id_keys
 from neardup_db.engine.format.tables import (
@@ -24,14 +24,14 @@ from neardup_db.engine.format.tables import (
     SEEN,
 )
 from neardup_db.errors import InputError
-from neardup_db.results import Document
+from neardup_db.results import Document, Id
 from neardup_db.signing import Signatures, Signer
 from neardup_db.store.rows import Rows
 
 
 @dataclass(slots=True)
 class Batch:
-    """Row i of `documents`, `signatures`, `ids` and `id_keys` is one document."""
+    """Signed documents in columns: row i of each of the first four fields is one document."""
 
     documents: Rows
     signatures: Signatures
@@ -75,6 +75,26 @@ class Batch:
         ids = [self.ids[row] for row in rows.tolist()]
         documents, signatures = self.documents.take(rows), self.signatures.take(rows)
         return Batch(documents, signatures, ids, self.id_keys[rows], self.labels)
+
+    @property
+    def integer_ids(self) -> Mask:
+        return (self.documents.cells[:, ID_SIZE] & 1).astype(bool)
+
+    def given_ids(self) -> list[Id]:
+        """The ids as they were given: strings or integers."""
+        return codec.decode(self.documents)[0]
+
+    def with_ids(self, ids: Sequence[Id]) -> Batch:
+        names, cells = list(map(codec.encode_id, ids)), self.documents.cells.copy()
+        payload = Ragged.of(list(map(add, names, codec.split(self.documents)[1])))
+        cells[:, ID_SIZE], cells[:, LENGTH] = list(map(_id_size, ids, names)), payload.lengths
+        return Batch(Rows(cells, payload.data), self.signatures, names, id_keys(names), self.labels)
+
+    @property
+    def nbytes(self) -> int:
+        payloads = (self.signatures.features, self.signatures.samples, self.documents.payload)
+        fixed = self.signatures.records.nbytes + self.documents.cells.nbytes
+        return fixed + sum(payload.data.nbytes for payload in payloads if payload is not None)
 
     def where(self, mask: Mask) -> Batch:
         return self if mask.all() else self.take(mask.nonzero()[0])
@@ -122,7 +142,7 @@ def _encode(items: Sequence[Any], now: int, batch: int, labels: dict[int, bytes]
                     f"A document is an (id, content) pair or a Document, not {type(item).__name__}."
                 )
             name = codec.encode_id(id)
-            columns += (2 * len(name) + (not isinstance(id, str)), len(name) + len(meta))
+            columns += (_id_size(id, name), len(name) + len(meta))
             ids.append(name)
             contents.append(content)
             payload.append(name + meta)
@@ -130,6 +150,10 @@ def _encode(items: Sequence[Any], now: int, batch: int, labels: dict[int, bytes]
         error.position = len(ids)
         raise
     return np.array(columns, np.int64).reshape(-1, DOCUMENTS.width), ids, contents, payload
+
+
+def _id_size(id: Id, name: bytes) -> int:
+    return 2 * len(name) + (not isinstance(id, str))
 
 
 def _encode_row(row: int | None) -> int:

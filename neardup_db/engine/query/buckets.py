@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from neardup_db.arrays import Ints, Scores, count_up_to, distinct_with_places, firsts, repeated
+from neardup_db.arrays import Ints, Scores, firsts, repeated
 from neardup_db.engine.format.keys import CONTENTS, COPIES, MEGASHINGLES, signature_numbers
 from neardup_db.engine.format.tables import DOCUMENTS
 from neardup_db.engine.lsm.scan import all_postings, whole_buckets
 from neardup_db.engine.lsm.snapshot import Snapshot
+from neardup_db.engine.query.many import exact_scores, signatures_at
 from neardup_db.results import Progress
+from neardup_db.signing.buckets import Buckets
 from neardup_db.signing.record import TABLE_SPACE
 
 _POSTINGS_PER_STEP = 1 << 17
-_PAIRS_PER_STEP = 1 << 16
-_EXACT_PAIRS_PER_STEP = 4096
 
 
 def shared_buckets(snapshot: Snapshot, progress: Progress | None = None) -> Iterator[Ints]:
@@ -35,36 +35,20 @@ def bucket_sizes(postings: Ints) -> Ints:
 def similar_pairs(
     snapshot: Snapshot, postings: Ints, threshold: float
 ) -> Iterator[tuple[Ints, Ints, Scores]]:
-    """The (older, newer, score) of signatures that share one of these buckets and are similar.
-
-    A pair comes only from the first table in which it collides, so that it comes once.
-    """
+    """The (older, newer, score) of signatures that share one of these buckets and are similar."""
     signer = snapshot.signer
-    wanted, places = distinct_with_places(postings[:, 1])
-    found, signatures = snapshot.signatures(wanted)
-    rows = np.full(len(wanted), -1)
-    rows[found] = np.arange(len(found))
-    rows, numbers = rows[places], wanted[found]
+    rows, numbers, signatures = signatures_at(snapshot, postings[:, 1])
     postings, rows = postings.compress(rows >= 0, axis=0), rows[rows >= 0]
-    tables = (postings[:, 0] - MEGASHINGLES) // TABLE_SPACE
-    keys = signer.record.hashes_by_table(signatures)
-    sizes = bucket_sizes(postings)
-    later = sizes.cumsum().repeat(sizes) - np.arange(len(postings)) - 1
+    tables, sizes = (postings[:, 0] - MEGASHINGLES) // TABLE_SPACE, bucket_sizes(postings)
+    buckets = Buckets(signer, signatures, signer.record.hashes_by_table(signatures), rows, tables)
 
-    for members, steps in count_up_to(later, _PAIRS_PER_STEP):
-        left, right, table = rows[members], rows[members + steps + 1], tables[members]
-        scores = np.ones(len(left))
-        if not signer.settings.exact:
-            scores = signer.score(signatures, left, signatures, right)
-        keep = (scores >= threshold).nonzero()[0]
-        for earlier in range(table[-1]):
-            column = keys[earlier]
-            keep = keep[(column[left[keep]] != column[right[keep]]) | (table[keep] <= earlier)]
-        older, newer, scores = numbers[left[keep]], numbers[right[keep]], scores[keep]
-        if signer.settings.exact:
-            scores = _exact_scores(snapshot, older, newer)
-        if (similar := scores >= threshold).any():
-            yield older[similar], newer[similar], scores[similar]
+    def exact(left: Ints, right: Ints) -> Scores:
+        return exact_scores(snapshot, None, numbers[left], numbers[right])
+
+    starts, stops = np.arange(len(rows)) + 1, sizes.cumsum().repeat(sizes)
+    score = exact if signer.settings.exact else None
+    for left, right, scores in buckets.similar(starts, stops, threshold, score):
+        yield numbers[left], numbers[right], scores
 
 
 def copied_signatures(snapshot: Snapshot) -> Iterator[Ints]:
@@ -74,14 +58,3 @@ def copied_signatures(snapshot: Snapshot) -> Iterator[Ints]:
         _, copies = snapshot.transaction.find(DOCUMENTS, np.sort(postings[:, 1]))
         if len(copies):
             yield np.unique(signature_numbers(copies))
-
-
-def _exact_scores(snapshot: Snapshot, older: Ints, newer: Ints) -> Scores:
-    scores = np.empty(len(older))
-    for start in range(0, len(older), _EXACT_PAIRS_PER_STEP):
-        part = slice(start, start + _EXACT_PAIRS_PER_STEP)
-        wanted, rows = np.unique(np.concatenate((older[part], newer[part])), return_inverse=True)
-        _, signatures = snapshot.signatures(wanted, features=True)
-        left, right = np.split(rows, 2)
-        scores[part] = snapshot.signer.score(signatures, left, signatures, right)
-    return scores

@@ -42,7 +42,7 @@ _EXACT_PAIRS_PER_STEP = 4096
 
 @dataclass(slots=True)
 class Hits:
-    """Query `queries[k]` matches row `rows[k]` of `documents`. By query, best and oldest first."""
+    """Matches, by query, best and oldest first: query `queries[k]` has row `rows[k]`."""
 
     queries: Ints
     rows: Ints
@@ -154,11 +154,7 @@ def _score_buckets(
     threshold: float,
 ) -> Iterator[tuple[Ints, Ints, Scores]]:
     """Score each asked query against the members of its row of `bucket_of`."""
-    wanted, places = distinct_with_places(postings[:, 1])
-    found, stored = snapshot.signatures(wanted)
-    rows = np.full(len(wanted), -1)
-    rows[found] = np.arange(len(found))
-    rows, numbers = rows[places], wanted[found]
+    rows, numbers, stored = signatures_at(snapshot, postings[:, 1])
     members = sort_pairs(buckets[rows >= 0], rows[rows >= 0])
     sizes = np.bincount(members[:, 0], minlength=bucket_of.max() + 1)
     starts, sizes, rows = offsets_of(sizes)[bucket_of], sizes[bucket_of], members[:, 1].copy()
@@ -168,7 +164,7 @@ def _score_buckets(
     for start, stop in pairwise([*steps, len(asked)]):
         part = slice(start, stop)
         pairs: Ints = np.empty((2, totals[part].sum()), np.int64)
-        count = unions(rows, len(found), starts[part], sizes[part], sizes.shape[1], pairs)
+        count = unions(rows, len(numbers), starts[part], sizes[part], sizes.shape[1], pairs)
         owners, candidates = asked[part][pairs[0, :count]], pairs[1, :count]
         if snapshot.signer.settings.exact:
             scores = exact_scores(snapshot, queries, owners, numbers[candidates])
@@ -183,12 +179,26 @@ def _score_buckets(
             results = []
 
 
-def exact_scores(snapshot: Snapshot, queries: Signatures, owners: Ints, numbers: Ints) -> Scores:
-    """For signatures that exist. Their features are large, so few are loaded at a time."""
-    scores = np.empty(len(numbers))
-    for start in range(0, len(numbers), _EXACT_PAIRS_PER_STEP):
+def signatures_at(snapshot: Snapshot, numbers: Ints) -> tuple[Ints, Ints, Signatures]:
+    """The row of each number, or -1 if it is stale; and the rows' numbers and signatures."""
+    wanted, places = distinct_with_places(numbers)
+    found, signatures = snapshot.signatures(wanted)
+    rows = np.full(len(wanted), -1)
+    rows[found] = np.arange(len(found))
+    return rows[places], wanted[found], signatures
+
+
+def exact_scores(snapshot: Snapshot, queries: Signatures | None, left: Ints, right: Ints) -> Scores:
+    """Score rows of `queries`, or else stored signatures, against stored signatures that exist."""
+
+    def load(numbers: Ints) -> tuple[Signatures, Ints]:
+        wanted, rows = distinct_with_places(numbers)
+        return snapshot.signatures(wanted, features=True)[1], rows
+
+    scores = np.empty(len(right))
+    # Features are large, so few are loaded at a time.
+    for start in range(0, len(right), _EXACT_PAIRS_PER_STEP):
         part = slice(start, start + _EXACT_PAIRS_PER_STEP)
-        wanted, rows = distinct_with_places(numbers[part])
-        _, stored = snapshot.signatures(wanted, features=True)
-        scores[part] = snapshot.signer.score(queries, owners[part], stored, rows)
+        ours = load(left[part]) if queries is None else (queries, left[part])
+        scores[part] = snapshot.signer.score(*ours, *load(right[part]))
     return scores

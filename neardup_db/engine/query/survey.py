@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 
@@ -17,14 +18,14 @@ from neardup_db.engine.lsm.snapshot import Snapshot
 from neardup_db.engine.query import buckets
 from neardup_db.results import Pair, Progress
 
-MAX_PAIRS = 10_000_000
-BIN_WIDTH = 0.01
-BINS_BELOW = 10
-
 
 @dataclass(slots=True)
 class Survey:
-    """`histogram[n]` counts the pairs n bins above the threshold, identical ones aside."""
+    """An index's pairs: `histogram[n]` counts those n bins above the threshold, copies aside."""
+
+    MAX_PAIRS: ClassVar = 10_000_000
+    BIN_WIDTH: ClassVar = 0.01
+    BINS_BELOW: ClassVar = 10
 
     threshold: float
     documents: int
@@ -46,13 +47,15 @@ def survey_pairs(snapshot: Snapshot, threshold: float, examples: int, progress: 
 
     kept: dict[int, list[tuple[int, int, float]]] = defaultdict(list)
     walked = 0
-    for left, right, scores in _similar(snapshot, threshold - BINS_BELOW * BIN_WIDTH, progress):
-        if walked >= MAX_PAIRS:
+    for left, right, scores in _similar(
+        snapshot, threshold - Survey.BINS_BELOW * Survey.BIN_WIDTH, progress
+    ):
+        if walked >= Survey.MAX_PAIRS:
             survey.complete = False
             break
         walked += len(scores)
         weights = _copies(snapshot, np.concatenate((left, right))).reshape(2, -1).prod(axis=0)
-        bins = np.floor((scores - threshold) / BIN_WIDTH + 1e-9).astype(np.int64)
+        bins = np.floor((scores - threshold) / Survey.BIN_WIDTH + 1e-9).astype(np.int64)
         bins = np.where(scores < threshold, np.minimum(bins, -1), bins)
         for at in np.unique(bins[weights > 0]).tolist():
             rows = ((bins == at) & (weights > 0)).nonzero()[0]
@@ -63,7 +66,7 @@ def survey_pairs(snapshot: Snapshot, threshold: float, examples: int, progress: 
     for above in (True, False):
         # One from each bin, outwards from the threshold, before a second from any.
         ranked = sorted(
-            (rank + abs(at + 0.5) // BINS_BELOW * examples, abs(at), pair)
+            (rank + abs(at + 0.5) // Survey.BINS_BELOW * examples, abs(at), pair)
             for at, pairs in kept.items()
             if (at >= 0) == above
             for rank, pair in enumerate(pairs)

@@ -1,23 +1,26 @@
 """Adding and deleting documents, a batch or a stream at a time."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Literal, get_args
 
 import numpy as np
 
 from neardup_db.arrays import Ints, Mask, distinct
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.batch import Batch
-from neardup_db.engine.format.tables import ADDED, DOCUMENTS, NUMBER
+from neardup_db.engine.format.tables import ADDED, DOCUMENTS, NUMBER, SEEN
 from neardup_db.engine.lsm.database import Database
 from neardup_db.engine.lsm.writer import Writer
 from neardup_db.engine.query.containment import FEWEST_SAMPLES
-from neardup_db.engine.write.pipeline import run_pipeline
-from neardup_db.errors import InputError, NearDupError
+from neardup_db.engine.write import pipeline
+from neardup_db.errors import InputError, SettingsError
 from neardup_db.results import AddResult, Id, Progress
 from neardup_db.store.rows import Rows
 
-_IDS_PER_COMMIT = 32768
+Preference = Literal["newer", "ours", "theirs"]
+
 # A large commit reads nearly every block of ids, and its run must be merged up to the index's size.
 # Both cost the same per document at any size, if each commit grows the index by the same share.
 _LEAST_GROWTH = 64
@@ -84,33 +87,90 @@ def _outcomes(ids: list[bytes], digests: Ints, filled: Mask) -> tuple[Ints, Ints
     return lasts, firsts, unchanged, added
 
 
-def add_stream(
-    database: Database, documents: Iterable[Any], label: str | None, workers: int | None
+def store_stream(
+    database: Database,
+    batches: Iterable[tuple[Batch, bool]],
+    prefer: Preference = "theirs",
+    on_commit: Callable[[int], object] | None = None,
 ) -> AddResult:
+    """Commit batches in order, each given with whether more follow. Every bulk add ends here.
+
+    `prefer` decides between a row and a stored document with its id. `on_commit` is told how many
+    rows are done, and so is an error.
+    """
     database.require_writable()
-    total = AddResult()
+    if prefer not in get_args(Preference):
+        raise SettingsError(f"prefer must be 'newer', 'ours' or 'theirs', not {prefer!r}.")
+    total, done = AddResult(), 0
 
-    def commit(batch: Batch, more_follows: bool) -> None:
-        nonlocal total
-
-        def work(writer: Writer) -> AddResult:
-            writer.in_bulk = more_follows or total != AddResult()
+    def work(writer: Writer) -> AddResult:
+        writer.in_bulk = more_follows or done > 0
+        if prefer == "theirs":
             return store(writer, batch)
+        return sum((_store_winners(writer, each, prefer) for each in _unique(batch)), AddResult())
 
-        total += database.write(work)
-
-    def sign(items: Sequence[Any]) -> Batch:
-        return Batch.sign(database.signer, items, label, workers)
-
-    def fewest() -> int:
-        if settings.exact or settings.containment:
-            return 0
-        stored = database.read(lambda snapshot: snapshot.manifest.documents)
-        return min(stored // _LEAST_GROWTH, _MOST_MEGASHINGLES // database.signer.record.tables)
-
-    settings = database.signer.settings
-    run_pipeline(documents, settings, sign, commit, join=Batch.concatenate, fewest=fewest)
+    try:
+        for batch, more_follows in _gathered(database, batches):  # noqa: B007
+            total += database.write(work)
+            done += len(batch)
+            if on_commit is not None:
+                on_commit(done)
+    except Exception as error:
+        pipeline.note_committed(error, done)
+        raise
     return total
+
+
+def _gathered(
+    database: Database, batches: Iterable[tuple[Batch, bool]]
+) -> Iterator[tuple[Batch, bool]]:
+    """The same rows. Batches wait, briefly, to be joined into a commit worthy of the index."""
+    settings = database.signer.settings
+    most = (
+        0 if settings.exact or settings.containment else _MOST_MEGASHINGLES // settings.layout.keys
+    )
+    waiting: list[Batch] = []
+    deadline = time.monotonic() + pipeline.MAX_SECONDS
+
+    def is_due() -> bool:
+        stored = database.read(lambda snapshot: snapshot.manifest.documents)
+        enough = sum(map(len, waiting)) >= min(stored // _LEAST_GROWTH, most)
+        return enough or time.monotonic() > deadline
+
+    try:
+        for batch, more_follows in batches:
+            waiting += [batch] if len(batch) else []
+            if waiting and (not more_follows or is_due()):
+                batch, waiting = Batch.concatenate(waiting), []
+                yield batch, more_follows
+                deadline = time.monotonic() + pipeline.MAX_SECONDS
+    except Exception:
+        if waiting:
+            yield Batch.concatenate(waiting), False
+        raise
+    if waiting:
+        yield Batch.concatenate(waiting), False
+
+
+def _unique(batch: Batch) -> Iterator[Batch]:
+    """The batch in parts that have no id twice, so that `prefer` decides between repeats too."""
+    start = 0
+    seen: set[bytes] = set()
+    for row, id in enumerate(batch.ids if _repeats_an_id(batch) else ()):
+        if id in seen:
+            yield batch.take(np.arange(start, row))
+            start, seen = row, set()
+        seen.add(id)
+    yield batch.take(np.arange(start, len(batch))) if start else batch
+
+
+def _store_winners(writer: Writer, batch: Batch, prefer: Preference) -> AddResult:
+    losers, stored = writer.documents_named(batch.ids, batch.id_keys)
+    if prefer == "newer":
+        losers = losers[batch.documents.cells[losers, SEEN] <= stored.cells[:, SEEN]]
+    wanted = np.ones(len(batch), bool)
+    wanted[losers] = False
+    return store(writer, batch.where(wanted)) + AddResult(skipped=len(losers))
 
 
 def delete_named(writer: Writer, ids: Sequence[bytes]) -> int:
@@ -124,25 +184,12 @@ def delete_stream(database: Database, ids: Iterable[Id]) -> int:
         raise InputError("delete_many takes a collection of ids. For one id, use delete.")
     database.require_writable()
     deleted, committed = 0, 0
-    waiting: list[bytes] = []
-
-    def commit() -> None:
-        nonlocal deleted, committed, waiting
-        names, waiting = waiting, []
-        if names:
-            deleted += database.write(lambda writer: delete_named(writer, names))
-            committed += len(names)
-
     try:
-        try:
-            for id in ids:
-                waiting.append(codec.encode_id(id))
-                if len(waiting) == _IDS_PER_COMMIT:
-                    commit()
-        finally:
-            commit()
-    except NearDupError as error:
-        error.committed = committed
+        for names, _ in pipeline.cut(map(codec.encode_id, ids), database.signer.settings, bytes):
+            deleted += database.write(partial(delete_named, ids=names))
+            committed += len(names)
+    except Exception as error:
+        pipeline.note_committed(error, committed)
         raise
     return deleted
 

@@ -1,24 +1,24 @@
-"""Bulk calls: cutting a stream into batches, and signing one while the last is being used."""
+"""Bulk calls: cutting a stream into pieces, and signing one while the last is being used."""
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
 from neardup_db.errors import InputError, NearDupError
 from neardup_db.results import Document
 from neardup_db.settings import Settings
-from neardup_db.signing.html.rules1 import Html
+from neardup_db.signing.html import Html
 
 MAX_ITEMS = 65536
 _MAX_SIZE = 32 << 20
 _FIRST_SIZE = 4 << 20
-# A slow stream is committed this often, rather than when a batch fills.
-_MAX_SECONDS = 2.0
+# A slow stream is committed this often, rather than when a piece fills.
+MAX_SECONDS = 2.0
 _SIZE_OF_A_FEATURE = 16
 _UNKNOWN_SIZE = 4096
 _STRIDE = 64
@@ -26,66 +26,49 @@ _STRIDE = 64
 Signed = TypeVar("Signed")
 
 
-def run_pipeline(
-    items: Iterable[Any],
-    settings: Settings,
-    sign: Callable[[Sequence[Any]], Signed],
-    use: Callable[[Signed, bool], None],
-    content_of: Callable[[Any], Any] | None = None,
-    *,
-    join: Callable[[list[Signed]], Signed] = itemgetter(0),
-    fewest: Callable[[], int] = lambda: 0,
-) -> None:
-    """Call `use(sign(batch), more_follows)` for each batch, in order and in this thread.
+def signed_ahead(
+    pieces: Iterable[tuple[list[Any], bool]], sign: Callable[[list[Any]], Signed]
+) -> Iterator[tuple[Signed, bool]]:
+    """Each of `cut`'s pieces, signed, with whether more follow at once.
 
-    Signed batches wait, briefly, to be joined into one of `fewest()` items. If an item is bad or
-    the stream fails, all before it is used first, and the error says so.
+    A full piece is signed on a thread, while the last is used and the next is read. If an item is
+    bad or the stream fails, all before it is given first.
     """
-    done, ready, deadline = 0, 0, time.monotonic() + _MAX_SECONDS
-    waiting: list[Signed] = []
-
-    def finish(signing: _Signing[Signed] | None, more_follows: bool) -> None:
-        nonlocal done, ready, deadline
-        if signing is None:
-            return
-        signed, count, error = signing.result()
-        if signed is not None:
-            waiting.append(signed)
-            ready += count
-        due = error is not None or not more_follows or time.monotonic() > deadline
-        if waiting and (due or ready - done >= fewest()):
-            signed = join(waiting)
-            waiting.clear()
-            use(signed, more_follows)
-            done, deadline = ready, time.monotonic() + _MAX_SECONDS
-        if error is not None:
-            raise error
-
+    pending: _Signing[Signed] | None = None
     try:
-        pending: _Signing[Signed] | None = None
-        for batch, full, failure in _cut(items, settings, content_of or _content_of):
-            previous = pending
+        for items, full in pieces:
+            previous, pending = pending, None
             if previous is not None:
                 previous.wait()
-            pending = _Signing(sign, batch, background=full or bool(previous)) if batch else None
-            finish(previous, pending is not None)
-            if not full:
-                previous, pending = pending, None
-                finish(previous, False)
-            if failure is not None:
-                raise failure
-    except Exception as error:
-        if isinstance(error, NearDupError):
-            error.committed = done
-        error.add_note(f"The first {done:,} items of the input were dealt with; the rest were not.")
+            current = _Signing(sign, items, background=full or previous is not None)
+            if previous is not None:
+                yield from previous.results(more_follows=True)
+            if full:
+                pending = current
+            else:
+                yield from current.results(more_follows=False)
+    except Exception:
+        if pending is not None:
+            yield from pending.results(more_follows=False)
         raise
+    if pending is not None:
+        yield from pending.results(more_follows=False)
+
+
+def note_committed(error: Exception, count: int) -> None:
+    if isinstance(error, NearDupError):
+        error.committed = count
+    error.add_note(f"The first {count:,} items of the input were dealt with; the rest were not.")
 
 
 class _Signing(Generic[Signed]):
+    """The signing of one piece, or of as much of it as comes before a bad item."""
+
     def __init__(
-        self, sign: Callable[[Sequence[Any]], Signed], items: list[Any], *, background: bool
+        self, sign: Callable[[list[Any]], Signed], items: list[Any], *, background: bool
     ) -> None:
-        self._outcome: tuple[Signed | None, int, BaseException | None] = None, 0, None
+        self._signed: list[Signed] = []
+        self._error: Exception | None = None
         self._thread = None
         if background:
             self._thread = threading.Thread(target=self._run, args=(sign, items), daemon=True)
@@ -99,48 +82,56 @@ class _Signing(Generic[Signed]):
         if self._thread is not None:
             self._thread.join()
 
-    def result(self) -> tuple[Signed | None, int, BaseException | None]:
+    def results(self, *, more_follows: bool) -> Iterator[tuple[Signed, bool]]:
         self.wait()
-        return self._outcome
+        if self._signed:
+            yield self._signed.pop(), more_follows and self._error is None
+        if self._error is not None:
+            raise self._error
 
-    def _run(self, sign: Callable[[Sequence[Any]], Signed], items: list[Any]) -> None:
-        error: BaseException | None = None
-        while items:
+    def _run(self, sign: Callable[[list[Any]], Signed], items: list[Any]) -> None:
+        while items and not self._signed:
             try:
-                self._outcome = sign(items), len(items), error
-                return
-            except Exception as raised:
-                error = raised
-                items = items[: raised.position or 0] if isinstance(raised, InputError) else []
-        self._outcome = None, 0, error
+                self._signed.append(sign(items))
+            except Exception as error:
+                self._error = error
+                items = items[: error.position or 0] if isinstance(error, InputError) else []
 
 
 def _content_of(item: Any) -> Any:
     return item[1] if type(item) is tuple or not isinstance(item, Document) else item.content
 
 
-def _cut(
-    items: Iterable[Any], settings: Settings, content_of: Callable[[Any], Any]
-) -> Iterator[tuple[list[Any], bool, Exception | None]]:
-    """Batches, each with whether it is full, and with the error that ended the stream."""
+def cut(
+    items: Iterable[Any],
+    settings: Settings,
+    content_of: Callable[[Any], Any] = _content_of,
+    size: int | None = None,
+) -> Iterator[tuple[list[Any], bool]]:
+    """A stream in pieces, each with whether it is full. What precedes a failure is given first.
+
+    With `size`, a piece has about so many bytes, and is the same however slowly the items come.
+    """
     # What these settings keep of a document can be several times its size.
-    largest = _MAX_SIZE // (8 if settings.exact or settings.containment else 1)
+    largest = size or _MAX_SIZE // (8 if settings.exact or settings.containment else 1)
     scale = _SIZE_OF_A_FEATURE if settings.unit == "feature" else 1
-    room = min(_FIRST_SIZE, largest) // scale
-    batch: list[Any] = []
-    clock = time.monotonic
-    deadline = clock() + _MAX_SECONDS
+    room = (size or min(_FIRST_SIZE, largest)) // scale
+    piece: list[Any] = []
+    clock, seconds = time.monotonic, math.inf if size else MAX_SECONDS
+    deadline = clock() + seconds
     try:
         for stride in _strides(items):
-            batch += stride
+            piece += stride
             room -= _size(stride, content_of)
-            if (full := room <= 0 or len(batch) >= MAX_ITEMS) or clock() > deadline:
-                yield batch, full, None
-                batch, room, deadline = [], largest // scale, clock() + _MAX_SECONDS
-    except Exception as error:
-        yield batch, False, error
-    else:
-        yield batch, False, None
+            if (full := room <= 0 or len(piece) >= MAX_ITEMS) or clock() > deadline:
+                yield piece, full
+                piece, room, deadline = [], largest // scale, clock() + seconds
+    except Exception:
+        if piece:
+            yield piece, False
+        raise
+    if piece:
+        yield piece, False
 
 
 def _strides(items: Iterable[Any]) -> Iterator[Sequence[Any]]:

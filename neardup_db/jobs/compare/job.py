@@ -83,13 +83,8 @@ def score_text(score: float) -> str:
     return f"{math.floor(score * 1000 + 1e-9) / 1000:.3f}"
 
 
-def keywords_of(settings: Settings) -> dict[str, Any]:
-    """The keyword arguments that give these settings again."""
-    return {name: getattr(settings, name) for name in settings.__slots__}
-
-
 def _weights(content: Content, settings: Settings) -> dict[Any, float | None]:
-    found = features(content, **keywords_of(settings))
+    found = features(content, **settings.keywords())
     return dict(found) if isinstance(found, dict) else dict.fromkeys(found)
 
 

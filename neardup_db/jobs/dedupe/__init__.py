@@ -1,6 +1,6 @@
 """Incremental removal of near-duplicates from files.
 
-Rows are judged first and written after. Judging is idempotent (see screen.py), so the index alone
+Rows are judged first and written after. Judging is idempotent (see `Judge`), so the index alone
 decides what a rerun writes. The journal only saves a resumed run from doing its work again.
 """
 

@@ -18,6 +18,8 @@ from neardup_db.sources.streams import SUFFIXES, chunks_of, open_source
 
 @dataclass(frozen=True, slots=True)
 class Input:
+    """A source of a run, with what a later run knows it by."""
+
     source: Source
     #: Its source label in the index: a URL with links resolved, or a hash of what a pipe gave.
     origin: str

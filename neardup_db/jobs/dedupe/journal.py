@@ -18,7 +18,7 @@ _TABLES = {
     "left_out": "(source, row, reason, line, PRIMARY KEY (source, row)) WITHOUT ROWID",
     "skipped": "(source INTEGER PRIMARY KEY, records)",
     "claimed": "(start INTEGER PRIMARY KEY, stop)",
-    "waiting": "(rank, source, row, document)",
+    "waiting": "(rank, document)",
 }
 #: The row number of what concerns the whole rest of a file.
 REST = 1 << 62
@@ -31,7 +31,9 @@ class Reason(IntEnum):
 
 
 @dataclass
-class Progress:
+class Checkpoint:
+    """How far a run has got. The names are those of the stored JSON."""
+
     #: A hash of everything that the decisions depend on, the index aside.
     key: str = ""
     #: With `commits` and `retired`, tells whether the index is still the one that was judged by.
@@ -52,7 +54,7 @@ class Progress:
 
 
 class Journal:
-    """Sources are named by their place in the run. Nothing lasts until `commit`."""
+    """The decisions of a run, by each source's place in it. Nothing lasts until `commit`."""
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / "journal.sqlite"
@@ -74,7 +76,7 @@ class Journal:
         for name, columns in _TABLES.items():
             self._db.execute(f"CREATE TABLE IF NOT EXISTS {name} {columns}")
         state = self._one("SELECT state FROM progress")
-        self.progress = Progress(**json.loads(state)) if state else Progress()
+        self.progress = Checkpoint(**json.loads(state)) if state else Checkpoint()
 
     def close(self) -> None:
         self._db.close()
@@ -83,7 +85,7 @@ class Journal:
         for name in _TABLES:
             self._db.execute(f"DELETE FROM {name}")
         self._db.execute("DROP INDEX IF EXISTS by_rank")
-        self.progress = Progress(key)
+        self.progress = Checkpoint(key)
 
     def commit(self) -> None:
         self._db.execute("DELETE FROM progress")
@@ -122,17 +124,17 @@ class Journal:
         self._db.execute("INSERT INTO claimed VALUES (?, ?)", (start, stop))
         return True
 
-    def hold(self, rows: Iterable[tuple[int, int, int, bytes]]) -> None:
-        """Each is a rank, a source, a row and its signed document. Low ranks are judged first."""
-        self._db.executemany("INSERT INTO waiting VALUES (?, ?, ?, ?)", rows)
+    def hold(self, rows: Iterable[tuple[int, bytes]]) -> None:
+        """Each is a rank and a signed row. Low ranks are judged first."""
+        self._db.executemany("INSERT INTO waiting (rank, document) VALUES (?, ?)", rows)
 
     def held(self) -> int:
         return int(self._one("SELECT max(rowid) FROM waiting") or 0)
 
-    def next_held(self, most: int, size: int) -> list[tuple[int, int, bytes]]:
+    def next_held(self, most: int, size: int) -> list[bytes]:
         """The next rows by rank, up to a count and about a size in bytes."""
         self._db.execute("CREATE INDEX IF NOT EXISTS by_rank ON waiting (rank)")
-        select = "SELECT rank, rowid, source, row, document FROM waiting WHERE "
+        select = "SELECT rank, rowid, document FROM waiting WHERE "
         rank, place = self.progress.judged
         found = []
         # As one comparison of pairs, it would scan all rows of this rank each time.
@@ -142,8 +144,8 @@ class Journal:
         ):
             for row in self._db.execute(select + query, values):
                 self.progress.judged = row[:2]
-                found.append(row[2:])
-                if (size := size - len(row[4])) <= 0 or len(found) == most:
+                found.append(row[2])
+                if (size := size - len(row[2])) <= 0 or len(found) == most:
                     return found
         return found
 

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, suppress
 from itertools import count, islice
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
-import xxhash
-
+from neardup_db import system
 from neardup_db.jobs.dedupe.inputs import Input
 
 _NAMES_REMEMBERED = 64
@@ -49,7 +48,7 @@ def choose_names(
 
 
 def _folded(name: str) -> str:
-    return name.casefold() if sys.platform == "darwin" else name
+    return name.casefold() if system.IGNORES_CASE else name
 
 
 def _other_names(each: Input) -> Iterator[str]:
@@ -65,44 +64,30 @@ def _other_names(each: Input) -> Iterator[str]:
         yield str(name.with_name(f"{stem}-{number}{dot}{extensions}"))
 
 
-def publish(path: Path, partial: Path, write: Callable[[BinaryIO], bool]) -> bool:
-    """Have `write` fill `partial`, and if it returns True, move that to `path`."""
-    try:
-        with partial.open("wb", buffering=1 << 20) as file:
+class _NothingLeftError(Exception):
+    pass
+
+
+def publish(path: Path, draft: Path, write: Callable[[BinaryIO], bool]) -> bool:
+    """Have `write` fill `draft`, and if it returns True, move that to `path`."""
+    with suppress(_NothingLeftError):
+        with system.atomic_write(path, draft, sync_parent=False) as file:
             if not write(file):
-                return False
-            file.flush()
-            os.fsync(file.fileno())
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial.replace(path)
+                raise _NothingLeftError
+            path.parent.mkdir(parents=True, exist_ok=True)
         return True
-    finally:
-        partial.unlink(missing_ok=True)
+    return False
 
 
 def publish_lines(path: Path, lines: Iterable[bytes]) -> None:
-    def write(file: BinaryIO) -> bool:
-        file.writelines(lines)
-        return True
-
+    opened: AbstractContextManager[BinaryIO]
     # Opened by name, a redirected stream would be cut short and lose its position.
     if (descriptor := _STREAMS.get(str(path))) is not None:
-        with os.fdopen(descriptor, "wb", closefd=False) as file:
-            write(file)
+        opened = os.fdopen(descriptor, "wb", closefd=False)
     # A device, a pipe or a link is written to, not replaced.
     elif path.is_symlink() or (path.exists() and not path.is_file()):
-        with path.open("wb") as file:
-            write(file)
+        opened = path.open("wb")
     else:
-        partial = f".neardup-db-{xxhash.xxh3_64_hexdigest(os.fsencode(path.name))}"
-        publish(path, path.with_name(partial), write)
-        sync_folders([path.parent])
-
-
-def sync_folders(folders: Iterable[Path]) -> None:
-    for folder in folders:
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        opened = system.atomic_write(path)
+    with opened as file:
+        file.writelines(lines)

@@ -5,12 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from neardup_db.engine.lsm.database import Database
-from neardup_db.engine.lsm.writer import Writer
+from neardup_db.bulk import Bulk
 from neardup_db.errors import InputError, SettingsError
 from neardup_db.jobs.dedupe.inputs import Input
 from neardup_db.jobs.dedupe.outputs import choose_names
@@ -23,6 +21,8 @@ _NOTES_PER_COMMIT = 2000
 
 @dataclass(frozen=True)
 class Targets:
+    """The paths that a run writes to."""
+
     index: Path
     out: Path | None
     dropped: Path | None
@@ -62,8 +62,8 @@ class Targets:
 
 
 @dataclass
-class Plan:
-    """The index has a note for each output: its source's origin and stamp, and the batch label."""
+class Outputs:
+    """The output of each input. The index notes its source's origin and stamp, and the batch."""
 
     inputs: list[Input]
     names: list[str]
@@ -76,14 +76,14 @@ class Plan:
         inputs: list[Input],
         passed_over: list[Source],
         targets: Targets,
-        index: Database | None,
-    ) -> Plan:
+        index: Bulk | None,
+    ) -> Outputs:
         out = (targets.out or Path()).resolve()
         notes: dict[str, Any] = {}
 
         def owner_of(name: str) -> str | None:
             if name not in notes and index and targets.out:
-                notes[name] = index.read(lambda snapshot: snapshot.note(_note_name(out, name)))
+                notes[name] = index.note(_note_name(out, name))
             return notes[name][0] if notes.get(name) else None
 
         names = choose_names(inputs, out, owner_of)
@@ -100,16 +100,14 @@ class Plan:
         }
         return cls(inputs, names, out, earlier_labels)
 
-    def record(self, index: Database, label: str | None) -> None:
-        def write(places: list[int], writer: Writer) -> None:
-            for at in places:
-                each = self.inputs[at]
-                note = [each.origin, each.stamp, label]
-                writer.set_note(_note_name(self.out, self.names[at]), note)
-
-        changed = [at for at in range(len(self.inputs)) if at not in self.earlier_labels]
-        for start in range(0, len(changed), _NOTES_PER_COMMIT):
-            index.write(partial(write, changed[start : start + _NOTES_PER_COMMIT]))
+    def record(self, index: Bulk, label: str | None) -> None:
+        notes = [
+            (_note_name(self.out, self.names[at]), [each.origin, each.stamp, label])
+            for at, each in enumerate(self.inputs)
+            if at not in self.earlier_labels
+        ]
+        for start in range(0, len(notes), _NOTES_PER_COMMIT):
+            index.set_notes(notes[start : start + _NOTES_PER_COMMIT])
 
 
 def _note_name(out: Path, name: str) -> str:

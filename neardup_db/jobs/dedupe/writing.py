@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
+from neardup_db import system
 from neardup_db.jobs.dedupe.inputs import Input
 from neardup_db.jobs.dedupe.journal import REST, Journal
-from neardup_db.jobs.dedupe.judging import OnProgress
-from neardup_db.jobs.dedupe.outputs import publish, sync_folders
+from neardup_db.jobs.dedupe.outputs import publish
+from neardup_db.results import OnProgress
 from neardup_db.sources import ReadOptions, write_source
 
 _SECONDS_BETWEEN_COMMITS = 1.0
@@ -33,6 +34,8 @@ class _Kept:
 
 @dataclass
 class Writing:
+    """What writes the outputs of a run, and notes in the journal how far it is."""
+
     journal: Journal
     inputs: list[Input]
     options: ReadOptions
@@ -80,4 +83,5 @@ class Writing:
     def _sync(paths: list[Path], out: Path) -> None:
         folders = {path.parent for path in paths}
         above = {parent for folder in folders for parent in folder.parents if out in parent.parents}
-        sync_folders({out, *folders, *above})
+        for folder in {out, *folders, *above}:
+            system.sync_folder(folder)

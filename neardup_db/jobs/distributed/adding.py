@@ -1,4 +1,4 @@
-"""`add` on a cluster: workers read and sign, and this process commits, in input order.
+"""Reading and signing on a cluster's workers, for this process to commit in input order.
 
 The sources are cut into shares. Each share is a chain of tasks that give one piece each, so a file
 of any size passes through in bounded memory.
@@ -6,41 +6,24 @@ of any size passes through in bounded memory.
 
 from __future__ import annotations
 
-import os
 import threading
 import time
 import uuid
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing
-from dataclasses import astuple, dataclass, field
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from typing import Any
 
-from neardup_db.engine.format import row_codec as codec
-from neardup_db.engine.format.batch import Batch
-from neardup_db.engine.lsm.writer import Writer
-from neardup_db.engine.write import ingest
 from neardup_db.errors import InputError, NearDupError
 from neardup_db.extras import require
-from neardup_db.index import Index
-from neardup_db.jobs.distributed.cluster import Cluster, connect
-from neardup_db.jobs.distributed.reading import (
-    PART_BYTES,
-    Part,
-    Position,
-    Reading,
-    Tally,
-    options_for,
-    shares_of,
-)
-from neardup_db.results import AddResult
+from neardup_db.jobs.distributed.cluster import Cluster
+from neardup_db.jobs.distributed.reading import PART_BYTES, parts_of, shares_of
+from neardup_db.jobs.intake import SOURCE, Intake, Part, Position
 from neardup_db.settings import Settings
 from neardup_db.signing import Signer
-from neardup_db.sources import ReadOptions, Reject, RejectsFile, Source, find_sources
-
-PathLike = str | os.PathLike[str]
+from neardup_db.sources import Source
 
 _SHARE_BYTES = 32 << 20
 _PIECE_BYTES = 8 << 20
@@ -48,84 +31,21 @@ _SHARES_PER_THREAD, _PIECES_PER_SHARE = 2, 8
 _IDLE_SECONDS = 600
 
 # On a worker: the readers that wait for their share's next task, which then need not start over.
-_paused: dict[tuple[str, Position], tuple[float, Iterator[Part]]] = {}
+_paused: dict[tuple[str, Position], tuple[float, Iterator[tuple[Part, int]]]] = {}
 _paused_lock = threading.Lock()
 
 
-@dataclass(frozen=True, slots=True)
-class AddSummary:
-    """What became of the `rows` that were read, and what was left out."""
+@dataclass(slots=True)
+class _Piece:
+    """What a task gives: parts joined into one, and where its share goes on, unless that ended."""
 
-    result: AddResult
-    rows: int
-    rejected: int
-    skipped_files: int
-    skipped_records: int
-
-
-def add_on_dask(
-    index: Index,
-    sources: PathLike | Iterable[PathLike],
-    scheduler: Any,
-    *,
-    batch: str | None = None,
-    rejects: PathLike | None = None,
-    options: ReadOptions | None = None,
-) -> AddSummary:
-    """Add the rows of files, folders, globs and URLs, which Dask workers read and sign.
-
-    `scheduler` is an address or a Client. The index ends as a local `add` would leave it.
-    Bad rows go to the file `rejects`, or else raise InputError once all before them is committed.
-    """
-    found = find_sources(sources, exclude=[] if rejects is None else [rejects])
-    options = options_for(options, index.settings.unit)
-    with ExitStack() as stack:
-        on_reject = None if rejects is None else stack.enter_context(RejectsFile(rejects, found))
-        return add_sources(index, found, options, scheduler, batch=batch, on_reject=on_reject)
-
-
-def add_sources(
-    index: Index,
-    sources: Sequence[Source],
-    options: ReadOptions,
-    scheduler: Any,
-    *,
-    batch: str | None = None,
-    on_reject: Callable[[Reject], object] | None = None,
-    on_progress: Callable[[int], object] | None = None,
-) -> AddSummary:
-    """`add_on_dask` for sources that are found already, with the callbacks of a Reader."""
-    database = index._database
-    database.require_writable()
-    if batch is not None:
-        codec.encode_label(batch)
-    shares = shares_of(sources, _SHARE_BYTES)
-    reading = Reading(options, on_reject is not None, batch, min(PART_BYTES, _PIECE_BYTES))
-    task = partial(_sign_piece, index.settings.to_dict(), reading, _PIECE_BYTES)
-    total, tally = AddResult(), Tally()
-    try:
-        with connect(scheduler) as cluster, closing(_pieces(cluster, task, shares)) as pieces:
-            for piece, size, more_follows in pieces:
-                for signed in piece.batches:
-                    total += database.write(partial(_store, signed, more_follows))
-                tally += piece.tally
-                if on_reject is not None:
-                    for reject in piece.rejects:
-                        on_reject(reject)
-                if piece.error is not None:
-                    raise piece.error
-                if on_progress is not None:
-                    on_progress(size)
-    except NearDupError as error:
-        error.committed = tally.rows
-        error.add_note(f"The first {tally.rows:,} rows were dealt with; the rest were not.")
-        raise
-    return AddSummary(total, *astuple(tally))
-
-
-def _store(batch: Batch, more_follows: bool, writer: Writer) -> AddResult:
-    writer.in_bulk = more_follows
-    return ingest.store(writer, batch)
+    part: Part | None
+    end: Position | None
+    #: The bytes of the share that are read by now.
+    reached: int
+    #: What stops the job, after these rows.
+    error: NearDupError | None
+    worker: str
 
 
 @dataclass(eq=False)
@@ -141,13 +61,20 @@ class _Chain:
     #: The piece that is being signed, and then those that are ready, each with its end.
     running: Any = None
     ready: deque[tuple[Any, Position | None]] = field(default_factory=deque)
-    reached: int = 0
 
 
-def _pieces(
-    cluster: Cluster, task: Callable[..., Any], shares: list[list[Source]]
-) -> Generator[tuple[Part, int, bool], None, None]:
-    """Each piece in input order, with its bytes of input and whether more follow."""
+def signed_on(
+    cluster: Cluster,
+    intake: Intake,
+    settings: Settings,
+    sources: Sequence[Source],
+    on_progress: Callable[[int], object],
+) -> Generator[tuple[Part, bool], None, None]:
+    """What `intake` would give here, from the workers."""
+    intake = replace(intake, workers=1, part_bytes=min(PART_BYTES, _PIECE_BYTES))
+    task = partial(_sign_piece, settings.to_dict(), intake, _PIECE_BYTES)
+    shares = shares_of(sources, _SHARE_BYTES)
+    first_source = bytes_before = 0
     waiting = (_Chain(number, share) for number, share in enumerate(shares))
     chains: deque[_Chain] = deque()
     owners: dict[Any, _Chain] = {}
@@ -178,13 +105,19 @@ def _pieces(
                 each.running = None
                 continue
             future, expected = head.ready.popleft()
-            piece = future.result()[0]
+            piece = future.result()
             if piece.end != expected and piece.error is None:
                 raise InputError(f"{head.share[0].label} or a later file changed during the job.")
-            size, head.reached = max(0, piece.reached - head.reached), piece.reached
-            yield piece, size, expected is not None or head.number + 1 < len(shares)
+            if piece.part is not None:
+                piece.part.rows = piece.part.rows.copy()
+                piece.part.rows[:, SOURCE] += first_source
+                yield piece.part, expected is not None or head.number + 1 < len(shares)
+            if piece.error is not None:
+                raise piece.error
+            on_progress(bytes_before + piece.reached)
             if expected is None:
-                chains.popleft()
+                first_source += len(chains.popleft().share)
+                bytes_before += sum(source.size or 0 for source in head.share)
                 width = _SHARES_PER_THREAD * cluster.threads()
     finally:
         for each in chains:
@@ -194,44 +127,38 @@ def _pieces(
             end.release()
 
 
-def _end_of(signed: tuple[Part, str]) -> tuple[Position | None, str]:
-    return signed[0].end, signed[1]
+def _end_of(piece: _Piece) -> tuple[Position | None, str]:
+    return piece.end, piece.worker
 
 
 def _sign_piece(
     settings: dict[str, Any],
-    reading: Reading,
+    intake: Intake,
     room: int,
     name: str,
     share: list[Source],
     start: Position,
-) -> tuple[Part, str]:
-    """Parts joined until they fill `room`, and the address of this worker."""
+) -> _Piece:
     now = time.monotonic()
     with _paused_lock:
         _, parts = _paused.pop((name, start), (0, None))
         for key in [key for key, (since, _) in _paused.items() if now - since > _IDLE_SECONDS]:
             del _paused[key]
     # from_dict refuses settings that this worker's version would sign in another way.
-    parts = parts or reading.parts(Signer(Settings.from_dict(settings)), share, start)
-    piece = Part()
-    for part in parts:
-        piece.batches += part.batches
-        piece.rejects += part.rejects
-        piece.tally += part.tally
-        piece.end, piece.reached, piece.error = part.end, part.reached, part.error
-        room -= sum(map(_size_of, part.batches))
-        room -= sum(512 + len(reject.raw) for reject in part.rejects)
-        if room <= 0 and piece.end is not None:
-            with _paused_lock:
-                _paused[name, piece.end] = time.monotonic(), parts
-            break
-    piece.batches = [Batch.concatenate(piece.batches)] if piece.batches else []
-    return piece, require("distributed", "dask", "A Dask task").get_worker().address
-
-
-def _size_of(batch: Batch) -> int:
-    signatures = batch.signatures
-    payloads = (signatures.features, signatures.samples, batch.documents.payload)
-    fixed = signatures.records.nbytes + batch.documents.cells.nbytes
-    return fixed + sum(payload.data.nbytes for payload in payloads if payload is not None)
+    parts = parts or parts_of(intake, Signer(Settings.from_dict(settings)), share, start)
+    piece = _Piece(
+        None, None, 0, None, require("distributed", "dask", "A task").get_worker().address
+    )
+    taken = []
+    try:
+        for part, piece.reached in parts:
+            taken.append(part)
+            room -= part.batch.nbytes + sum(512 + len(reject.raw) for reject in part.rejects)
+            if room <= 0 and part.end.source < len(share):
+                with _paused_lock:
+                    _paused[name, part.end], piece.end = (time.monotonic(), parts), part.end
+                break
+    except NearDupError as error:
+        piece.error = error
+    piece.part = Part.concatenate(taken) if taken else None
+    return piece

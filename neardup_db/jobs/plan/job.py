@@ -12,8 +12,8 @@ from neardup_db import arguments
 from neardup_db.errors import SettingsError
 from neardup_db.jobs.documents import Documents
 from neardup_db.jobs.plan import model
-from neardup_db.jobs.plan import trials as plan_trials
-from neardup_db.jobs.plan.trials import Trial
+from neardup_db.jobs.plan.picture import draw
+from neardup_db.jobs.plan.trials import Trial, measure, take_sample
 from neardup_db.layout import LOWEST_THRESHOLD, whole_number
 from neardup_db.settings import Settings
 
@@ -50,9 +50,8 @@ class Plan:
 
     def plot(self, path: str | os.PathLike[str]) -> None:
         """Draw both curves, in the format of the file's extension. Needs the extra `plot`."""
-        from neardup_db.jobs.plan.picture import draw
-
-        draw(self, path)
+        title = f"{self.settings.layout}, {self.features:,.0f} features a document"
+        draw(path, title, self.settings.threshold, self.candidate, self.reported)
 
 
 def plan(
@@ -82,8 +81,8 @@ def plan(
         levels = _levels(resolved.threshold, thresholds)
         variants = [Settings.create(**settings | {"threshold": level}) for level in levels]
         size = whole_number("sample_size", sample_size, 2, 10**9)
-        taken = plan_trials.take_sample(sample, resolved, size)
-        sampled, trials = plan_trials.measure(taken.contents, variants, progress)
+        taken = take_sample(sample, resolved, size)
+        sampled, trials = measure(taken.contents, variants, progress)
         features, id_bytes = features or taken.features, id_bytes or taken.id_bytes
     elif thresholds is not None:
         raise SettingsError("Thresholds are tried on a sample of documents: give one as well.")

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from neardup_db.errors import SettingsError, StorageError
 from neardup_db.extras import require
 
-if TYPE_CHECKING:
-    from neardup_db.jobs.plan.job import Plan
+Curve = Callable[[float], float]
 
 FORMATS = (".png", ".svg", ".pdf")
 
@@ -22,17 +21,19 @@ def check_picture(path: str | os.PathLike[str]) -> None:
     require("matplotlib", "plot", "Drawing a plan")
 
 
-def draw(plan: Plan, path: str | os.PathLike[str]) -> None:
+def draw(
+    path: str | os.PathLike[str], title: str, threshold: float, candidate: Curve, reported: Curve
+) -> None:
     check_picture(path)
     # A bare Figure needs no display, and leaves pyplot's state to the caller.
     figure = require("matplotlib.figure", "plot", "Drawing a plan").Figure(
         figsize=(8, 4.5), dpi=120, layout="constrained"
     )
-    axes, threshold = figure.subplots(), plan.settings.threshold
+    axes = figure.subplots()
     similarities = [step / 1000 for step in range(1001)]
     for chance, color, label in (
-        (plan.candidate, "#9aa4af", "becomes a candidate"),
-        (plan.reported, "#1f6feb", "is reported"),
+        (candidate, "#9aa4af", "becomes a candidate"),
+        (reported, "#1f6feb", "is reported"),
     ):
         percents = [100 * chance(similarity) for similarity in similarities]
         axes.plot(similarities, percents, color=color, linewidth=2, label=label, clip_on=False)
@@ -41,9 +42,7 @@ def draw(plan: Plan, path: str | os.PathLike[str]) -> None:
     )
     axes.set(xlim=(0, 1), ylim=(0, 100), xlabel="Exact similarity of a pair", ylabel="Chance (%)")
     axes.set_xticks([step / 10 for step in range(11)])
-    axes.set_title(
-        f"{plan.settings.layout}, {plan.features:,.0f} features a document", fontsize=10, pad=12
-    )
+    axes.set_title(title, fontsize=10, pad=12)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.2)
     axes.legend(frameon=False, loc="upper left" if threshold > 0.5 else "lower right")

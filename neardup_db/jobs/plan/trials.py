@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
-from neardup_db.engine.format.row_codec import encode_id
+from neardup_db.bulk import encode_id
 from neardup_db.errors import InputError
 from neardup_db.index import Index
-from neardup_db.jobs.compare.job import keywords_of
 from neardup_db.jobs.documents import Documents, ids_and_contents
 from neardup_db.layout import LOWEST_THRESHOLD, Layout, derive_layout
+from neardup_db.results import Progress
 from neardup_db.settings import Settings
 from neardup_db.signing import Content, Signature, Signer
 from neardup_db.signing.content import SEQUENTIAL, read_sequence
@@ -64,7 +63,7 @@ def take_sample(documents: Documents, settings: Settings, size: int) -> Sample:
             raise type(error)(f"Document {id!r}: {error}") from None
         assert signed.features is not None
         if count := len(signed.features.data) // (16 if settings.weighted else 8):
-            digest = int(signed.records.view(signer.record.dtype)["digest"][0, 0])
+            digest = signer.record.digest_of_one(signed)
             contents.append(None if digest in digests else content)
             digests.add(digest)
             features, id_bytes = features + count, id_bytes + len(encode_id(id))
@@ -78,7 +77,7 @@ def take_sample(documents: Documents, settings: Settings, size: int) -> Sample:
 def measure(
     contents: list[Content | None],
     variants: list[Settings],
-    progress: Callable[[float], None] | None,
+    progress: Progress | None,
 ) -> tuple[int, list[Trial]]:
     """How many of the documents were used, and a trial for each variant, lowest threshold first."""
     lowest = variants[0].threshold
@@ -107,7 +106,7 @@ def measure(
 
 def _pairs(contents: list[Content | None], settings: Settings) -> _Pairs | None:
     """Pairs by their places in `contents`, or None if there are too many."""
-    keywords = keywords_of(replace(settings, containment=False))
+    keywords = replace(settings, containment=False).keywords()
     with (
         tempfile.TemporaryDirectory(prefix="neardup-db-plan-") as folder,
         Index(Path(folder, "trial.ndb"), **keywords) as index,

@@ -4,41 +4,21 @@ from __future__ import annotations
 
 import heapq
 import os
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 from neardup_db import arguments
-from neardup_db.engine.format.row_codec import encode_id
-from neardup_db.engine.query.survey import survey_pairs
+from neardup_db.bulk import Bulk, encode_id
 from neardup_db.errors import StorageError
 from neardup_db.index import Index
 from neardup_db.jobs.compare.job import compare_with
 from neardup_db.jobs.documents import Documents, ids_and_contents
-from neardup_db.jobs.report import page as report_page
-from neardup_db.jobs.report.page import Example
+from neardup_db.jobs.report.page import Example, render
+from neardup_db.jobs.report.totals import Report
 from neardup_db.layout import whole_number
-from neardup_db.results import Cluster, Id, Pair
+from neardup_db.results import Cluster, Id, Pair, Progress
 from neardup_db.signing import Content
 
 _LARGEST_CLUSTERS = 10
-
-
-@dataclass(frozen=True, slots=True)
-class Report:
-    """The totals on the page. `duplicates` counts the members of clusters beside representatives.
-
-    If not `complete`, there were too many `pairs` to count. Of the `examples` around the
-    threshold, `compared` were found among the documents and are shown side by side.
-    """
-
-    documents: int
-    pairs: int
-    clusters: int
-    duplicates: int
-    complete: bool
-    examples: int
-    compared: int
 
 
 def report(
@@ -48,7 +28,7 @@ def report(
     *,
     threshold: float | None = None,
     examples: int = 10,
-    progress: Callable[[float], None] | None = None,
+    progress: Progress | None = None,
 ) -> Report:
     """Write a self-contained page to `path`: totals, scores, clusters, and pairs to judge.
 
@@ -63,9 +43,7 @@ def report(
     if path.resolve().is_relative_to(index.path):
         raise StorageError(f"Cannot write the report to {path}, which is inside the index.")
 
-    survey = index._database.read(
-        lambda snapshot: survey_pairs(snapshot, least, examples, lambda share: advance(share / 2))
-    )
+    survey = Bulk(index).survey(least, examples, lambda share: advance(share / 2))
     clusters = duplicates = 0
     largest: list[tuple[int, int, Cluster]] = []
     for cluster in index.clusters(threshold, progress=lambda share: advance(0.5 + share / 2)):
@@ -84,7 +62,7 @@ def report(
         compared=sum(example.comparison is not None for example in shown),
     )
     ranked = [cluster for _, _, cluster in sorted(largest, reverse=True)]
-    page = report_page.render(index, totals, survey, ranked, shown)
+    page = render(index, totals, survey, ranked, shown)
     try:
         path.write_text(page, encoding="utf-8")
     except OSError as error:

@@ -8,16 +8,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from neardup_db.engine.query.survey import BIN_WIDTH, BINS_BELOW, MAX_PAIRS, Survey
+from neardup_db.bulk import Survey
+from neardup_db.index import Index
 from neardup_db.jobs.compare.diff import Part
 from neardup_db.jobs.compare.job import Comparison, score_text
+from neardup_db.jobs.report.totals import Report
 from neardup_db.results import Cluster, Pair
-
-if TYPE_CHECKING:
-    from neardup_db.index import Index
-    from neardup_db.jobs.report.job import Report
 
 # Controls, marks that reorder text, and what UTF-8 cannot hold.
 _INVISIBLE = re.compile(
@@ -105,13 +102,13 @@ def _totals(totals: Report) -> str:
 
 def _histogram(survey: Survey) -> str:
     threshold = survey.threshold
-    first = -min(BINS_BELOW, math.floor(threshold / BIN_WIDTH))
-    last = max(math.ceil((1 - threshold) / BIN_WIDTH - 1e-6) - 1, *survey.histogram, -1)
+    first = -min(Survey.BINS_BELOW, math.floor(threshold / Survey.BIN_WIDTH))
+    last = max(math.ceil((1 - threshold) / Survey.BIN_WIDTH - 1e-6) - 1, *survey.histogram, -1)
     tallest = max(survey.histogram.values(), default=1)
     bars = []
     for at in range(first, last + 1):
-        count, low = survey.histogram.get(at, 0), threshold + at * BIN_WIDTH
-        span = f"{low:.3g} to {min(low + BIN_WIDTH, 1):.3g}"
+        count, low = survey.histogram.get(at, 0), threshold + at * Survey.BIN_WIDTH
+        span = f"{low:.3g} to {min(low + Survey.BIN_WIDTH, 1):.3g}"
         tick = f"<small>{low:.3g}</small>" if at % (5 if last < 40 else 10) == 0 else ""
         label = f"<span>{count:,}</span>" if count == tallest else ""
         height = max(100 * count / tallest, 1 if count else 0)
@@ -124,7 +121,7 @@ def _histogram(survey: Survey) -> str:
         "Grey pairs fall short of the threshold; the index sees only some of those.",
     ]
     if not survey.complete:
-        notes.append(f"<b>Counting stopped after {MAX_PAIRS:,} pairs: there are more.</b>")
+        notes.append(f"<b>Counting stopped after {Survey.MAX_PAIRS:,} pairs: there are more.</b>")
     return f'<div class="histogram">{"".join(bars)}</div><p class="note">{" ".join(notes)}</p>'
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from neardup_db import Index, Layout
+from neardup_db.bulk import pipeline
 from neardup_db.cli.options import SETTINGS
-from neardup_db.jobs import ledger
 from neardup_db.settings import Settings
 from tests.cli.commands import jsonl, rows, run, start
 from tests.texts import text
@@ -127,8 +127,7 @@ def test_content_that_cannot_be_signed_is_named(path, tmp_path):
 
 @pytest.mark.parametrize("page", [2, 3, 1000])
 def test_a_repeated_id_is_reported_and_a_second_run_is_not(path, tmp_path, monkeypatch, page):
-    monkeypatch.setattr(ledger, "_ROWS_PER_PAGE", page)
-    monkeypatch.setattr(ledger, "_HASHES_PER_PASS", page)
+    monkeypatch.setattr(pipeline, "MAX_ITEMS", page)
     one = jsonl(tmp_path / "one.jsonl", [(n, text(n)) for n in range(5)])
     two = jsonl(tmp_path / "two.jsonl", [(9, text(9)), ("3", text(7)), (0, ""), (3, text(8))])
     run("add", path, one)

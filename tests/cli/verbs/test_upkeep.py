@@ -54,7 +54,7 @@ def test_an_unclear_delete_does_nothing(path, arguments):
         ("ids", "café\n7\n".encode()),
         ("ids.txt", " café \r\n\r\n7".encode("utf-16")),
         ("ids.txt", "café\r7\r".encode("cp1252")),
-        ("ids.txt.gz", gzip.compress("\ufeffcafé\n7\n".encode())),
+        ("ids.txt.gz", gzip.compress("\ufeffcafé\n7\n".encode(), mtime=0)),
         ("ids.txt", b'"caf\\u00e9"\n7\n'),
         ("ids.jsonl", '{"query": "c", "id": "café"}\n{"id": 7}\n'.encode()),
         ("ids.json", '[{"id": "café"},\n {"id": 7}]'.encode()),

@@ -7,7 +7,7 @@ import dask
 import psutil
 import pytest
 
-from neardup_db import Index, InputError, NearDupError, add_on_dask
+from neardup_db import Index, InputError, NearDupError, add_files, add_on_dask
 from neardup_db.jobs.distributed import adding
 from neardup_db.sources import ReadOptions, find_sources
 from neardup_db.sources.rejects import reject_line
@@ -63,18 +63,18 @@ def test_the_index_equals_a_local_one(tmp_path, monkeypatch, client, settings):
 
 
 def test_a_killed_worker_changes_nothing(tmp_path, index, client, kill_worker):
-    def on_progress(size):
+    def on_progress(stage, size, total):
         sizes.append(size)
         if len(sizes) == 2:
             kill_worker()
 
     sizes = []
     sources = find_sources(write_rows(tmp_path / "in", awkward_rows(2, 3000), files=2))
-    adding.add_sources(index, sources, ReadOptions(), client, on_progress=on_progress)
+    add_files(index, tmp_path / "in", client, on_progress=on_progress)
     with Index(tmp_path / "local") as local:
         local.add_many(documents_in(tmp_path / "in"))
         assert contents(index) == contents(local)
-    assert sum(sizes) == sum(source.size for source in sources)
+    assert sizes[-1] == sum(source.size for source in sources)
     assert len(sizes) > 15
 
 
@@ -86,9 +86,9 @@ def test_a_slow_writer_holds_the_workers_back(tmp_path, monkeypatch, index, clie
     real, submitted, ahead = adding.Cluster.submit, [], []
     monkeypatch.setattr(adding.Cluster, "submit", submit)
     monkeypatch.setattr(adding, "_PIECES_PER_SHARE", 1)
-    sources = find_sources(write_rows(tmp_path / "in", awkward_rows(3, 3000), files=10))
-    on_progress = lambda size: ahead.append(sum(submitted) - len(ahead))  # noqa: E731
-    adding.add_sources(index, sources, ReadOptions(), client, on_progress=on_progress)
+    write_rows(tmp_path / "in", awkward_rows(3, 3000), files=10)
+    on_progress = lambda *_: ahead.append(sum(submitted) - len(ahead))  # noqa: E731
+    add_files(index, tmp_path / "in", client, on_progress=on_progress)
     assert len(ahead) >= 20
     assert 1 < max(ahead) <= 4
 
@@ -109,15 +109,17 @@ def test_a_bad_row_stops_after_all_before_it_or_is_set_aside(tmp_path, index, cl
     assert [reject["line"] for reject in rejects] == [201, 252]
 
 
-def test_what_is_not_a_bad_row_is_never_set_aside(tmp_path, index, client):
+def test_what_is_not_a_bad_row_is_never_set_aside(tmp_path, monkeypatch, index, client):
     folder = write_rows(tmp_path / "in", [{"id": 1, "text": "one"}, {"body": "two"}], files=2)
     with pytest.raises(InputError, match="fields found are: 'body'"):
         add_on_dask(index, folder, client, rejects=tmp_path / "bad")
     assert list(index) == [1]
     sources = find_sources(folder)
+    monkeypatch.setattr("neardup_db.jobs.add.find_sources", lambda *_, **__: sources)
     (folder / "000.jsonl").unlink()
     with pytest.raises(InputError, match="missing on a worker"):
-        adding.add_sources(index, sources, ReadOptions(), client, on_reject=print)
+        add_on_dask(index, folder, client, rejects=tmp_path / "bad")
+    monkeypatch.undo()
     with pytest.raises(InputError, match="cannot read stdin"):
         add_on_dask(index, "-", client)
 

@@ -91,7 +91,7 @@ def test_many_copies_are_counted_without_listing_their_pairs(index, tmp_path):
 
 
 def test_a_count_that_is_cut_short_says_so(index, tmp_path, monkeypatch):
-    monkeypatch.setattr(survey, "MAX_PAIRS", 10)
+    monkeypatch.setattr(survey.Survey, "MAX_PAIRS", 10)
     index.add_many((n, edited(text(1), 1, n)) for n in range(300))
     assert not report(index, tmp_path / "r.html").complete
     assert "Counting stopped" in read(tmp_path / "r.html").text()

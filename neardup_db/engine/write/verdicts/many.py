@@ -1,4 +1,4 @@
-"""Which rows are kept. The answer is the same however often, and in whatever batches, it is asked.
+"""The verdicts on a run of rows, which are the same however often and in whatever batches it comes.
 
 A row is compared with its oldest match, which no later addition can change. A row that was kept
 had no match, so on a rerun its oldest match is its own stored copy, and it is kept again. Each
@@ -10,7 +10,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,25 +22,9 @@ from neardup_db.engine.lsm.snapshot import Snapshot
 from neardup_db.engine.lsm.writer import Writer
 from neardup_db.engine.query.many import similar_signatures
 from neardup_db.engine.write.verdicts.within import match_within
-from neardup_db.results import Document, Id
-from neardup_db.signing import Signature
+from neardup_db.results import Id
 
 _ALIAS = re.compile(r"(.*)#reused-([is])[0-9a-f]{14}", re.DOTALL)
-
-
-class Entry(NamedTuple):
-    """A row without its content. `source` is the source's place in the run."""
-
-    source: int
-    row: int
-    id: Id
-    has_id: bool
-    meta: Any
-    seen: float | None
-    origin: str
-
-    def document(self, id: Id, signature: Signature) -> Document:
-        return Document(id, signature, self.meta, self.seen, self.origin, self.row)
 
 
 class Original(NamedTuple):
@@ -63,6 +47,8 @@ class Original(NamedTuple):
 
 @dataclass
 class Outcome:
+    """What became of a batch. `dropped` gives the original of each dropped row, by its place."""
+
     dropped: dict[int, Original] = field(default_factory=dict)
     empty: int = 0
     reused_ids: int = 0
@@ -70,21 +56,24 @@ class Outcome:
 
 
 @dataclass
-class Screen:
+class Judge:
+    """What gives the verdicts of one run of `dedupe`. Sources are named by their place in it."""
+
     label: str | None
     #: For a source that has not changed since, the batch label that it was first run under.
     earlier_labels: dict[int, str | None]
+    #: Ties the documents in a range of numbers to rows of this run, unless they already are.
     claim: Callable[[int, int], bool]
 
     def judge(
-        self, entries: list[Entry], batch: Batch, writer: Writer, stored: Snapshot | None
+        self, batch: Batch, sources: Ints, has_id: Ints, writer: Writer, stored: Snapshot | None
     ) -> Outcome:
         """Add the survivors to `writer`. Earlier runs are in `stored`: `writer`, unless dry."""
         signer, seen = writer.signer, batch.documents.cells[:, SEEN]
         rows = signer.record.has_features(batch.signatures).nonzero()[0]
         outcome = Outcome(empty=len(batch) - len(rows))
         matches = _originals(stored, batch, rows) if stored else {}
-        own = self._own_copies(entries, batch, matches)
+        own = self._own_copies(batch, sources, has_id, matches)
         outcome.kept_before = len(own)
         outcome.reused_ids = sum(matches[row].id != matches[row].stored_id for row in own)
 
@@ -101,7 +90,7 @@ class Screen:
             waiting = np.concatenate((rows[done:], waiting))
             new = _without(np.arange(done), copies)
             first = writer.manifest.next_number
-            ids = self._add(entries, batch, rows[new], writer, stored, outcome)
+            ids = self._add(batch.take(rows[new]), writer, stored, outcome)
             order = dict(zip(new.tolist(), range(len(new)), strict=True))
             for at, (earlier, similarity) in copies.items():
                 place = order[earlier]
@@ -115,20 +104,21 @@ class Screen:
         return outcome
 
     def _own_copies(
-        self, entries: list[Entry], batch: Batch, matches: dict[int, Original]
+        self, batch: Batch, sources: Ints, has_id: Ints, matches: dict[int, Original]
     ) -> set[int]:
         """The rows whose match is the row itself, as an earlier run over its file stored it."""
         own = set()
         labels = batch.documents.cells[:, BATCH : SOURCE + 1].tolist() if matches else []
+        ids = batch.given_ids() if matches else []
         for row, match in matches.items():
-            entry, (batch_key, source_key) = entries[row], labels[row]
+            batch_key, source_key = labels[row]
             if (
                 match.source == source_key
                 # A made id changes when a line above it is removed.
-                and (str(match.id) == str(entry.id) or (not entry.has_id and match.similarity == 1))
+                and (str(match.id) == str(ids[row]) or (not has_id[row] and match.similarity == 1))
                 and (
                     match.batch == batch_key
-                    or match.batch == _key(self.earlier_labels.get(entry.source, self.label))
+                    or match.batch == _key(self.earlier_labels.get(sources[row], self.label))
                 )
                 and self.claim(match.number, match.number + 1)
             ):
@@ -136,32 +126,19 @@ class Screen:
         return own
 
     def _add(
-        self,
-        entries: list[Entry],
-        batch: Batch,
-        rows: Ints,
-        writer: Writer,
-        stored: Snapshot | None,
-        outcome: Outcome,
+        self, new: Batch, writer: Writer, stored: Snapshot | None, outcome: Outcome
     ) -> list[Id]:
         """Store these rows, and give the ids that they got: another, where theirs was taken."""
-        chosen = [entries[row] for row in rows.tolist()]
-        ids = [entry.id for entry in chosen]
-        if not ids:
+        if not (ids := new.given_ids()):
             return []
-        signer, new = writer.signer, batch.take(rows)
         first: dict[bytes, int] = {}
         taken = {at for at, id in enumerate(new.ids) if first.setdefault(id, at) != at}
         for snapshot in {writer, stored or writer}:
             taken.update(snapshot.documents_named(new.ids, new.id_keys)[0].tolist())
         if taken:
-            digests = signer.record.digests(new.signatures).tolist()
+            digests = writer.signer.record.digests(new.signatures).tolist()
             ids = [_alias(id, digests[at]) if at in taken else id for at, id in enumerate(ids)]
-            documents = [
-                entry.document(ids[at], signer.signature(new.signatures, at))
-                for at, entry in enumerate(chosen)
-            ]
-            new = Batch.sign(signer, documents, self.label)
+            new = new.with_ids(ids)
         # The labels of files whose rows were all dropped need no room.
         used = distinct(new.documents.cells[:, BATCH : SOURCE + 1].ravel()).tolist()
         new.labels = {key: new.labels[key] for key in used if key}

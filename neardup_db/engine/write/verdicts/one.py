@@ -1,4 +1,4 @@
-"""Check-and-add for one document."""
+"""The verdict on one document, which `add_if_new` gives."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ NEW, UPDATED = Verdict("new"), Verdict("updated")
 UNCHANGED, EMPTY = Verdict("unchanged"), Verdict("empty")
 
 
-def screen_one(writer: Writer, batch: Batch, threshold: float) -> Verdict:
+def judge_one(writer: Writer, batch: Batch, threshold: float) -> Verdict:
     signer = writer.signer
     places, old = writer.documents_named(batch.ids, batch.id_keys)
     filled = not signer.record.is_empty(batch.signatures)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from neardup_db.arrays import firsts, ranks, sort_pairs, spans
+from neardup_db.arrays import ranks, sort_pairs
 from neardup_db.signing import Signatures, Signer
+from neardup_db.signing.buckets import Buckets
+from neardup_db.signing.record import TABLE_SPACE
 
 _CANDIDATES_PER_STEP = 1 << 20
 
@@ -24,15 +26,15 @@ def match_within(signer: Signer, rows: Signatures) -> tuple[int, dict[int, tuple
     owners, before = postings[:, 1], ranks(postings[:, 0])
     candidates = np.bincount(owners, before, len(rows)).cumsum()
     done = max(int(candidates.searchsorted(_CANDIDATES_PER_STEP, "right")), 1)
-    places = ((before > 0) & (owners < done)).nonzero()[0]
-    counts = before[places]
-    pairs = sort_pairs(owners[places].repeat(counts), owners[spans(places - counts, counts)])
-    pairs = pairs[(firsts(pairs[:, 0]) | firsts(pairs[:, 1])) & (pairs[:, 0] != pairs[:, 1])]
-    scores = signer.score(rows, pairs[:, 0], rows, pairs[:, 1])
-    similar = scores >= signer.settings.threshold
+    tables, stops = postings[:, 0] // TABLE_SPACE, np.arange(len(owners))
+    buckets = Buckets(signer, rows, signer.record.hashes_by_table(rows), owners, tables)
+    starts, threshold = stops - before * (owners < done), signer.settings.threshold
+    # Copies collide in every table, so repeats are dropped before any is scored.
+    found = buckets.similar(starts, stops, threshold, lambda i, j: signer.score(rows, i, rows, j))
     copies: dict[int, tuple[int, float]] = {}
-    later, earlier = pairs[similar].T.tolist()
-    for row, other, score in zip(later, earlier, scores[similar].tolist(), strict=True):
-        if row not in copies and other not in copies:
-            copies[row] = other, score
+    if columns := list(map(np.concatenate, zip(*found, strict=True))):
+        order = np.lexsort(columns[1::-1])
+        for row, other, score in zip(*(each[order].tolist() for each in columns), strict=True):
+            if row not in copies and other not in copies:
+                copies[row] = other, score
     return done, copies

@@ -23,7 +23,7 @@ from xxhash import xxh3_64_digest
 from neardup_db.arrays import offsets_of
 from neardup_db.errors import CorruptionError, DiskFullError, NearDupError, StorageError
 from neardup_db.jobs.distributed.cluster import Cluster
-from neardup_db.jobs.distributed.shuffle.tables import Keys, Table, arrow, numbers
+from neardup_db.jobs.distributed.shuffle.tables import Frame, Keys, arrow, numbers
 
 _BUCKETS = 256
 _CHECKSUM_BYTES = 8
@@ -109,7 +109,7 @@ class Partition:
         return ((chunk, len(self.chunks) > 1) for chunk in self.chunks)
 
 
-def encode(table: Table) -> bytes:
+def encode(table: Frame) -> bytes:
     """A block: its length, a checksum, and an Arrow stream."""
     sink = arrow().BufferOutputStream()
     with arrow().ipc.new_stream(sink, table.schema) as stream:
@@ -118,7 +118,7 @@ def encode(table: Table) -> bytes:
     return b"".join((len(body).to_bytes(8, "little"), xxh3_64_digest(body), body))
 
 
-def load(files: Any, ranges: list[Blocks]) -> Table:
+def load(files: Any, ranges: list[Blocks]) -> Frame:
     """The rows of these ranges, in order."""
     tables = []
     paths, starts, stops = map(list, zip(*ranges, strict=True))
@@ -144,7 +144,7 @@ class Exchange:
     folder: Folder
     limit: int
 
-    def spill(self, tables: Iterable[Table], level: int = 0) -> list[Spill]:
+    def spill(self, tables: Iterable[Frame], level: int = 0) -> list[Spill]:
         """Write rows by byte number `level` of their keys, in order within a bucket."""
         spills, held, size = [], [], 0
         for table in filter(len, tables):
@@ -178,7 +178,7 @@ class Exchange:
     def _spill_again(self, level: int, chunk: list[Blocks]) -> list[Spill]:
         return self.spill([load(self.folder.files, chunk)], level)
 
-    def _write(self, tables: list[Table], level: int) -> Spill:
+    def _write(self, tables: list[Frame], level: int) -> Spill:
         table = arrow().concat_tables(tables).combine_chunks()
         keys = numbers(table, "key")
         buckets = (keys >> np.uint64(56 - 8 * level)).astype(np.uint8)

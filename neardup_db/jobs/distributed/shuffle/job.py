@@ -17,7 +17,7 @@ from typing import Any, BinaryIO
 from neardup_db.errors import SettingsError
 from neardup_db.extras import require
 from neardup_db.jobs.distributed.cluster import Cluster, connect
-from neardup_db.jobs.distributed.reading import PART_BYTES, Reading, Tally, options_for, shares_of
+from neardup_db.jobs.distributed.reading import PART_BYTES, shares_of
 from neardup_db.jobs.distributed.shuffle import stages
 from neardup_db.jobs.distributed.shuffle.exchange import (
     Folder,
@@ -27,8 +27,9 @@ from neardup_db.jobs.distributed.shuffle.exchange import (
     storage_errors,
 )
 from neardup_db.jobs.distributed.shuffle.pairing import RUNNING, PairsFile
-from neardup_db.jobs.distributed.shuffle.stages import Job, Report
+from neardup_db.jobs.distributed.shuffle.stages import Job, Output
 from neardup_db.jobs.distributed.shuffle.tables import arrow
+from neardup_db.jobs.intake import Intake, Tally
 from neardup_db.layout import whole_number
 from neardup_db.settings import Settings
 from neardup_db.sources import ReadOptions, Source, find_sources
@@ -93,13 +94,12 @@ def shuffle_pairs(
         if target.files.exists(target.path) and target.files.ls(target.path, detail=False):
             raise SettingsError(f"{out} is not empty. Give a new folder for the pairs.")
         found = find_sources(sources, exclude=[] if rejects is None else [rejects])
-        reading = Reading(
-            options_for(options, resolved.unit), rejects is not None, None, min(limit, PART_BYTES)
-        )
+        options = (options or ReadOptions()).for_unit(resolved.unit)
+        intake = Intake(options, rejects is not None, None, 1, min(limit, PART_BYTES))
         # With a name of its own, no straggler of an earlier job can write into this one.
         name = f"_work-{uuid.uuid4().hex}"
         pending, scratch = target / name, (target if work is None else _folder(work)) / name
-        job = Job(resolved.to_dict(), wide_keys, reading, scratch, pending, limit)
+        job = Job(resolved.to_dict(), wide_keys, intake, scratch, pending, limit)
         job.signer()
         cluster = stack.enter_context(connect(scheduler))
         for folder in (pending, scratch):
@@ -133,7 +133,7 @@ def _folder(path: PathLike) -> Folder:
 
 
 class _Run:
-    """Starts each stage's tasks, and keeps their reports."""
+    """Starts each stage's tasks, and keeps their outputs."""
 
     def __init__(self, cluster: Cluster, job: Job, on_progress: OnProgress) -> None:
         self._cluster, self._job, self._on_progress = cluster, job, on_progress
@@ -147,9 +147,9 @@ class _Run:
     def sign(self, sources: list[Source], rejects: BinaryIO | None) -> None:
         total = sum(source.size or 0 for source in sources)
         shares = shares_of(sources, min(_LARGEST_SHARE, total // (4 * self._cluster.threads()) + 1))
-        for report in self._stage(stages.sign, enumerate(shares), total):
+        for output in self._stage(stages.sign, enumerate(shares), total):
             if rejects is not None:
-                rejects.writelines(map(self._job.work.files.cat_file, report.rejects))
+                rejects.writelines(map(self._job.work.files.cat_file, output.rejects))
 
     def pair(self, collapse: bool) -> None:
         def chunks(partitions: Iterator[Partition]) -> Iterator[Arguments]:
@@ -188,7 +188,7 @@ class _Run:
     def _reduce(
         self,
         name: str,
-        task: Callable[..., Report],
+        task: Callable[..., Output],
         divide: Callable[[Iterator[Partition]], Iterable[Arguments]],
     ) -> None:
         """Run `task` on the partitions of the exchange `name`, and then remove its files."""
@@ -198,21 +198,21 @@ class _Run:
         exchange.folder.remove()
 
     def _stage(
-        self, task: Callable[..., Report], inputs: Iterable[Arguments], total: int
-    ) -> list[Report]:
+        self, task: Callable[..., Output], inputs: Iterable[Arguments], total: int
+    ) -> list[Output]:
         stage, done = task.__name__, 0
 
-        def advance(report: Report) -> None:
+        def advance(output: Output) -> None:
             nonlocal done
-            done = min(total, done + report.input_bytes)
+            done = min(total, done + output.input_bytes)
             self._on_progress(stage, done, total)
 
-        reports = self._cluster.run(partial(stages.run_task, task, self._job), inputs, advance)
-        self._spills = flatten(report.spills for report in reports)
-        self._seconds[stage] = sum(report.cpu_seconds for report in reports)
-        for report in reports:
-            self._written[stage] += (report.shelved_bytes, *(each.size for each in report.spills))
-            self._pairs += report.pairs
-            self._tally += report.tally
-            self._documents += report.documents
-        return reports
+        outputs = self._cluster.run(partial(stages.run_task, task, self._job), inputs, advance)
+        self._spills = flatten(output.spills for output in outputs)
+        self._seconds[stage] = sum(output.cpu_seconds for output in outputs)
+        for output in outputs:
+            self._written[stage] += (output.shelved_bytes, *(each.size for each in output.spills))
+            self._pairs += output.pairs
+            self._tally += output.tally
+            self._documents += output.documents
+        return outputs

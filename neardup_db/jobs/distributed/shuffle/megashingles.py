@@ -21,7 +21,7 @@ class _WideLayout(Layout):
 
 
 class KeySigner(Signer):
-    """Keys are equal exactly when an index's are, by chance too; or if `wide`, never by chance."""
+    """A signer whose keys collide just when an index's do; or if `wide`, never by chance."""
 
     def __init__(self, settings: Settings, wide: bool) -> None:
         if wide and settings.layout.agree < 2:

@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neardup_db.arrays import Ints, Mask, Scores, count_up_to, firsts
-from neardup_db.engine.format import row_codec as codec
+from neardup_db.arrays import Ints, Mask, Scores, firsts
+from neardup_db.bulk import decode_label
 from neardup_db.jobs.distributed.shuffle.exchange import Folder
 from neardup_db.jobs.distributed.shuffle.megashingles import KeySigner
-from neardup_db.jobs.distributed.shuffle.tables import Table, numbers, ragged, signatures_in
+from neardup_db.jobs.distributed.shuffle.tables import Frame, numbers, ragged, signatures_in
+from neardup_db.signing.buckets import Buckets
 
-_PAIRS_PER_STEP = 1 << 16
 _BYTES_PER_STEP = 8 << 20
 _SECONDS_BETWEEN_CHECKS = 2.0
 # A file in the folder of pairs, for as long as the job wants them.
@@ -30,7 +30,7 @@ class PairsFile(NamedTuple):
     pairs: int
 
 
-def similar(signer: KeySigner, table: Table, split: int | None = None) -> Iterator[Found]:
+def similar(signer: KeySigner, table: Frame, split: int | None = None) -> Iterator[Found]:
     """The similar rows with equal keys, each pair only from the first table that it collides in.
 
     With `split`, all rows have one key, and those before it are paired with those from it on.
@@ -41,7 +41,8 @@ def similar(signer: KeySigner, table: Table, split: int | None = None) -> Iterat
     order = np.lexsort((digests, sides, key))
     key, digests = key[order], digests[order]
     # Copies collide in the first table, so the others pass over them and stay linear.
-    in_first = keys[order, 0] == key
+    tables = (keys[order] == key[:, None]).argmax(axis=1)
+    in_first = tables == 0
     if split is None:
         new_key = firsts(key)
         after_copies = _ends(new_key | firsts(digests))
@@ -52,24 +53,12 @@ def similar(signer: KeySigner, table: Table, split: int | None = None) -> Iterat
         high = np.where(in_first[:split], low, split + right.searchsorted(left, "right"))
         spans = [(np.full(split, split), low), (high, np.full(split, len(key)))]
 
-    step = min(_PAIRS_PER_STEP, _BYTES_PER_STEP // (8 * signer.record.tables))
+    buckets = Buckets(signer, signatures, keys.T.copy(), order, tables)
     for starts, stops in spans:
-        for places, steps in count_up_to(stops - starts, step):
-            one, other = order[places], order[starts[places] + steps]
-            kept = np.arange(len(one))
-            # A sketch costs less to compare than the keys, and an exact score far more.
-            if not signer.settings.exact:
-                scores = signer.score(signatures, one, signatures, other)
-                kept = (scores >= signer.settings.threshold).nonzero()[0]
-            first = (keys[one[kept]] == keys[other[kept]]).argmax(axis=1)
-            kept = kept[keys[one[kept], first] == key[places[kept]]]
-            one, other = one[kept], other[kept]
-            scores = signer.score(signatures, one, signatures, other)
-            high_enough = scores >= signer.settings.threshold
-            yield one[high_enough], other[high_enough], scores[high_enough]
+        yield from buckets.similar(starts, stops, signer.settings.threshold)
 
 
-def lines(table: Table, found: Iterable[Found]) -> Iterator[bytes]:
+def lines(table: Frame, found: Iterable[Found]) -> Iterator[bytes]:
     """The rows that the `pairs` verb prints, many at a time."""
     ages, ids, is_int = numbers(table, "age"), ragged(table, "id"), numbers(table, "is_int")
     quoted, known = np.empty(len(ages), object), np.zeros(len(ages), bool)
@@ -78,7 +67,7 @@ def lines(table: Table, found: Iterable[Found]) -> Iterator[bytes]:
         rows = np.concatenate((one, other))
         for row in np.unique(rows[~known[rows]]).tolist():
             name = ids[row].tobytes()
-            quoted[row] = name if is_int[row] else json.dumps(codec.decode_label(name)).encode()
+            quoted[row] = name if is_int[row] else json.dumps(decode_label(name)).encode()
         known[rows] = True
         in_order = ages[one] < ages[other]
         columns = quoted[np.where(in_order, one, other)], quoted[np.where(in_order, other, one)]

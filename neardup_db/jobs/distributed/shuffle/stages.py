@@ -14,8 +14,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from neardup_db.arrays import Ints, Ragged, firsts, repeated
-from neardup_db.engine.format.tables import ID_SIZE
-from neardup_db.jobs.distributed.reading import Position, Reading, Tally
+from neardup_db.jobs.distributed.reading import parts_of
 from neardup_db.jobs.distributed.shuffle import pairing
 from neardup_db.jobs.distributed.shuffle.exchange import (
     Blocks,
@@ -31,7 +30,7 @@ from neardup_db.jobs.distributed.shuffle.exchange import (
 from neardup_db.jobs.distributed.shuffle.megashingles import KeySigner
 from neardup_db.jobs.distributed.shuffle.pairing import PairsFile
 from neardup_db.jobs.distributed.shuffle.tables import (
-    Table,
+    Frame,
     arrow,
     numbers,
     ragged,
@@ -39,6 +38,7 @@ from neardup_db.jobs.distributed.shuffle.tables import (
     table_of,
     with_key,
 )
+from neardup_db.jobs.intake import Intake, Position, Tally
 from neardup_db.settings import Settings
 from neardup_db.signing.hashing import mix
 from neardup_db.sources import Source
@@ -51,7 +51,7 @@ FOLDERS = ("ids", "contents", "keys", "requests", "buckets", "shelves", "rejects
 
 
 @dataclass(slots=True)
-class Report:
+class Output:
     """What a task did."""
 
     spills: list[Spill] = field(default_factory=list)
@@ -70,7 +70,7 @@ class Job:
 
     settings: dict[str, Any]
     wide: bool
-    reading: Reading
+    intake: Intake
     work: Folder
     #: Holds the files of pairs until all are written.
     pending: Folder
@@ -83,69 +83,66 @@ class Job:
     def exchange(self, name: str) -> Exchange:
         return Exchange(self.work / name, self.limit)
 
-    def load(self, chunk: list[Blocks]) -> Table:
+    def load(self, chunk: list[Blocks]) -> Frame:
         return load(self.work.files, chunk)
 
     def shelf(self, number: int) -> str:
         return (self.work / "shelves").file(str(number))
 
 
-def run_task(task: Callable[..., Report], job: Job, arguments: tuple[Any, ...]) -> Report:
+def run_task(task: Callable[..., Output], job: Job, arguments: tuple[Any, ...]) -> Output:
     started = time.thread_time()
     with storage_errors():
         # Other workers have written files since this one listed a folder.
         job.work.files.invalidate_cache()
-        report = task(job, *arguments)
-    report.cpu_seconds = time.thread_time() - started
-    return report
+        output = task(job, *arguments)
+    output.cpu_seconds = time.thread_time() - started
+    return output
 
 
-def sign(job: Job, number: int, share: list[Source]) -> Report:
+def sign(job: Job, number: int, share: list[Source]) -> Output:
     """From sources to documents, by id."""
-    report, signer = Report(), job.signer()
+    output, signer = Output(), job.signer()
 
-    def documents() -> Iterator[Table]:
+    def documents() -> Iterator[Frame]:
         age = number << _ROW_BITS
-        for part in job.reading.parts(signer, share, Position()):
-            if part.error is not None:
-                raise part.error
-            report.tally += part.tally
-            report.input_bytes = part.reached
+        for part, output.input_bytes in parts_of(job.intake, signer, share, Position()):
+            output.tally += part.tally
             if part.rejects:
-                report.rejects.append(path := (job.work / "rejects").fresh())
+                output.rejects.append(path := (job.work / "rejects").fresh())
                 job.work.files.pipe_file(path, b"".join(map(reject_line, part.rejects)))
-            for batch in part.batches:
+            if batch := part.batch:
                 yield table_of(
                     key=np.fromiter(map(xxh3_64_intdigest, batch.ids), np.uint64, len(batch)),
                     age=np.arange(age, age := age + len(batch)),
                     id=Ragged.of(batch.ids),
-                    is_int=(batch.documents.cells[:, ID_SIZE] & 1).astype(np.uint8),
+                    is_int=batch.integer_ids.view(np.uint8),
                     record=batch.signatures.records,
                     features=batch.signatures.features,
                 )
 
-    report.spills = job.exchange("ids").spill(documents())
-    return report
+    output.spills = job.exchange("ids").spill(documents())
+    return output
 
 
-def settle(job: Job, number: int, partition: Partition, by_content: bool) -> Report:
+def settle(job: Job, number: int, partition: Partition, by_content: bool) -> Output:
     """From documents by id to the last version of each: shelved, or sent on `by_content`."""
     signer = job.signer()
     table = _fold(job, partition, lambda table: _last_versions(signer, table))
     table = table.take(signer.record.has_features(signatures_in(table)).nonzero()[0])
     if by_content:
         digests = mix(signer.record.digests(signatures_in(table)).view(np.uint64))
-        report = Report(job.exchange("contents").spill([with_key(table, digests)]))
+        output = Output(job.exchange("contents").spill([with_key(table, digests)]))
     else:
-        report = _shelve(job, signer, number, table)
-    report.documents, report.input_bytes = len(table), size_of(*partition.chunks)
-    return report
+        output = _shelve(job, signer, number, table)
+    output.documents, output.input_bytes = len(table), size_of(*partition.chunks)
+    return output
 
 
-def collapse(job: Job, number: int, partition: Partition) -> Report:
+def collapse(job: Job, number: int, partition: Partition) -> Output:
     """Shelve the oldest of each set of identical documents, and pair it with the others."""
 
-    def oldest(table: Table) -> Table:
+    def oldest(table: Frame) -> Frame:
         return table.take(np.unique(_oldest_copies(table)))
 
     def lines() -> Iterator[bytes]:
@@ -156,13 +153,13 @@ def collapse(job: Job, number: int, partition: Partition) -> Report:
             yield from pairing.lines(table, [(models[copies], copies, np.ones(len(copies)))])
 
     originals = _fold(job, partition, oldest)
-    report = _shelve(job, job.signer(), number, originals)
-    report.pairs = pairing.write_pairs(job.pending, lines())
-    report.input_bytes = size_of(*partition.chunks)
-    return report
+    output = _shelve(job, job.signer(), number, originals)
+    output.pairs = pairing.write_pairs(job.pending, lines())
+    output.input_bytes = size_of(*partition.chunks)
+    return output
 
 
-def sift(job: Job, chunk: list[Blocks], crowded: bool) -> Report:
+def sift(job: Job, chunk: list[Blocks], crowded: bool) -> Output:
     """From addresses by megashingle to those that share theirs, by shelf. Most share none."""
     table = job.load(chunk)
     keys, addresses = numbers(table, "key"), numbers(table, "address")
@@ -172,16 +169,16 @@ def sift(job: Job, chunk: list[Blocks], crowded: bool) -> Report:
         keys, addresses = keys[order], addresses[order]
     shelves = mix((addresses >> _ROW_BITS).view(np.uint64))
     requests = table_of(key=shelves, address=addresses, megashingle=keys)
-    return Report(job.exchange("requests").spill([requests]), input_bytes=size_of(chunk))
+    return Output(job.exchange("requests").spill([requests]), input_bytes=size_of(chunk))
 
 
-def fetch(job: Job, chunk: list[Blocks], crowded: bool) -> Report:
+def fetch(job: Job, chunk: list[Blocks], crowded: bool) -> Output:
     """From requests by shelf to whole documents by megashingle."""
     requests = job.load(chunk)
     addresses, megashingles = numbers(requests, "address"), numbers(requests, "megashingle")
     shelves, rows = np.divmod(addresses, 1 << _ROW_BITS)
 
-    def documents() -> Iterator[Table]:
+    def documents() -> Iterator[Frame]:
         for number in np.unique(shelves).tolist():
             path = job.shelf(number)
             shelf = job.load([Blocks(path, 0, job.work.files.size(path))])
@@ -193,56 +190,56 @@ def fetch(job: Job, chunk: list[Blocks], crowded: bool) -> Report:
             for some in np.split(wanted, firsts(steps).nonzero()[0][1:]):
                 yield with_key(shelf.take(rows[some]), megashingles[some])
 
-    return Report(job.exchange("buckets").spill(documents()), input_bytes=size_of(chunk))
+    return Output(job.exchange("buckets").spill(documents()), input_bytes=size_of(chunk))
 
 
-def score(job: Job, chunk: list[Blocks], other: list[Blocks] | None) -> Report:
+def score(job: Job, chunk: list[Blocks], other: list[Blocks] | None) -> Output:
     """From buckets to pairs: within a chunk, or between two chunks of one bucket."""
     table, split = job.load(chunk), None
     if other is not None:
         table, split = arrow().concat_tables([table, job.load(other)]).combine_chunks(), len(table)
     found = pairing.similar(job.signer(), table, split)
     pairs = pairing.write_pairs(job.pending, pairing.lines(table, found))
-    return Report(pairs=pairs, input_bytes=size_of(chunk) if other is None else 0)
+    return Output(pairs=pairs, input_bytes=size_of(chunk) if other is None else 0)
 
 
-def publish(job: Job, path: str, target: str) -> Report:
+def publish(job: Job, path: str, target: str) -> Output:
     # The first run of this task may have moved the file, and then been killed.
     files = job.pending.files
     files.invalidate_cache()
     if files.exists(path) or not files.exists(target):
         files.mv(path, target)
-    return Report()
+    return Output()
 
 
-def _shelve(job: Job, signer: KeySigner, number: int, table: Table) -> Report:
+def _shelve(job: Job, signer: KeySigner, number: int, table: Frame) -> Output:
     """Put documents where an address finds them, and send those addresses by megashingle."""
     if not len(table):
-        return Report()
+        return Output()
     # A second run writes the same bytes, and the move keeps readers from seeing a part of them.
     files = job.work.files
     files.pipe_file(draft := (job.work / "shelves").fresh(), block := encode(table))
     files.mv(draft, job.shelf(number))
 
-    def postings(step: int) -> Iterable[Table]:
+    def postings(step: int) -> Iterable[Frame]:
         for start in range(0, len(table), step):
             keys = signer.keys(signatures_in(table.slice(start, step)))
             addresses = (number << _ROW_BITS) + start + np.arange(len(keys))
             yield table_of(key=keys.ravel(), address=addresses.repeat(signer.record.tables))
 
     step = max(1, job.limit // (64 * signer.record.tables))
-    return Report(job.exchange("keys").spill(postings(step)), shelved_bytes=len(block))
+    return Output(job.exchange("keys").spill(postings(step)), shelved_bytes=len(block))
 
 
-def _fold(job: Job, partition: Partition, reduce: Callable[[Table], Table]) -> Table:
+def _fold(job: Job, partition: Partition, reduce: Callable[[Frame], Frame]) -> Frame:
     """Reduce a partition, whose chunks are in input order, holding one at a time."""
-    kept: list[Table] = []
+    kept: list[Frame] = []
     for chunk in partition.chunks:
         kept = [reduce(arrow().concat_tables([*kept, job.load(chunk)]).combine_chunks())]
     return kept[0]
 
 
-def _last_versions(signer: KeySigner, table: Table) -> Table:
+def _last_versions(signer: KeySigner, table: Frame) -> Frame:
     """As in an index, an id's last row wins, and is as old as its unbroken run of equal content."""
     ids = table["id"].combine_chunks().dictionary_encode().indices.to_numpy()
     ages = numbers(table, "age")
@@ -256,7 +253,7 @@ def _last_versions(signer: KeySigner, table: Table) -> Table:
     )
 
 
-def _oldest_copies(table: Table) -> Ints:
+def _oldest_copies(table: Frame) -> Ints:
     """For each row, the oldest with the same signature. Among billions, digests alone collide."""
     records = table["record"].combine_chunks().dictionary_encode().indices.to_numpy()
     order = np.lexsort((numbers(table, "age"), records))

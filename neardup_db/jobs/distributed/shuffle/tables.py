@@ -12,7 +12,7 @@ from neardup_db.arrays import Ragged
 from neardup_db.extras import require
 from neardup_db.signing import Signatures
 
-Table: TypeAlias = Any
+Frame: TypeAlias = Any
 Keys = NDArray[np.uint64]
 
 
@@ -21,29 +21,29 @@ def arrow() -> Any:
     return require("pyarrow", "dask", "A shuffle")
 
 
-def table_of(**columns: NDArray[Any] | Ragged | None) -> Table:
+def table_of(**columns: NDArray[Any] | Ragged | None) -> Frame:
     """A matrix of bytes or a Ragged becomes a binary column, and None no column."""
     return arrow().table({name: _array(each) for name, each in columns.items() if each is not None})
 
 
-def with_key(table: Table, keys: Keys) -> Table:
+def with_key(table: Frame, keys: Keys) -> Frame:
     """The first column, "key", says where a shuffle sends each row."""
     return table.set_column(0, "key", _array(keys))
 
 
-def numbers(table: Table, name: str) -> NDArray[Any]:
+def numbers(table: Frame, name: str) -> NDArray[Any]:
     values: NDArray[Any] = table[name].to_numpy()
     return values
 
 
-def ragged(table: Table, name: str) -> Ragged:
+def ragged(table: Frame, name: str) -> Ragged:
     array = _whole(table[name])
     _, offsets, data = array.buffers()
     bounds = np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset)
     return Ragged(np.frombuffer(data, np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0])
 
 
-def signatures_in(table: Table) -> Signatures:
+def signatures_in(table: Frame) -> Signatures:
     array = _whole(table["record"])
     width = array.type.byte_width
     records = np.frombuffer(array.buffers()[1], np.uint8, width * len(array), width * array.offset)

@@ -1,0 +1,172 @@
+"""The one path from sources to signed batches, with rejects: for add, dedupe and the cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import astuple, dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from neardup_db.arrays import Ints
+from neardup_db.bulk import Batch, pipeline
+from neardup_db.errors import InputError
+from neardup_db.results import Document
+from neardup_db.signing import Signer
+from neardup_db.signing.html import Html, extract
+from neardup_db.sources.model import FileEnd, ReadOptions, Reject, Row, Source
+from neardup_db.sources.reader import Reader
+
+Item = Row | Reject | FileEnd
+
+# The columns of `Part.rows`. A source is named by its place in the run; no line is 0.
+SOURCE, NUMBER, LINE, HAS_ID, LENGTH = range(5)
+
+
+class Position(NamedTuple):
+    """A place in a run: reading goes on with this source, after this row."""
+
+    source: int = 0
+    after: int = 0
+
+
+@dataclass(slots=True)
+class Tally:
+    """How many rows were signed, and what was left out."""
+
+    rows: int = 0
+    rejected: int = 0
+    skipped_files: int = 0
+    skipped_records: int = 0
+
+    def __add__(self, other: Tally) -> Tally:
+        return Tally(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+
+
+@dataclass(slots=True)
+class Part:
+    """A stretch of the input, up to `end`: its sound rows signed, and all that was left out."""
+
+    batch: Batch
+    #: Where each document of the batch came from.
+    rows: Ints
+    rejects: list[Reject]
+    files: list[FileEnd]
+    end: Position
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Part]) -> Part:
+        return cls(
+            Batch.concatenate([part.batch for part in parts]),
+            np.concatenate([part.rows for part in parts]),
+            [reject for part in parts for reject in part.rejects],
+            [file for part in parts for file in part.files],
+            parts[-1].end,
+        )
+
+    @property
+    def tally(self) -> Tally:
+        files = sum(file.skipped for file in self.files)
+        records = sum(file.skipped_records for file in self.files)
+        return Tally(len(self.batch), len(self.rejects), files, records)
+
+
+@dataclass(frozen=True, slots=True)
+class Intake:
+    """How rows are read and signed. Unless `lenient`, the first bad row is an error.
+
+    With `part_bytes`, the same start always gives the same parts, so a lost one can be made again.
+    """
+
+    options: ReadOptions
+    lenient: bool
+    label: str | None = None
+    workers: int | None = None
+    part_bytes: int | None = None
+
+    def read(
+        self,
+        sources: Sequence[Source],
+        start: Position = Position(),  # noqa: B008
+        on_progress: Callable[[int], object] | None = None,
+    ) -> Iterator[Item]:
+        """`on_progress` is told how many bytes of all the sources are read."""
+        done = sum(source.size or 0 for source in sources[: start.source])
+
+        def advance(size: int) -> None:
+            nonlocal done
+            done += size
+            if on_progress is not None:
+                on_progress(done)
+
+        reader = Reader(sources[start.source :], self.options, on_progress=advance)
+        for item in reader.items(start.after):
+            if type(item) is not Row and not self.lenient and (reject := _reject_in(item)):
+                raise reject.error()
+            yield item
+
+    def sign(
+        self,
+        signer: Signer,
+        sources: Sequence[Source],
+        items: Iterable[Item],
+        origins: Sequence[str] | None = None,
+    ) -> Iterator[tuple[Part, bool]]:
+        """Parts, each with whether more follow. `origins` are stored in place of file names."""
+        names = origins or [source.label for source in sources]
+        places = {source.path: (at, names[at]) for at, source in enumerate(sources)}
+        pieces = pipeline.cut(items, signer.settings, _content_of, self.part_bytes)
+        if self.part_bytes:
+            # Other tasks use a worker's other cores.
+            pieces = ((piece, False) for piece, _ in pieces)
+        return pipeline.signed_ahead(pieces, partial(self._sign, signer, places, 0))
+
+    def _sign(
+        self, signer: Signer, places: Mapping[str, tuple[int, str]], first: int, items: list[Item]
+    ) -> Part:
+        """A stretch that cannot be signed is halved, until the row at fault stands alone."""
+        rows = [item for item in items if type(item) is Row]
+        documents: list[Document] = []
+        about: list[int] = []
+        try:
+            for row in rows:
+                if isinstance(row.content, Html):
+                    row.content = extract(row.content, signer.settings.html)
+                at, origin = places[row.source.path]
+                documents.append(
+                    Document(row.id, row.content, row.meta, row.seen, origin, row.number)
+                )
+                about += (at, row.number, row.line or 0, row.has_id, len(row.content))
+            batch = Batch.sign(signer, documents, self.label, self.workers)
+        except InputError as fault:
+            if not rows:
+                raise
+            if half := len(items) // 2:
+                left = self._sign(signer, places, first, items[:half])
+                return Part.concatenate(
+                    [left, self._sign(signer, places, first + half, items[half:])]
+                )
+            reject = Reject(rows[0].source, rows[0].number, rows[0].line, fault)
+            if self.lenient:
+                return self._sign(signer, places, first, [reject])
+            error = reject.error()
+            error.position = first
+            raise error from None
+        others = [item for item in items if type(item) is not Row] if len(rows) < len(items) else []
+        last, at = items[-1], places[items[-1].source.path][0]
+        return Part(
+            batch,
+            np.array(about, np.int64).reshape(-1, LENGTH + 1),
+            list(filter(None, map(_reject_in, others))),
+            [item for item in others if isinstance(item, FileEnd)],
+            Position(at + 1) if isinstance(last, FileEnd) else Position(at, last.number or 0),
+        )
+
+
+def _reject_in(item: Item) -> Reject | None:
+    return item.damage if isinstance(item, FileEnd) else item if isinstance(item, Reject) else None
+
+
+def _content_of(item: Item) -> object:
+    return item.content if type(item) is Row else getattr(item, "raw", b"")

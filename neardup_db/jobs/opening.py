@@ -1,0 +1,49 @@
+"""What jobs that write to an index share: opening it, and naming the cause of a failed write."""
+
+import errno
+import os
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from neardup_db.errors import DiskFullError, IndexNotFoundError, NearDupError, StorageError
+from neardup_db.index import Index
+from neardup_db.sources.finding import PathLike
+
+
+def open_existing(
+    index: Index | PathLike,
+    settings: dict[str, Any],
+    timeout: float | None,
+    stack: ExitStack,
+    *,
+    readonly: bool = False,
+) -> Index | None:
+    """The index, which must have these settings, or None if it is yet to be created."""
+    if isinstance(index, Index):
+        index.settings.require(**settings)
+        return index
+    try:
+        opened = Index(index, readonly=readonly, create=False, timeout=timeout, **settings)
+    except IndexNotFoundError:
+        return None
+    return stack.enter_context(opened)
+
+
+@contextmanager
+def explained(out: Path | None) -> Iterator[None]:
+    """Turn the failures of a job's files, in the folder `out` or temporary, into our errors."""
+    try:
+        yield
+    except (NearDupError, BrokenPipeError):
+        raise
+    except OSError as error:
+        kind = DiskFullError if error.errno in (errno.ENOSPC, errno.EDQUOT) else StorageError
+        where = error.filename2 or error.filename or out or tempfile.gettempdir()
+        raise kind(f"Cannot write {os.fsdecode(where)}: {error.strerror or error}.") from error
+    except sqlite3.DatabaseError as error:
+        kind = DiskFullError if error.sqlite_errorcode == sqlite3.SQLITE_FULL else StorageError
+        raise kind(f"Cannot use a work file in {out or tempfile.gettempdir()}: {error}.") from error
