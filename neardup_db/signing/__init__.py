@@ -1,4 +1,4 @@
-"""From a document to its signature, and from two signatures to their similarity.
+"""Signing: making the signature of a document, and scoring the similarity of two signatures.
 
 docs/signatures.md is the specification. native/ is the C kernel, and twin/ gives the same bits in
 numpy where nothing can be compiled.

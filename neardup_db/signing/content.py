@@ -6,14 +6,14 @@ import math
 import operator
 import reprlib
 from array import array
-from collections.abc import Collection, Iterable, Mapping
-from collections.abc import Set as AbstractSet
+from collections.abc import Collection, Iterable, Mapping, Set
 from itertools import compress
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from neardup_db.arrays import Ragged
 from neardup_db.errors import InputError, LimitError
 from neardup_db.settings import Settings
 from neardup_db.signing.html import Html, extract
@@ -36,22 +36,37 @@ def check_length(length: int) -> None:
         raise LimitError(f"{LENGTH_LIMIT}, not {length:,}")
 
 
+def not_features(content: object) -> InputError:
+    return InputError(
+        f"With unit='feature' a document is a collection of features, such as a set or list, "
+        f"not {type(content).__name__}"
+    )
+
+
 def read_sequence(content: Any, settings: Settings) -> str | bytes:
     """The text to cut into shingles, or the bytes for unit "byte"."""
     if settings.unit == "feature":
-        raise InputError(
-            f"With unit='feature' a document is a collection of features, such as a set or list, "
-            f"not {type(content).__name__}"
-        )
+        raise not_features(content)
     if isinstance(content, Html):
         content = extract(content, settings.html)
     check_length(len(content))
     if isinstance(content, str):
         return content.encode("utf-8", "surrogatepass") if settings.unit == "byte" else content
-    if settings.unit == "byte":
-        return bytes(content)
+    return bytes(content) if settings.unit == "byte" else _from_utf8(content)
+
+
+def read_row(texts: Ragged, row: int) -> str:
+    """One text of a batch in UTF-8. The limit of length counts its bytes."""
+    start, end = texts.offsets[row : row + 2].tolist()
+    if not 0 <= start <= end <= len(texts.data):
+        raise InputError(f"Offsets {start:,} to {end:,} are no part of {len(texts.data):,} bytes")
+    check_length(end - start)
+    return _from_utf8(texts[row])
+
+
+def _from_utf8(data: Any) -> str:
     try:
-        return str(bytes(content), "utf-8")
+        return str(bytes(data), "utf-8")
     except UnicodeDecodeError as error:
         raise InputError(
             f"The document is bytes that are not UTF-8 (at byte {error.start:,}). "
@@ -69,7 +84,7 @@ def read_features(content: Any, settings: Settings) -> tuple[list[Any], array[fl
             )
         check_length(len(content))
         return _read_weights(content)
-    if settings.unit != "feature" and not isinstance(content, AbstractSet):
+    if settings.unit != "feature" and not isinstance(content, Set):
         raise InputError(
             f"With unit={settings.unit!r} a document is a str, bytes, Html, or a set of shingles "
             f"from features(), not {type(content).__name__}"
@@ -85,10 +100,7 @@ def read_features(content: Any, settings: Settings) -> tuple[list[Any], array[fl
         return content.tolist(), None
     # An iterator would be empty when a document is read a second time.
     if not isinstance(content, Collection):
-        raise InputError(
-            f"With unit='feature' a document is a collection of features, such as a set or list, "
-            f"not {type(content).__name__}"
-        )
+        raise not_features(content)
     check_length(len(content))
     return list(content), None
 

@@ -1,4 +1,4 @@
-"""Settings in the form that a kernel takes, and the choice of kernel."""
+"""The kernel, which signs and scores in C or numpy: what it takes, and which one is used."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol, TypeAlias, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from neardup_db.arrays import Ints, Ragged, Scores
 from neardup_db.errors import SettingsError
 from neardup_db.settings import UNITS, Settings
 from neardup_db.signing.hashing import derive_keys
@@ -32,11 +33,12 @@ Item: TypeAlias = str | bytes | Hashed
 Rows: TypeAlias = tuple[bytes, bytes] | None
 """The data and offsets of a `Ragged`."""
 Bytes: TypeAlias = NDArray[np.uint8]
-Integers: TypeAlias = NDArray[np.int64]
+Side: TypeAlias = tuple[Ints, Bytes, Bytes, Ints]
+"""One side of the pairs to score: its rows, the records, and the features' data and offsets."""
 
 
-class Plan(NamedTuple):
-    """native/module.c reads these fields by position."""
+class Spec(NamedTuple):
+    """Settings in the form that a kernel takes. native/module.c reads them by position."""
 
     unit: int
     width: int
@@ -54,7 +56,7 @@ class Plan(NamedTuple):
     avx2: bool
 
     @classmethod
-    def of(cls, settings: Settings, avx2: bool) -> Plan:
+    def of(cls, settings: Settings, avx2: bool) -> Spec:
         layout, unit = settings.layout, UNITS.index(settings.unit)
         supershingles = layout.supershingles * layout.groups
         return cls(
@@ -90,27 +92,14 @@ class Kernel(Protocol):
     """What the C module and its numpy twin both provide."""
 
     def sign(
-        self, plan: Plan, items: tuple[Item, ...], records: Bytes, workers: int, /
+        self, spec: Spec, items: tuple[Item, ...] | Ragged, records: Bytes, workers: int, /
     ) -> tuple[Rows, Rows] | int:
         """Fill `records`, and give the features and samples; or the place of a declined item."""
 
-    def hash_features(self, plan: Plan, features: list[object], /) -> bytes:
+    def hash_features(self, spec: Spec, features: list[object], /) -> bytes:
         """One hash for each feature. A TypeError means that one does not suit the unit."""
 
-    def score(
-        self,
-        plan: Plan,
-        left_rows: Integers,
-        left_records: Bytes,
-        left_features: Bytes,
-        left_offsets: Integers,
-        right_rows: Integers,
-        right_records: Bytes,
-        right_features: Bytes,
-        right_offsets: Integers,
-        out: NDArray[np.float64],
-        /,
-    ) -> None:
+    def score(self, spec: Spec, left: Side, right: Side, out: Scores, /) -> None:
         """Fill `out` with the similarity of each left row and right row."""
 
 

@@ -1,17 +1,15 @@
-"""Documents to signatures, and the similarity of signatures."""
+"""The signer, which turns documents into signatures and scores pairs of them."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence, Set
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import xxhash
-from numpy.typing import NDArray
 
-from neardup_db.arrays import Ragged
+from neardup_db.arrays import Ints, Ragged, Scores
 from neardup_db.errors import InputError, LimitError, UsageError
 from neardup_db.layout import whole_number
 from neardup_db.settings import Settings
@@ -20,23 +18,25 @@ from neardup_db.signing.content import (
     SEQUENTIAL,
     Content,
     check_feature,
+    not_features,
     read_features,
+    read_row,
     read_sequence,
 )
 from neardup_db.signing.error import standard_error
 from neardup_db.signing.kernel import (
     MAX_LENGTH,
-    Bytes,
     Hashed,
-    Integers,
     Item,
-    Plan,
     Rows,
+    Side,
+    Spec,
     kernel_name,
     load_kernel,
 )
 from neardup_db.signing.record import Record
 from neardup_db.signing.signature import Signature, Signatures
+from neardup_db.system import cores
 
 _NO_FEATURES = Ragged(np.zeros(0, np.uint8), np.zeros(1, np.int64))
 
@@ -51,9 +51,9 @@ class Signer:
         kernel = kernel or kernel_name()
         self.settings = settings
         self._kernel = load_kernel(kernel)
-        self._plan = Plan.of(settings, avx2=kernel == "avx2")
+        self._spec = Spec.of(settings, avx2=kernel == "avx2")
         self._direct_types = frozenset() if kernel == "numpy" else _direct_types(settings)
-        self.record = Record(self._plan.record, settings.layout)
+        self.record = Record(self._spec.record, settings.layout)
 
     def __reduce__(self) -> tuple[type[Signer], tuple[Settings]]:
         # The process that unpickles it may have other kernels.
@@ -67,12 +67,22 @@ class Signer:
         values = json.dumps(self.settings.signing_values(), sort_keys=True)
         return xxhash.xxh3_64_intdigest(values.encode())
 
-    def sign(self, contents: Sequence[Content], workers: int | None = None) -> Signatures:
-        """One row for each content. An InputError has the `position` of the one at fault."""
+    def sign(self, contents: Sequence[Content] | Ragged, workers: int | None = None) -> Signatures:
+        """One row for each content. An InputError has the `position` of the one at fault.
+
+        A `Ragged` holds texts in UTF-8, as Arrow's large_string does, and is read where it lies.
+        """
         if workers is None:
-            workers = _cores() if len(contents) > 1 else 1
+            workers = cores() if len(contents) > 1 else 1
         else:
             workers = whole_number("workers", workers, 1, 2**16)
+        if isinstance(contents, Ragged):
+            if self.settings.unit == "feature" and len(contents):
+                raise _at(0, not_features(""))
+            data = np.ascontiguousarray(contents.data, np.uint8)
+            return self._run(
+                Ragged(data, np.ascontiguousarray(contents.offsets, np.int64)), workers
+            )
         try:
             return self._sign(contents, workers, self._direct_types)
         except InputError:
@@ -81,15 +91,13 @@ class Signer:
         # The kernel declined a container. Reading each in Python accepts more, or finds the fault.
         return self._sign(contents, workers, frozenset())
 
-    def score(
-        self, left: Signatures, i: Integers, right: Signatures, j: Integers
-    ) -> NDArray[np.float64]:
+    def score(self, left: Signatures, i: Ints, right: Signatures, j: Ints) -> Scores:
         """The similarity of `left[i[k]]` and `right[j[k]]`, for each k.
 
         It is 1 for equal feature sets and for no others, and 0 if either is empty.
         """
         scores = np.empty(len(i))
-        self._kernel.score(self._plan, *self._side(left, i), *self._side(right, j), scores)
+        self._kernel.score(self._spec, self._side(left, i), self._side(right, j), scores)
         return scores
 
     def error(self, similarity: float, features: float = MAX_LENGTH) -> float:
@@ -105,7 +113,7 @@ class Signer:
             _present(samples)[row].tobytes() if self.settings.containment else b"",
         )
 
-    def _side(self, side: Signatures, rows: Integers) -> tuple[Integers, Bytes, Bytes, Integers]:
+    def _side(self, side: Signatures, rows: Ints) -> Side:
         features = _present(side.features) if self.settings.exact else _NO_FEATURES
         return np.ascontiguousarray(rows, np.int64), side.records, features.data, features.offsets
 
@@ -123,19 +131,28 @@ class Signer:
                     items[position] = self._prepare(content)
             except InputError as error:
                 raise _at(position, error) from None
-        records = np.empty((len(items), self.record.size), np.uint8)
-        result = self._kernel.sign(self._plan, tuple(items), records, workers)
-        if isinstance(result, int):
-            raise _at(result, LimitError(f"{LENGTH_LIMIT}, and must fit in memory"))
-        signed = Signatures(records, _ragged(result[0]), _ragged(result[1]))
+        signed = self._run(tuple(items), workers)
         return _with_given(signed, given) if given else signed
+
+    def _run(self, items: tuple[Item, ...] | Ragged, workers: int) -> Signatures:
+        records = np.empty((len(items), self.record.size), np.uint8)
+        result = self._kernel.sign(self._spec, items, records, workers)
+        if not isinstance(result, int):
+            return Signatures(records, _ragged(result[0]), _ragged(result[1]))
+        # The kernel tells only which item it declined.
+        try:
+            if isinstance(items, Ragged):
+                read_row(items, result)
+        except InputError as error:
+            raise _at(result, error) from None
+        raise _at(result, LimitError(f"{LENGTH_LIMIT}, and must fit in memory"))
 
     def _prepare(self, content: Any) -> Item:
         if isinstance(content, SEQUENTIAL):
             return read_sequence(content, self.settings)
         features, weights = read_features(content, self.settings)
         try:
-            hashes = self._kernel.hash_features(self._plan, features)
+            hashes = self._kernel.hash_features(self._spec, features)
         except TypeError:
             for feature in features:
                 check_feature(feature, self.settings.unit)
@@ -160,10 +177,6 @@ class Signer:
             ):
                 return
         raise InputError("The signature is damaged: its parts do not fit its settings")
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _at(position: int, error: InputError) -> InputError:

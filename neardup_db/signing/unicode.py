@@ -1,7 +1,7 @@
 """Normalization and words by pinned Unicode 15.1 tables: the twin of native/normalize.h.
 
 unicode.bin, from tools/generate/unicode_tables.py, is zlib over little-endian 32-bit words: the
-lengths of the eight arrays of `Tables`, then the arrays.
+lengths of the eight arrays of `Arrays`, then the arrays.
 """
 
 from __future__ import annotations
@@ -25,7 +25,9 @@ SEPARATOR, LETTER, MARK, SOLO = range(4)
 KIND, JOINS, EXPANDS = 3, 4, 8
 
 
-class Tables(NamedTuple):
+class Arrays(NamedTuple):
+    """The contents of unicode.bin."""
+
     blocks: Codes  # where the entries of each 128 code points start
     entries: Codes
     changed: Codes  # the code points that decompose or fold, in order
@@ -42,23 +44,23 @@ def table_bytes() -> bytes:
 
 
 @cache
-def _tables() -> Tables:
+def _arrays() -> Arrays:
     words = np.frombuffer(table_bytes(), "<u4")
-    return Tables(*np.split(words[8:], words[:7].cumsum()))
+    return Arrays(*np.split(words[8:], words[:7].cumsum()))
 
 
 @cache
 def _decompositions() -> dict[int, str]:
-    tables = _tables()
-    parts, bounds = _text_of(tables.parts), pairwise(tables.part_offsets.tolist())
-    return {c: parts[a:b] for c, (a, b) in zip(tables.changed.tolist(), bounds, strict=True)}
+    arrays = _arrays()
+    parts, bounds = _text_of(arrays.parts), pairwise(arrays.part_offsets.tolist())
+    return {c: parts[a:b] for c, (a, b) in zip(arrays.changed.tolist(), bounds, strict=True)}
 
 
 @cache
 def _compositions() -> dict[tuple[int, int], int]:
-    tables = _tables()
-    pairs = zip(tables.firsts.tolist(), tables.seconds.tolist(), strict=True)
-    return dict(zip(pairs, tables.composites.tolist(), strict=True))
+    arrays = _arrays()
+    pairs = zip(arrays.firsts.tolist(), arrays.seconds.tolist(), strict=True)
+    return dict(zip(pairs, arrays.composites.tolist(), strict=True))
 
 
 def codes_of(text: str) -> Codes:
@@ -70,8 +72,8 @@ def _text_of(codes: NDArray[np.integer[Any]]) -> str:
 
 
 def _entries(codes: Codes) -> Codes:
-    tables = _tables()
-    entries: Codes = tables.entries[tables.blocks[codes >> 7] + (codes & 127)]
+    arrays = _arrays()
+    entries: Codes = arrays.entries[arrays.blocks[codes >> 7] + (codes & 127)]
     return entries
 
 

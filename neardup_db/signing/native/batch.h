@@ -13,29 +13,64 @@ typedef struct {
     /* If one of these is set, the document's hashes are still to be read from it. */
     PyObject *container;
     Py_buffer *array;
-    bool done;
+    bool is_utf8, done;
 } Task;
 
 typedef struct {
-    const Pipeline *pipeline;
-    const Plan *plan;
+    const Spec *spec;
     Task *tasks;
     size_t count, claim;
     atomic_size_t next;
 } Batch;
 
-static size_t work_of(const Plan *plan, const Document *document) {
-    size_t each = document->character_size && plan->unit == UNIT_WORD ? 1 : 4;
-    return (document->length * each + plan->slots) * (plan->weighted ? 8 : 1);
+static size_t work_of(const Spec *spec, const Document *document) {
+    size_t each = document->character_size && spec->unit == UNIT_WORD ? 1 : 4;
+    return (document->length * each + spec->slots) * (spec->weighted ? 8 : 1);
 }
 
-static bool run_task(const Batch *batch, Scratch *scratch, Task *task) {
-    const Plan *plan = batch->plan;
+/* Point `document` from its UTF-8 to its characters. False if the UTF-8 is not valid. */
+static bool read_utf8(const Spec *spec, Scratch *scratch, Document *document) {
+    static const uint32_t least_code[] = {0, 0x80, 0x800, 0x10000};
+    const uint8_t *at = document->data, *end = at + document->length;
+    uint8_t all = 0;
+    for (const uint8_t *byte = at; byte < end; byte++) all |= *byte;
+    if (all < 0x80) return true; /* ASCII is read where it lies. */
+    uint32_t *start = reserve(&scratch->characters, 4 * document->length), *out = start;
+    if (!start) return false;
+    while (at < end) {
+        uint32_t code = *at;
+        if (code < 0x80 && end - at >= 16 && !((load64(at) | load64(at + 8)) & TOP_BITS)) {
+            uint8_t ascii[16];
+            memcpy(ascii, at, 16);
+            for (int k = 0; k < 16; k++) out[k] = ascii[k];
+            at += 16, out += 16;
+            continue;
+        }
+        at++;
+        if (code >= 0x80) {
+            int more = 1 + (code >= 0xE0) + (code >= 0xF0);
+            if (code < 0xC0 || code > 0xF4 || end - at < more) return false;
+            code &= 63 >> more;
+            for (int k = 0; k < more; k++, at++) {
+                if (*at >> 6 != 2) return false;
+                code = code << 6 | (*at & 63);
+            }
+            if (code < least_code[more] || code > 0x10FFFF || code - 0xD800 < 0x800) return false;
+        }
+        *out++ = code;
+    }
+    if (spec->unit != UNIT_BYTE)
+        document->data = start, document->length = out - start, document->character_size = 4;
+    return true;
+}
+
+static bool run_task(const Spec *spec, Scratch *scratch, Task *task) {
     Document *document = &task->document;
     return document->length <= MAX_FEATURES &&
-           (!task->container || read_container(plan, scratch, task->container, document)) &&
-           (!task->array || read_array(plan, scratch, task->array, document)) &&
-           batch->pipeline->sign(plan, scratch, document);
+           (!task->is_utf8 || read_utf8(spec, scratch, document)) &&
+           (!task->container || read_container(spec, scratch, task->container, document)) &&
+           (!task->array || read_array(spec, scratch, task->array, document)) &&
+           spec->pipeline->sign(spec, scratch, document);
 }
 
 /* Tasks are claimed in order, so after a failure all earlier ones are still finished. */
@@ -44,7 +79,7 @@ static void *run_claimed(void *argument) {
     Scratch scratch = {0};
     for (size_t first; (first = atomic_fetch_add(&batch->next, batch->claim)) < batch->count;)
         for (size_t i = first; i < first + batch->claim && i < batch->count; i++)
-            if (!(batch->tasks[i].done = run_task(batch, &scratch, batch->tasks + i))) {
+            if (!(batch->tasks[i].done = run_task(batch->spec, &scratch, batch->tasks + i))) {
                 atomic_store(&batch->next, batch->count);
                 break;
             }
@@ -68,17 +103,16 @@ static void run_on_threads(Batch *batch, size_t thread_count) {
     while (started) pthread_join(threads[--started], NULL);
 }
 
-static void run_tasks(const Pipeline *pipeline, const Plan *plan, Task *tasks, size_t count,
-                      size_t workers) {
+static void run_tasks(const Spec *spec, Task *tasks, size_t count, size_t workers) {
     size_t work = 1;
     bool has_containers = false;
     for (size_t i = 0; i < count; i++) {
         /* From here on no Python code runs, so the length stays true. */
         if (tasks[i].container) tasks[i].document.length = PyObject_Length(tasks[i].container);
         has_containers |= tasks[i].container != NULL;
-        work += work_of(plan, &tasks[i].document);
+        work += work_of(spec, &tasks[i].document);
     }
-    Batch batch = {pipeline, plan, tasks, count, 1 + count * WORK_PER_CLAIM / work, 0};
+    Batch batch = {spec, tasks, count, 1 + count * WORK_PER_CLAIM / work, 0};
     size_t threads = work / WORK_PER_THREAD;
     /* Small jobs keep the GIL: beside a busy thread, getting it back takes 5 ms. */
     if (threads < 2) {

@@ -5,6 +5,7 @@
 #include "kernel.h"
 
 #define GOLDEN 0x9E3779B97F4A7C15ull
+#define TOP_BITS 0x8080808080808080ull
 #define SHINGLE_BASE 0xD1342543DE82EF95ull
 
 INLINE uint64_t load64(const void *from) {

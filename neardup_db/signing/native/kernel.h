@@ -24,7 +24,7 @@
 #define RECORD_HEADER 12
 
 enum { UNIT_WORD, UNIT_CHAR, UNIT_BYTE, UNIT_FEATURE };
-/* Places in Plan.keys. One key for each sample follows from KEY_SAMPLES on. */
+/* Places in Spec.keys. One key for each sample follows from KEY_SAMPLES on. */
 enum {
     KEY_LEFT,
     KEY_RIGHT,
@@ -44,21 +44,24 @@ typedef struct {
     size_t changed_count, pair_count;
 } Unicode;
 
+typedef struct Pipeline Pipeline;
+
 typedef struct {
     int unit, width, weighted, exact, modulus;
     int samples, supershingles, supershingle_bytes, bins, bits, slots;
     const uint64_t *keys;
     Unicode unicode;
-} Plan;
+    const Pipeline *pipeline;
+} Spec;
 
 typedef struct {
     void *data;
     size_t size;
 } Buffer;
 
-/* One thread's working memory, reused from document to document. */
+/* One thread's working memory, reused from document to document. It holds only Buffers. */
 typedef struct {
-    Buffer text, segment, hashes, given_weights, weights, table, slots, sorted;
+    Buffer characters, text, segment, hashes, given_weights, weights, table, slots, sorted;
 } Scratch;
 
 typedef struct {
@@ -75,11 +78,11 @@ typedef struct {
     size_t feature_bytes;
 } Signed;
 
-typedef struct {
+struct Pipeline {
     /* False if the document has too many features, or memory ran out. */
-    bool (*sign)(const Plan *, Scratch *, Document *);
-    double (*score)(const Plan *, const Signed *, const Signed *);
-} Pipeline;
+    bool (*sign)(const Spec *, Scratch *, Document *);
+    double (*score)(const Spec *, const Signed *, const Signed *);
+};
 
 extern const Pipeline portable_pipeline;
 extern const Pipeline avx2_pipeline;
@@ -104,12 +107,12 @@ static inline Unicode read_unicode(const uint32_t *lengths) {
     return unicode;
 }
 
-INLINE size_t sketch_offset(const Plan *plan) {
-    return RECORD_HEADER + (size_t)plan->supershingles * plan->supershingle_bytes;
+INLINE size_t sketch_offset(const Spec *spec) {
+    return RECORD_HEADER + (size_t)spec->supershingles * spec->supershingle_bytes;
 }
 
-INLINE size_t record_size(const Plan *plan) {
-    return sketch_offset(plan) + (size_t)plan->bins * plan->bits / 8;
+INLINE size_t record_size(const Spec *spec) {
+    return sketch_offset(spec) + (size_t)spec->bins * spec->bits / 8;
 }
 
 /* Room for `size` bytes, keeping the contents; NULL if there is none. */
@@ -128,14 +131,8 @@ static inline void *reserve(Buffer *buffer, size_t size) {
 }
 
 static inline void free_scratch(Scratch *scratch) {
-    free(scratch->text.data);
-    free(scratch->segment.data);
-    free(scratch->hashes.data);
-    free(scratch->given_weights.data);
-    free(scratch->weights.data);
-    free(scratch->table.data);
-    free(scratch->slots.data);
-    free(scratch->sorted.data);
+    Buffer *buffers = (Buffer *)scratch;
+    for (size_t i = 0; i < sizeof(Scratch) / sizeof(Buffer); i++) free(buffers[i].data);
 }
 
 #endif

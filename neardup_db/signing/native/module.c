@@ -1,5 +1,4 @@
-/* The Python binding. `Kernel` in plan.py describes the functions, and twin/ has the same ones in
- * numpy. */
+/* The Python binding. `Kernel` in kernel.py describes its functions; twin/ has them in numpy. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
@@ -9,25 +8,19 @@
 
 #include "batch.h"
 
-typedef struct {
-    Plan plan;
-    const Pipeline *pipeline;
-} Job;
-
-/* Convert a plan.Plan, whose values come from checked settings. */
-static int read_job(PyObject *tuple, Job *job) {
-    Plan *plan = &job->plan;
+/* Convert a kernel.Spec, whose values come from checked settings. */
+static int read_spec(PyObject *tuple, Spec *spec) {
     const char *keys, *unicode;
     Py_ssize_t keys_size, unicode_size;
     int vectors;
-    if (!PyArg_ParseTuple(tuple, "iippiiiiiiiy#y#p", &plan->unit, &plan->width, &plan->weighted,
-                          &plan->exact, &plan->modulus, &plan->samples, &plan->supershingles,
-                          &plan->supershingle_bytes, &plan->bins, &plan->bits, &plan->slots, &keys,
+    if (!PyArg_ParseTuple(tuple, "iippiiiiiiiy#y#p", &spec->unit, &spec->width, &spec->weighted,
+                          &spec->exact, &spec->modulus, &spec->samples, &spec->supershingles,
+                          &spec->supershingle_bytes, &spec->bins, &spec->bits, &spec->slots, &keys,
                           &keys_size, &unicode, &unicode_size, &vectors))
         return 0;
-    plan->keys = (const uint64_t *)keys;
-    if (unicode_size) plan->unicode = read_unicode((const uint32_t *)unicode);
-    job->pipeline = vectors ? fastest_pipeline() : &portable_pipeline;
+    spec->keys = (const uint64_t *)keys;
+    if (unicode_size) spec->unicode = read_unicode((const uint32_t *)unicode);
+    spec->pipeline = vectors ? fastest_pipeline() : &portable_pipeline;
     return 1;
 }
 
@@ -43,15 +36,15 @@ static bool read_hashed(PyObject *pair, Document *document) {
     return false;
 }
 
-/* Read a plan.Item. */
-static bool read_task(const Plan *plan, PyObject *item, Task *task) {
+/* Read a kernel.Item. */
+static bool read_task(const Spec *spec, PyObject *item, Task *task) {
     Document *document = &task->document;
-    if (PyUnicode_Check(item) && (plan->unit == UNIT_WORD || plan->unit == UNIT_CHAR)) {
+    if (PyUnicode_Check(item) && (spec->unit == UNIT_WORD || spec->unit == UNIT_CHAR)) {
         if (PyUnicode_READY(item) < 0) return false;
         document->data = PyUnicode_DATA(item);
         document->length = PyUnicode_GET_LENGTH(item);
         document->character_size = PyUnicode_KIND(item);
-    } else if (PyBytes_Check(item) && plan->unit == UNIT_BYTE) {
+    } else if (PyBytes_Check(item) && spec->unit == UNIT_BYTE) {
         document->data = PyBytes_AS_STRING(item);
         document->length = PyBytes_GET_SIZE(item);
         document->character_size = 1;
@@ -86,9 +79,9 @@ INLINE const Buffer *result_of(const Task *task, bool samples) {
     return samples ? &task->document.samples : &task->document.features;
 }
 
-/* The data and offsets of a Ragged of the features or samples, or None if the plan has none. */
-static PyObject *join_results(const Plan *plan, const Task *tasks, size_t count, bool samples) {
-    if (!(samples ? plan->modulus : plan->exact)) Py_RETURN_NONE;
+/* The data and offsets of a Ragged of the features or samples, or None if the spec has none. */
+static PyObject *join_results(const Spec *spec, const Task *tasks, size_t count, bool samples) {
+    if (!(samples ? spec->modulus : spec->exact)) Py_RETURN_NONE;
     PyObject *offsets = PyBytes_FromStringAndSize(NULL, 8 * (count + 1));
     if (!offsets) return NULL;
     int64_t *ends = (int64_t *)PyBytes_AS_STRING(offsets);
@@ -102,48 +95,74 @@ static PyObject *join_results(const Plan *plan, const Task *tasks, size_t count,
     return Py_BuildValue("NN", data, offsets);
 }
 
-static PyObject *sign_items(const Job *job, PyObject *items, Task *tasks, const Py_buffer *records,
-                            size_t workers) {
-    const Plan *plan = &job->plan;
-    size_t count = PyTuple_GET_SIZE(items);
-    if ((size_t)records->len != count * record_size(plan))
-        return PyErr_Format(PyExc_ValueError, "one record is needed for each document");
-    for (size_t i = 0; i < count; i++) {
-        if (!read_task(plan, PyTuple_GET_ITEM(items, i), tasks + i)) return NULL;
-        tasks[i].document.record = (uint8_t *)records->buf + i * record_size(plan);
-    }
-    run_tasks(job->pipeline, plan, tasks, count, workers);
+static bool get_array(PyObject *ragged, const char *name, Py_buffer *view) {
+    PyObject *array = PyObject_GetAttrString(ragged, name);
+    bool found = array && PyObject_GetBuffer(array, view, PyBUF_SIMPLE) == 0;
+    Py_XDECREF(array);
+    return found;
+}
+
+/* The bytes of one row of a Ragged. NULL if the row or its bytes lie outside the arrays. */
+INLINE const uint8_t *row_of(const Py_buffer *data, const Py_buffer *offsets, size_t row,
+                             size_t *length) {
+    if (8 * (row + 2) > (size_t)offsets->len) return NULL;
+    const uint8_t *bounds = (const uint8_t *)offsets->buf + 8 * row;
+    uint64_t start = load64(bounds), end = load64(bounds + 8);
+    if (start > end || end > (size_t)data->len) return NULL;
+    *length = end - start;
+    return (const uint8_t *)data->buf + start;
+}
+
+static PyObject *sign_tasks(const Spec *spec, Task *tasks, size_t count, size_t workers) {
+    run_tasks(spec, tasks, count, workers);
     for (size_t i = 0; i < count; i++)
         if (!tasks[i].done) return PyLong_FromSize_t(i);
-    PyObject *features = join_results(plan, tasks, count, false);
-    return features ? Py_BuildValue("NN", features, join_results(plan, tasks, count, true)) : NULL;
+    PyObject *features = join_results(spec, tasks, count, false);
+    return features ? Py_BuildValue("NN", features, join_results(spec, tasks, count, true)) : NULL;
 }
 
 static PyObject *sign(PyObject *Py_UNUSED(module), PyObject *args) {
-    Job job;
-    PyObject *items; /* A tuple, which keeps them alive while the GIL is released. */
-    Py_buffer records;
+    Spec spec;
+    PyObject *items; /* A Ragged, or a tuple, which keeps them alive while the GIL is released. */
+    Py_buffer records, data = {0}, offsets = {0};
     Py_ssize_t workers;
-    if (!PyArg_ParseTuple(args, "O&O!w*n", read_job, &job, &PyTuple_Type, &items, &records,
-                          &workers))
+    if (!PyArg_ParseTuple(args, "O&Ow*n", read_spec, &spec, &items, &records, &workers))
         return NULL;
-    Task *tasks = calloc(PyTuple_GET_SIZE(items) + 1, sizeof(Task));
-    PyObject *result = tasks ? sign_items(&job, items, tasks, &records, workers) : PyErr_NoMemory();
-    if (tasks) free_tasks(tasks, PyTuple_GET_SIZE(items));
+    size_t count = records.len / record_size(&spec);
+    Task *tasks = calloc(count + 1, sizeof(Task));
+    bool is_utf8 = !PyTuple_Check(items), read = tasks || PyErr_NoMemory();
+    if (read && is_utf8)
+        read = get_array(items, "data", &data) && get_array(items, "offsets", &offsets);
+    for (size_t i = 0; read && i < count; i++) {
+        Document *document = &tasks[i].document;
+        document->record = (uint8_t *)records.buf + i * record_size(&spec);
+        if ((tasks[i].is_utf8 = is_utf8)) {
+            /* A row with bad offsets keeps this length, and so is declined. */
+            document->length = MAX_FEATURES + 1, document->character_size = 1;
+            document->data = row_of(&data, &offsets, i, &document->length);
+        } else {
+            PyObject *item = PyTuple_GetItem(items, i);
+            read = item && read_task(&spec, item, tasks + i);
+        }
+    }
+    PyObject *result = read ? sign_tasks(&spec, tasks, count, workers) : NULL;
+    if (tasks) free_tasks(tasks, count);
     PyBuffer_Release(&records);
+    PyBuffer_Release(&data);
+    PyBuffer_Release(&offsets);
     return result;
 }
 
 static PyObject *hash_features(PyObject *Py_UNUSED(module), PyObject *args) {
-    Job job;
+    Spec spec;
     PyObject *list;
-    if (!PyArg_ParseTuple(args, "O&O!", read_job, &job, &PyList_Type, &list)) return NULL;
+    if (!PyArg_ParseTuple(args, "O&O!", read_spec, &spec, &PyList_Type, &list)) return NULL;
     Py_ssize_t count = PyList_GET_SIZE(list);
     PyObject *result = PyBytes_FromStringAndSize(NULL, 8 * count);
     Buffer buffer = {0};
     for (Py_ssize_t i = 0; result && i < count; i++) {
         uint64_t *hash = (uint64_t *)PyBytes_AS_STRING(result) + i;
-        if (!hash_any(&job.plan, PyList_GET_ITEM(list, i), &buffer, hash)) {
+        if (!hash_any(&spec, PyList_GET_ITEM(list, i), &buffer, hash)) {
             Py_CLEAR(result);
         } else if (PyList_GET_SIZE(list) != count) {
             PyErr_SetString(PyExc_RuntimeError, "the features changed while they were read");
@@ -159,13 +178,21 @@ typedef struct {
     Py_buffer rows, records, features, offsets;
 } Side;
 
+/* Convert a kernel.Side; or with no tuple, release it, as PyArg_ParseTuple does on a failure. */
+static int read_side(PyObject *tuple, Side *side) {
+    Py_buffer *views[] = {&side->rows, &side->records, &side->features, &side->offsets};
+    for (int i = 0; !tuple && i < 4; i++) PyBuffer_Release(views[i]);
+    bool ok = tuple && PyArg_ParseTuple(tuple, "y*y*y*y*", views[0], views[1], views[2], views[3]);
+    return ok ? Py_CLEANUP_SUPPORTED : 0;
+}
+
 INLINE uint64_t row_at(const Side *side, size_t pair) {
     return load64((const uint8_t *)side->rows.buf + 8 * pair);
 }
 
 /* False if the row or its features lie outside the arrays. */
-INLINE bool read_signed(const Plan *plan, const Side *side, size_t pair, Signed *document) {
-    size_t size = record_size(plan), row = row_at(side, pair);
+INLINE bool read_signed(const Spec *spec, const Side *side, size_t pair, Signed *document) {
+    size_t size = record_size(spec), row = row_at(side, pair);
     if (row >> 40 || (row + 1) * size > (size_t)side->records.len) return false;
     document->record = (const uint8_t *)side->records.buf + row * size;
     if (8 * (pair + 8) < (size_t)side->rows.len) {
@@ -173,48 +200,36 @@ INLINE bool read_signed(const Plan *plan, const Side *side, size_t pair, Signed 
         for (size_t at = 0; at < 192; at += 64) __builtin_prefetch((void *)(ahead + at));
         __builtin_prefetch((void *)(ahead + size - 1));
     }
-    if (!plan->exact) return true;
-    if (8 * (row + 2) > (size_t)side->offsets.len) return false;
-    const uint8_t *bounds = (const uint8_t *)side->offsets.buf + 8 * row;
-    uint64_t start = load64(bounds), end = load64(bounds + 8);
-    if (start > end || end > (size_t)side->features.len) return false;
-    document->features = (const uint8_t *)side->features.buf + start;
-    document->feature_bytes = end - start;
-    return true;
+    if (!spec->exact) return true;
+    document->features = row_of(&side->features, &side->offsets, row, &document->feature_bytes);
+    return document->features != NULL;
 }
 
-static bool score_pairs(const Job *job, const Side *left, const Side *right, double *out,
+static bool score_pairs(const Spec *spec, const Side *left, const Side *right, double *out,
                         size_t count) {
     /* As in signing, only a job of a millisecond or so is worth releasing the GIL for. */
     PyThreadState *state = NULL;
     size_t pair = 0, work = 0;
     for (Signed a = {0}, b = {0}; pair < count; pair++) {
-        if (!read_signed(&job->plan, left, pair, &a) || !read_signed(&job->plan, right, pair, &b))
-            break;
+        if (!read_signed(spec, left, pair, &a) || !read_signed(spec, right, pair, &b)) break;
         work += 128 + a.feature_bytes + b.feature_bytes;
         if (!state && work > 8000000) state = PyEval_SaveThread();
-        out[pair] = job->pipeline->score(&job->plan, &a, &b);
+        out[pair] = spec->pipeline->score(spec, &a, &b);
     }
     if (state) PyEval_RestoreThread(state);
     return pair == count;
 }
 
 static PyObject *score(PyObject *Py_UNUSED(module), PyObject *args) {
-    Job job;
-    Side sides[2], *a = sides, *b = sides + 1;
+    Spec spec;
+    Side left, right, *a = &left, *b = &right;
     Py_buffer out;
-    if (!PyArg_ParseTuple(args, "O&y*y*y*y*y*y*y*y*w*", read_job, &job, &a->rows, &a->records,
-                          &a->features, &a->offsets, &b->rows, &b->records, &b->features,
-                          &b->offsets, &out))
+    if (!PyArg_ParseTuple(args, "O&O&O&w*", read_spec, &spec, read_side, a, read_side, b, &out))
         return NULL;
     bool done = a->rows.len == out.len && b->rows.len == out.len &&
-                score_pairs(&job, a, b, out.buf, out.len / 8);
-    for (Side *side = sides; side < sides + 2; side++) {
-        PyBuffer_Release(&side->rows);
-        PyBuffer_Release(&side->records);
-        PyBuffer_Release(&side->features);
-        PyBuffer_Release(&side->offsets);
-    }
+                score_pairs(&spec, a, b, out.buf, out.len / 8);
+    read_side(NULL, a);
+    read_side(NULL, b);
     PyBuffer_Release(&out);
     if (done) Py_RETURN_NONE;
     PyErr_SetString(PyExc_IndexError, "a pair names a row that is not there");

@@ -225,9 +225,9 @@ INLINE ptrdiff_t normalize_sized(const Unicode *unicode, Scratch *scratch, const
 }
 
 /* Write the words to scratch->text, followed by 128 GAPs. Their length, or -1 if memory ran out. */
-static ptrdiff_t normalize(const Plan *plan, Scratch *scratch, const Document *document) {
+static ptrdiff_t normalize(const Spec *spec, Scratch *scratch, const Document *document) {
     /* A local copy stays in registers, where the byte stores cannot alias it. */
-    const Unicode unicode = plan->unicode;
+    const Unicode unicode = spec->unicode;
     switch (document->character_size) {
     case 1: return normalize_sized(&unicode, scratch, document, 1);
     case 2: return normalize_sized(&unicode, scratch, document, 2);

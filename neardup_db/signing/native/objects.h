@@ -90,18 +90,18 @@ static bool hash_large_integer(const uint64_t *keys, PyObject *number, uint64_t 
 }
 
 /* Needs the GIL. False, with a Python error set, if the unit has no features of this type. */
-static bool hash_any(const Plan *plan, PyObject *feature, Buffer *buffer, uint64_t *hash) {
+static bool hash_any(const Spec *spec, PyObject *feature, Buffer *buffer, uint64_t *hash) {
     if (PyUnicode_Check(feature) && PyUnicode_READY(feature) < 0) return false;
-    if (hash_plain(plan->keys, plan->unit, feature, buffer, hash)) return true;
-    if (plan->unit != UNIT_FEATURE) {
+    if (hash_plain(spec->keys, spec->unit, feature, buffer, hash)) return true;
+    if (spec->unit != UNIT_FEATURE) {
         PyErr_SetString(PyExc_TypeError, "not a shingle");
         return false;
     }
     Py_INCREF(feature); /* Its __index__ could drop it from the list. */
     PyObject *number = PyNumber_Index(feature);
     Py_DECREF(feature);
-    bool done = number && (hash_plain(plan->keys, plan->unit, number, buffer, hash) ||
-                           hash_large_integer(plan->keys, number, hash));
+    bool done = number && (hash_plain(spec->keys, spec->unit, number, buffer, hash) ||
+                           hash_large_integer(spec->keys, number, hash));
     Py_XDECREF(number);
     return done;
 }
@@ -112,10 +112,10 @@ INLINE void prefetch_object(PyObject *object) {
 }
 
 /* `hashes` may be the same memory as `objects`. */
-static bool hash_objects(const Plan *plan, PyObject **objects, size_t count, Buffer *buffer,
+static bool hash_objects(const Spec *spec, PyObject **objects, size_t count, Buffer *buffer,
                          uint64_t *hashes) {
-    const uint64_t *keys = plan->keys;
-    const int unit = plan->unit;
+    const uint64_t *keys = spec->keys;
+    const int unit = spec->unit;
     for (size_t i = 0; i < count && i < LOOKAHEAD; i++) prefetch_object(objects[i]);
     for (size_t i = 0; i < count; i++) {
         if (i + LOOKAHEAD < count) prefetch_object(objects[i + LOOKAHEAD]);
@@ -153,7 +153,7 @@ static ptrdiff_t list_dict(PyObject *dict, PyObject **keys, double *weights) {
 }
 
 /* Point `document` at the hashes of a list, tuple, set or dict of `document->length` features. */
-static bool read_container(const Plan *plan, Scratch *scratch, PyObject *container,
+static bool read_container(const Spec *spec, Scratch *scratch, PyObject *container,
                            Document *document) {
     void *hashes = reserve(&scratch->hashes, 8 * (document->length + 1));
     PyObject **objects = hashes;
@@ -169,7 +169,7 @@ static bool read_container(const Plan *plan, Scratch *scratch, PyObject *contain
     } else {
         objects = PySequence_Fast_ITEMS(container);
     }
-    return hash_objects(plan, objects, document->length, &scratch->text, hashes);
+    return hash_objects(spec, objects, document->length, &scratch->text, hashes);
 }
 
 INLINE void hash_sized_integers(const uint64_t *keys, const Py_buffer *array, int size,
@@ -184,7 +184,7 @@ INLINE void hash_sized_integers(const uint64_t *keys, const Py_buffer *array, in
 }
 
 /* Point `document` at the hashes of an array, if it has one dimension of native integers. */
-static bool read_array(const Plan *plan, Scratch *scratch, const Py_buffer *array,
+static bool read_array(const Spec *spec, Scratch *scratch, const Py_buffer *array,
                        Document *document) {
     const char *format = array->format;
     if (array->ndim != 1 || strlen(format) != 1 || !strchr("bBhHiIlLqQ", *format)) return false;
@@ -192,10 +192,10 @@ static bool read_array(const Plan *plan, Scratch *scratch, const Py_buffer *arra
     if (!(document->data = hashes)) return false;
     bool is_signed = *format >= 'a';
     switch (array->itemsize) {
-    case 1: hash_sized_integers(plan->keys, array, 1, is_signed, hashes); break;
-    case 2: hash_sized_integers(plan->keys, array, 2, is_signed, hashes); break;
-    case 4: hash_sized_integers(plan->keys, array, 4, is_signed, hashes); break;
-    default: hash_sized_integers(plan->keys, array, 8, is_signed, hashes);
+    case 1: hash_sized_integers(spec->keys, array, 1, is_signed, hashes); break;
+    case 2: hash_sized_integers(spec->keys, array, 2, is_signed, hashes); break;
+    case 4: hash_sized_integers(spec->keys, array, 4, is_signed, hashes); break;
+    default: hash_sized_integers(spec->keys, array, 8, is_signed, hashes);
     }
     return true;
 }

@@ -48,12 +48,12 @@ INLINE void least_products(const Set *set, uint32_t *lanes) {
 
 /* A sample that no feature fell into becomes an independent min-hash of the whole set. Small sets
  * have many such samples and large sets none, so this is cheap for both. */
-static void fill_empty(const Plan *plan, const Set *set, uint32_t *samples, size_t count) {
+static void fill_empty(const Spec *spec, const Set *set, uint32_t *samples, size_t count) {
     for (size_t next = 0; next < count;) {
         uint32_t places[LANES], lanes[LANES] = {0}, used = 0;
         for (; next < count && used < LANES; next++) {
             places[used] = next;
-            lanes[used] = plan->keys[KEY_SAMPLES + next] | 1;
+            lanes[used] = spec->keys[KEY_SAMPLES + next] | 1;
             used += samples[next] == EMPTY;
         }
         if (used) least_products(set, lanes);
@@ -68,9 +68,9 @@ static void put_header(uint8_t *record, uint64_t sum, size_t count, double size)
     memcpy(record + 8, &stored, 4);
 }
 
-static void sample_plain(const Plan *plan, const Set *set, uint32_t *slots, uint8_t *record) {
+static void sample_plain(const Spec *spec, const Set *set, uint32_t *slots, uint8_t *record) {
     uint64_t sum = 0;
-    for (size_t i = 0, slot_count = plan->slots; i < set->count; i++) {
+    for (size_t i = 0, slot_count = spec->slots; i < set->count; i++) {
         sum += set->hashes[i];
         offer(slots, slot_count, set->hashes[i], set->hashes[i]);
     }
@@ -85,7 +85,7 @@ static bool any_empty(const uint32_t *slots, size_t count) {
 
 /* Each feature throws darts in proportion to its weight, twice as many in each round, until every
  * slot is hit. `shares` is room for the weights as 32-bit fractions of a power of two. */
-static void sample_weighted(const Plan *plan, const Set *set, uint32_t *shares, uint32_t *slots,
+static void sample_weighted(const Spec *spec, const Set *set, uint32_t *shares, uint32_t *slots,
                             uint8_t *record) {
     double heaviest = 0;
     uint64_t sum = 0, total = 0;
@@ -101,7 +101,7 @@ static void sample_weighted(const Plan *plan, const Set *set, uint32_t *shares, 
     for (size_t i = 0; i < set->count; i++) total += shares[i] = set->weights[i] * first * second;
     put_header(record, sum, set->count, ldexp(total, -scale));
 
-    const size_t slot_count = plan->slots, count = set->count;
+    const size_t slot_count = spec->slots, count = set->count;
     const uint64_t *hashes = set->hashes;
     for (uint32_t round = 0; round < DART_ROUNDS && any_empty(slots, slot_count); round++) {
         int shift = bit_length(total) - round;
@@ -119,10 +119,10 @@ static void sample_weighted(const Plan *plan, const Set *set, uint32_t *shares, 
     for (size_t i = 0; i < slot_count; i++) slots[i] &= (1 << DART_BITS) - 1;
 }
 
-static void put_supershingles(const Plan *plan, const uint32_t *samples, uint8_t *out) {
-    const uint64_t *keys = plan->keys + KEY_SAMPLES;
-    const int size = plan->samples, bytes = plan->supershingle_bytes;
-    for (int left = plan->supershingles; left; left--, out += bytes) {
+static void put_supershingles(const Spec *spec, const uint32_t *samples, uint8_t *out) {
+    const uint64_t *keys = spec->keys + KEY_SAMPLES;
+    const int size = spec->samples, bytes = spec->supershingle_bytes;
+    for (int left = spec->supershingles; left; left--, out += bytes) {
         uint64_t sum = 0;
         for (int k = 0; k < size; k++) {
             sum += (*samples++ + 1ull) * (*keys++ | 1);
@@ -135,8 +135,8 @@ static void put_supershingles(const Plan *plan, const uint32_t *samples, uint8_t
 }
 
 /* Bit p of every bin's code goes to plane p, so that scoring takes 64 bins at a time. */
-static void put_sketch(const Plan *plan, const uint32_t *bins, uint8_t *out) {
-    const int bits = plan->bits, plane_bytes = plan->bins / 8;
+static void put_sketch(const Spec *spec, const uint32_t *bins, uint8_t *out) {
+    const int bits = spec->bits, plane_bytes = spec->bins / 8;
     const uint32_t code_count = (1 << bits) - 1;
     for (int at = 0; at < plane_bytes; at += 4, bins += 32) {
 #ifdef USE_AVX2
@@ -169,35 +169,35 @@ static void put_sketch(const Plan *plan, const uint32_t *bins, uint8_t *out) {
     }
 }
 
-static bool sign(const Plan *plan, Scratch *scratch, Document *document) {
+static bool sign(const Spec *spec, Scratch *scratch, Document *document) {
     Set set;
     uint8_t *record = document->record;
-    if (!collect(plan, scratch, document, &set)) return false;
+    if (!collect(spec, scratch, document, &set)) return false;
     if (!set.count) {
-        memset(record, 0, record_size(plan));
+        memset(record, 0, record_size(spec));
         return true;
     }
-    size_t slot_count = plan->slots, sample_count = plan->samples * plan->supershingles;
+    size_t slot_count = spec->slots, sample_count = spec->samples * spec->supershingles;
     uint32_t *slots = reserve(&scratch->slots, 2 * 4 * slot_count);
     if (!slots) return false;
     memset(slots, 0xFF, 4 * slot_count);
-    if (plan->weighted) {
+    if (spec->weighted) {
         /* The hash table has served, and has a place for each feature. */
-        sample_weighted(plan, &set, scratch->table.data, slots, record);
-        put_supershingles(plan, slots, record + RECORD_HEADER);
-        put_sketch(plan, slots, record + sketch_offset(plan));
+        sample_weighted(spec, &set, scratch->table.data, slots, record);
+        put_supershingles(spec, slots, record + RECORD_HEADER);
+        put_sketch(spec, slots, record + sketch_offset(spec));
     } else {
         uint32_t *folded = slots + slot_count;
-        sample_plain(plan, &set, slots, record);
+        sample_plain(spec, &set, slots, record);
         /* With no slots to spare, samples would split the set and stray from the layout's curve. */
         fold_slots(slots, slot_count, folded, least(slot_count, 2 * sample_count + 64));
-        fill_empty(plan, &set, folded, sample_count);
-        put_supershingles(plan, folded, record + RECORD_HEADER);
-        fold_slots(slots, slot_count, folded, plan->bins);
-        put_sketch(plan, folded, record + sketch_offset(plan));
+        fill_empty(spec, &set, folded, sample_count);
+        put_supershingles(spec, folded, record + RECORD_HEADER);
+        fold_slots(slots, slot_count, folded, spec->bins);
+        put_sketch(spec, folded, record + sketch_offset(spec));
     }
-    if (plan->exact && !export_sorted(scratch, &set, &document->features)) return false;
-    if (!plan->modulus) return true;
-    keep_sampled(&set, plan->modulus);
+    if (spec->exact && !export_sorted(scratch, &set, &document->features)) return false;
+    if (!spec->modulus) return true;
+    keep_sampled(&set, spec->modulus);
     return export_sorted(scratch, &set, &document->samples);
 }

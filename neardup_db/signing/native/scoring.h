@@ -89,21 +89,21 @@ static double compare_weights(const Signed *a, const Signed *b, double scale) {
     return shared > 0 ? shared / all : 0;
 }
 
-static double score(const Plan *plan, const Signed *a, const Signed *b) {
+static double score(const Spec *spec, const Signed *a, const Signed *b) {
     double small = lesser(size_of(a), size_of(b)), large = greater(size_of(a), size_of(b));
     if (!(small > 0)) return 0;
     if (load64(a->record) == load64(b->record)) return 1;
-    if (plan->exact) {
+    if (spec->exact) {
         /* Weights so large that their size was capped could overflow a sum. */
         double scale = large < FLT_MAX ? 1 : 0x1p-64;
-        return lesser(plan->weighted ? compare_weights(a, b, scale) : compare_sets(a, b),
+        return lesser(spec->weighted ? compare_weights(a, b, scale) : compare_sets(a, b),
                       HIGHEST_EXACT);
     }
-    const uint8_t *x = a->record + sketch_offset(plan), *y = b->record + sketch_offset(plan);
-    double estimate = plan->bits != 2     ? compare_sketches(x, y, plan->bins, plan->bits)
-                      : plan->bins == 512 ? compare_sketches(x, y, 512, 2)
-                                          : compare_sketches(x, y, plan->bins, 2);
+    const uint8_t *x = a->record + sketch_offset(spec), *y = b->record + sketch_offset(spec);
+    double estimate = spec->bits != 2     ? compare_sketches(x, y, spec->bins, spec->bits)
+                      : spec->bins == 512 ? compare_sketches(x, y, 512, 2)
+                                          : compare_sketches(x, y, spec->bins, 2);
     /* Unequal sets of one size each have a feature that the other lacks. */
-    double one = small == large && !plan->weighted;
+    double one = small == large && !spec->weighted;
     return lesser(lesser(estimate, (small - one) / (large + one)), HIGHEST_ESTIMATE);
 }

@@ -2,7 +2,7 @@
 
 typedef struct {
     uint64_t *hashes;
-    double *weights; /* NULL unless the plan is weighted. */
+    double *weights; /* NULL unless the spec is weighted. */
     size_t count;
 } Set;
 
@@ -33,9 +33,9 @@ INLINE void insert_all(Set *set, uint32_t *table, int bits, const uint64_t *hash
 }
 
 /* The distinct features of a document. The weights of repeats add up. */
-static bool collect(const Plan *plan, Scratch *scratch, const Document *document, Set *set) {
+static bool collect(const Spec *spec, Scratch *scratch, const Document *document, Set *set) {
     bool hashed = !document->character_size;
-    ptrdiff_t count = hashed ? (ptrdiff_t)document->length : hash_shingles(plan, scratch, document);
+    ptrdiff_t count = hashed ? (ptrdiff_t)document->length : hash_shingles(spec, scratch, document);
     if (count < 0 || (size_t)count > MAX_FEATURES) return false;
     /* A sparse table mispredicts less, which pays for as long as it fits the caches. */
     int bits = bit_length(count + count / 2) + (count < 1 << 10 ? 3 : count < 1 << 15 ? 2 : 0);
@@ -44,7 +44,7 @@ static bool collect(const Plan *plan, Scratch *scratch, const Document *document
     if (!table || !set->hashes) return false;
     memset(table, 0, (size_t)4 << bits);
     const uint64_t *hashes = hashed ? document->data : set->hashes;
-    if (plan->weighted) {
+    if (spec->weighted) {
         if (!(set->weights = reserve(&scratch->weights, 8 * count))) return false;
         insert_all(set, table, bits, hashes, document->weights, count, true, true);
     } else if (bits > 13) {

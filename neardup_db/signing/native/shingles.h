@@ -17,7 +17,7 @@ INLINE uint64_t word_bits(const uint8_t *text) {
     for (int i = 0; i < 64; i += 8) {
         /* Every byte of a word is '0' or above, so one of its top three bits is set. */
         uint64_t bytes = load64(text + i);
-        uint64_t tops = (bytes | bytes << 1 | bytes << 2) & 0x8080808080808080ull;
+        uint64_t tops = (bytes | bytes << 1 | bytes << 2) & TOP_BITS;
         bits |= (tops * 0x0002040810204081ull >> 56) << i;
     }
 #endif
@@ -66,10 +66,10 @@ INLINE uint32_t *put_places(uint32_t *out, uint64_t bits, uint32_t base) {
 static const uint64_t word_masks[2][17] = {{EACH_16(LOW_MASK, 0), ~0ull},
                                            {EACH_16(HIGH_MASK, 0), ~0ull}};
 
-static ptrdiff_t hash_words(const Plan *plan, Scratch *scratch, const uint8_t *text,
+static ptrdiff_t hash_words(const Spec *spec, Scratch *scratch, const uint8_t *text,
                             size_t length) {
     if (length > UINT32_MAX) return -1;
-    const uint64_t keys[] = {plan->keys[KEY_LEFT], plan->keys[KEY_RIGHT]};
+    const uint64_t keys[] = {spec->keys[KEY_LEFT], spec->keys[KEY_RIGHT]};
     uint32_t edges[SCAN_BYTES + 16], *last = edges;
     size_t count = 0;
     uint64_t inside = 0;
@@ -98,9 +98,9 @@ static ptrdiff_t hash_words(const Plan *plan, Scratch *scratch, const uint8_t *t
 }
 
 /* The characters of the words, with one space wherever separators stood between two. */
-static ptrdiff_t hash_characters(const Plan *plan, Scratch *scratch, const uint8_t *text,
+static ptrdiff_t hash_characters(const Spec *spec, Scratch *scratch, const uint8_t *text,
                                  size_t length) {
-    uint64_t *out = reserve(&scratch->hashes, 8 * length), key = plan->keys[KEY_TOKEN];
+    uint64_t *out = reserve(&scratch->hashes, 8 * length), key = spec->keys[KEY_TOKEN];
     if (!out) return -1;
     size_t count = 0;
     bool after_gap = true;
@@ -119,9 +119,9 @@ static ptrdiff_t hash_characters(const Plan *plan, Scratch *scratch, const uint8
     return count - (count && after_gap);
 }
 
-static ptrdiff_t hash_bytes(const Plan *plan, Scratch *scratch, const uint8_t *data,
+static ptrdiff_t hash_bytes(const Spec *spec, Scratch *scratch, const uint8_t *data,
                             size_t length) {
-    uint64_t *out = reserve(&scratch->hashes, 8 * length), key = plan->keys[KEY_TOKEN];
+    uint64_t *out = reserve(&scratch->hashes, 8 * length), key = spec->keys[KEY_TOKEN];
     if (!out) return -1;
     for (size_t i = 0; i < length; i++) out[i] = hash_number(data[i], key);
     return length;
@@ -146,16 +146,16 @@ static size_t roll_shingles(uint64_t *hashes, size_t count, size_t width) {
     return count - width + 1;
 }
 
-static ptrdiff_t hash_shingles(const Plan *plan, Scratch *scratch, const Document *document) {
+static ptrdiff_t hash_shingles(const Spec *spec, Scratch *scratch, const Document *document) {
     ptrdiff_t count;
-    if (plan->unit == UNIT_BYTE) {
-        count = hash_bytes(plan, scratch, document->data, document->length);
+    if (spec->unit == UNIT_BYTE) {
+        count = hash_bytes(spec, scratch, document->data, document->length);
     } else {
-        ptrdiff_t length = normalize(plan, scratch, document);
+        ptrdiff_t length = normalize(spec, scratch, document);
         if (length < 0) return -1;
         const uint8_t *text = (uint8_t *)scratch->text.data + TEXT_MARGIN;
         count =
-            (plan->unit == UNIT_WORD ? hash_words : hash_characters)(plan, scratch, text, length);
+            (spec->unit == UNIT_WORD ? hash_words : hash_characters)(spec, scratch, text, length);
     }
-    return count < 0 ? -1 : (ptrdiff_t)roll_shingles(scratch->hashes.data, count, plan->width);
+    return count < 0 ? -1 : (ptrdiff_t)roll_shingles(scratch->hashes.data, count, spec->width);
 }

@@ -1,4 +1,4 @@
-"""A set of features to its record: digest, size, supershingles and sketch."""
+"""The sampling of a set of features into its record: digest, size, supershingles and sketch."""
 
 import math
 import sys
@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neardup_db.arrays import Ragged, spans
+from neardup_db.errors import InputError
 from neardup_db.signing import hashing
+from neardup_db.signing.content import read_row
 from neardup_db.signing.hashing import (
     GOLDEN,
     LOW_HALF,
@@ -18,7 +20,7 @@ from neardup_db.signing.hashing import (
     hash_numbers,
     mix,
 )
-from neardup_db.signing.kernel import MAX_LENGTH, Bytes, Item, Plan, Rows
+from neardup_db.signing.kernel import MAX_LENGTH, Bytes, Item, Rows, Spec
 from neardup_db.signing.twin.shingles import hash_shingles, keys_of
 
 Values: TypeAlias = NDArray[np.uint32]
@@ -31,24 +33,25 @@ SIZE_RANGE = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
 
 
 def sign(
-    plan: Plan, items: tuple[Item, ...], records: Bytes, workers: int
+    spec: Spec, items: tuple[Item, ...] | Ragged, records: Bytes, workers: int
 ) -> tuple[Rows, Rows] | int:
     """One document at a time, whatever `workers` says: the work holds the GIL."""
     records[:] = 0
-    rows = records.view(plan.record)[:, 0]
+    rows = records.view(spec.record)[:, 0]
     features, samples = [], []
-    for place, item in enumerate(items):
+    for place in range(len(items)):
         try:
-            hashes, weights = _collect(plan, item)
-        except MemoryError:
+            item = read_row(items, place) if isinstance(items, Ragged) else items[place]
+            hashes, weights = _collect(spec, item)
+        except (InputError, MemoryError):
             return place
         if len(hashes):
-            rows[place] = _record(plan, hashes, weights)
-        if plan.exact:
+            rows[place] = _record(spec, hashes, weights)
+        if spec.exact:
             features.append(hashes.astype("<u8").tobytes() + weights.astype("<f8").tobytes())
-        if plan.modulus:
-            samples.append(hashes[(hashes & LOW_HALF) % plan.modulus == 0].astype("<u8").tobytes())
-    return _joined(features) if plan.exact else None, _joined(samples) if plan.modulus else None
+        if spec.modulus:
+            samples.append(hashes[(hashes & LOW_HALF) % spec.modulus == 0].astype("<u8").tobytes())
+    return _joined(features) if spec.exact else None, _joined(samples) if spec.modulus else None
 
 
 def _joined(rows: list[bytes]) -> Rows:
@@ -56,15 +59,15 @@ def _joined(rows: list[bytes]) -> Rows:
     return ragged.data.tobytes(), ragged.offsets.tobytes()
 
 
-def _collect(plan: Plan, item: Item) -> tuple[Hashes, Weights]:
-    """The distinct hashes in order and, if the plan is weighted, their summed weights."""
+def _collect(spec: Spec, item: Item) -> tuple[Hashes, Weights]:
+    """The distinct hashes in order and, if the spec is weighted, their summed weights."""
     if isinstance(item, tuple):
         hashes, given = np.frombuffer(item.hashes, np.uint64), np.frombuffer(item.weights)
     else:
-        hashes, given = hash_shingles(plan, item), np.zeros(0)
+        hashes, given = hash_shingles(spec, item), np.zeros(0)
     if len(hashes) > MAX_LENGTH:
         raise MemoryError
-    if not plan.weighted:
+    if not spec.weighted:
         hashes = np.sort(hashes)
         return np.concatenate([hashes[:1], hashes[1:][hashes[1:] != hashes[:-1]]]), given
     hashes, places = np.unique(hashes, return_inverse=True)
@@ -72,29 +75,29 @@ def _collect(plan: Plan, item: Item) -> tuple[Hashes, Weights]:
     return hashes, np.minimum(weights, sys.float_info.max)
 
 
-def _record(plan: Plan, hashes: Hashes, weights: Weights) -> tuple[Any, ...]:
-    keys = keys_of(plan)[hashing.SAMPLES :] | 1
-    slots = np.full(plan.slots, EMPTY)
-    if plan.weighted:
+def _record(spec: Spec, hashes: Hashes, weights: Weights) -> tuple[Any, ...]:
+    keys = keys_of(spec)[hashing.SAMPLES :] | 1
+    slots = np.full(spec.slots, EMPTY)
+    if spec.weighted:
         size = _throw_darts(slots, hashes, weights)
-        samples, bins = slots[: len(keys)], slots[: plan.bins]
+        samples, bins = slots[: len(keys)], slots[: spec.bins]
         terms = mix(hashes ^ mix(weights.view(np.uint64)))
     else:
         size, terms, values = len(hashes), hashes, hashes.astype(np.uint32)
         _offer(slots, hashes, values)
         # With no slots to spare, samples would split the set and stray from the layout's curve.
-        samples = _fold(slots, min(plan.slots, 2 * len(keys) + 64))[: len(keys)]
-        bins = _fold(slots, plan.bins)
+        samples = _fold(slots, min(spec.slots, 2 * len(keys) + 64))[: len(keys)]
+        bins = _fold(slots, spec.bins)
         empty = samples == EMPTY
         samples[empty] = _least_products(values, keys[empty].astype(np.uint32))
     digest = mix(terms.sum(keepdims=True) + np.uint64(len(hashes)))[0]
     products = (samples.astype(np.uint64) + 1) * keys
-    supershingles = mix(products.reshape(plan.supershingles, plan.samples).sum(axis=1))
+    supershingles = mix(products.reshape(spec.supershingles, spec.samples).sum(axis=1))
     return (
         digest,
         min(max(size, SIZE_RANGE[0]), SIZE_RANGE[1]),
-        supershingles.astype(f"<u{plan.supershingle_bytes}"),
-        _sketch(bins, plan.bits),
+        supershingles.astype(f"<u{spec.supershingle_bytes}"),
+        _sketch(bins, spec.bits),
     )
 
 

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from neardup_db.arrays import Ragged
-from neardup_db.signing.kernel import Bytes, Integers, Plan
+from neardup_db.arrays import Ragged, Scores
+from neardup_db.signing.kernel import Bytes, Side, Spec
 from neardup_db.signing.twin.sampling import SIZE_RANGE
 
 # Only equal sets score 1, and an estimate should not even be printed as 1.
@@ -15,43 +15,34 @@ HIGHEST_EXACT = math.nextafter(1, 0)
 PAIRS_AT_ONCE = 8192
 
 
-def score(
-    plan: Plan,
-    left_rows: Integers,
-    left_records: Bytes,
-    left_features: Bytes,
-    left_offsets: Integers,
-    right_rows: Integers,
-    right_records: Bytes,
-    right_features: Bytes,
-    right_offsets: Integers,
-    out: NDArray[np.float64],
-) -> None:
+def score(spec: Spec, left_side: Side, right_side: Side, out: Scores) -> None:
+    left_rows, left_records, left_features, left_offsets = left_side
+    right_rows, right_records, right_features, right_offsets = right_side
     if len(left_rows) != len(right_rows) or (left_rows < 0).any() or (right_rows < 0).any():
         raise IndexError("a pair names a row that is not there")
     left, right = Ragged(left_features, left_offsets), Ragged(right_features, right_offsets)
     for first in range(0, len(out), PAIRS_AT_ONCE):
         part = slice(first, first + PAIRS_AT_ONCE)
         i, j = left_rows[part], right_rows[part]
-        a, b = left_records[i].view(plan.record)[:, 0], right_records[j].view(plan.record)[:, 0]
+        a, b = left_records[i].view(spec.record)[:, 0], right_records[j].view(spec.record)[:, 0]
         small = np.minimum(a["size"], b["size"]).astype(np.float64)
         large = np.maximum(a["size"], b["size"]).astype(np.float64)
-        if plan.exact:
+        if spec.exact:
             # Weights so large that their size was capped could overflow a sum.
             scales = np.where(large < SIZE_RANGE[1], 1, 2.0**-64)
-            compare = _compare_weights if plan.weighted else _compare_sets
+            compare = _compare_weights if spec.weighted else _compare_sets
             exact = [compare(left[x], right[y], s) for x, y, s in zip(i, j, scales, strict=True)]
             scores = np.minimum(exact, HIGHEST_EXACT)
         else:
             # Unequal sets of one size each have a feature that the other lacks.
-            one = (small == large) & (not plan.weighted)
+            one = (small == large) & (not spec.weighted)
             bound = (small - one) / np.maximum(large + one, SIZE_RANGE[0])
-            estimates = _compare_sketches(a["sketch"], b["sketch"], plan.bits)
+            estimates = _compare_sketches(a["sketch"], b["sketch"], spec.bits)
             scores = np.minimum(np.minimum(estimates, bound), HIGHEST_ESTIMATE)
         out[part] = np.where(small > 0, np.where(a["digest"] == b["digest"], 1, scores), 0)
 
 
-def _compare_sketches(a: Bytes, b: Bytes, bits: int) -> NDArray[np.float64]:
+def _compare_sketches(a: Bytes, b: Bytes, bits: int) -> Scores:
     def any_plane(sketches: Bytes) -> NDArray[np.uint64]:
         planes = np.ascontiguousarray(sketches).view(np.uint64).reshape(len(sketches), bits, -1)
         merged: NDArray[np.uint64] = np.bitwise_or.reduce(planes, axis=1)
@@ -65,7 +56,7 @@ def _compare_sketches(a: Bytes, b: Bytes, bits: int) -> NDArray[np.float64]:
     # Take off the agreements that chance explains. One division keeps exact ratios exact.
     codes = 2**bits - 1
     shared = np.maximum(codes * equal - both, 0)
-    estimates: NDArray[np.float64] = shared / np.maximum((codes - 1) * either, 1)
+    estimates: Scores = shared / np.maximum((codes - 1) * either, 1)
     return estimates
 
 

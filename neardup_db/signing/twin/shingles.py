@@ -1,4 +1,4 @@
-"""A document to the hashes of its features."""
+"""The hashes of a document's features."""
 
 import operator
 from typing import Any
@@ -15,22 +15,22 @@ from neardup_db.signing.hashing import (
     hash_strings,
     mix,
 )
-from neardup_db.signing.kernel import BYTE, FEATURE, WORD, Plan
+from neardup_db.signing.kernel import BYTE, FEATURE, WORD, Spec
 
 
-def keys_of(plan: Plan) -> Hashes:
-    return np.frombuffer(plan.keys, "<u8")
+def keys_of(spec: Spec) -> Hashes:
+    return np.frombuffer(spec.keys, "<u8")
 
 
-def hash_shingles(plan: Plan, sequence: str | bytes) -> Hashes:
+def hash_shingles(spec: Spec, sequence: str | bytes) -> Hashes:
     """One hash for each run of `width` tokens. Fewer tokens than that make one shingle."""
-    if isinstance(sequence, bytes):
-        tokens = _hash_symbols(plan, sequence)
-    elif plan.unit == WORD:
-        tokens = _hash_words(plan, unicode.words(sequence))
+    if isinstance(sequence, bytes) or spec.unit == BYTE:
+        tokens = _hash_symbols(spec, sequence if isinstance(sequence, bytes) else _utf8(sequence))
+    elif spec.unit == WORD:
+        tokens = _hash_words(spec, unicode.words(sequence))
     else:
-        tokens = _hash_symbols(plan, unicode.characters(sequence))
-    width = min(plan.width, len(tokens)) or 1
+        tokens = _hash_symbols(spec, unicode.characters(sequence))
+    width = min(spec.width, len(tokens)) or 1
     count = len(tokens) - width + 1
     polynomials = np.zeros(count, np.uint64)
     for first in range(width):
@@ -38,31 +38,31 @@ def hash_shingles(plan: Plan, sequence: str | bytes) -> Hashes:
     return folded_product(polynomials, GOLDEN)
 
 
-def hash_features(plan: Plan, features: list[Any]) -> bytes:
-    hashes = _hash_typed(plan, features) if plan.unit == FEATURE else _hash_cut(plan, features)
+def hash_features(spec: Spec, features: list[Any]) -> bytes:
+    hashes = _hash_typed(spec, features) if spec.unit == FEATURE else _hash_cut(spec, features)
     return hashes.tobytes()
 
 
-def _hash_words(plan: Plan, words: list[str]) -> Hashes:
+def _hash_words(spec: Spec, words: list[str]) -> Hashes:
     places = {word: place for place, word in enumerate(set(words))}
-    distinct = hash_strings(keys_of(plan), [_utf8(word) for word in places])
+    distinct = hash_strings(keys_of(spec), [_utf8(word) for word in places])
     return distinct[np.fromiter(map(places.__getitem__, words), np.intp, len(words))]
 
 
-def _hash_symbols(plan: Plan, symbols: str | bytes) -> Hashes:
+def _hash_symbols(spec: Spec, symbols: str | bytes) -> Hashes:
     codes = unicode.codes_of(symbols) if isinstance(symbols, str) else np.frombuffer(symbols, "u1")
-    return hash_numbers(codes.astype(np.uint64), keys_of(plan)[hashing.TOKEN])
+    return hash_numbers(codes.astype(np.uint64), keys_of(spec)[hashing.TOKEN])
 
 
-def _hash_cut(plan: Plan, shingles: list[Any]) -> Hashes:
+def _hash_cut(spec: Spec, shingles: list[Any]) -> Hashes:
     """The hashes that ready-made shingles have when they are cut from a document."""
-    if not all(isinstance(shingle, bytes if plan.unit == BYTE else str) for shingle in shingles):
+    if not all(isinstance(shingle, bytes if spec.unit == BYTE else str) for shingle in shingles):
         raise TypeError("not a shingle")
-    if plan.unit == WORD:
+    if spec.unit == WORD:
         shingles = [shingle.split(" ") for shingle in shingles]
-        tokens = _hash_words(plan, [word for words in shingles for word in words])
+        tokens = _hash_words(spec, [word for words in shingles for word in words])
     else:
-        tokens = _hash_symbols(plan, (b"" if plan.unit == BYTE else "").join(shingles))
+        tokens = _hash_symbols(spec, (b"" if spec.unit == BYTE else "").join(shingles))
     lengths = np.fromiter(map(len, shingles), np.int64, len(shingles))
     ends = lengths.cumsum()
     later_tokens = ends.repeat(lengths) - 1 - np.arange(len(tokens))
@@ -71,9 +71,9 @@ def _hash_cut(plan: Plan, shingles: list[Any]) -> Hashes:
     return folded_product(sums[ends] - sums[ends - lengths], GOLDEN)
 
 
-def _hash_typed(plan: Plan, features: list[Any]) -> Hashes:
+def _hash_typed(spec: Spec, features: list[Any]) -> Hashes:
     """A string stands as its hash plus its length, an integer as itself, each under its key."""
-    keys = keys_of(plan)
+    keys = keys_of(spec)
     numbers, types, strings = [], [], {}
     for place, feature in enumerate(features):
         if isinstance(feature, str):
