@@ -21,7 +21,7 @@ EXACT_RECALL = 0.999
 
 @dataclass(frozen=True)
 class Layout:
-    """Each of `groups` groups has `supershingles` supershingles of `samples` samples.
+    """How candidates are found: `groups` groups of `supershingles` supershingles of `samples`.
 
     Two documents become candidates when at least `agree` supershingles of one group are equal.
     Plain banding is `agree=1`. The defaults are 16 bands of 8.

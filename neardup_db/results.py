@@ -47,6 +47,8 @@ class StoredDocument:
 
 @dataclass(frozen=True, slots=True)
 class Match:
+    """A stored document that resembles a query, with its metadata."""
+
     id: Id
     similarity: float
     meta: Any = None
@@ -79,7 +81,7 @@ class Verdict:
 
 @dataclass(frozen=True, slots=True)
 class AddResult:
-    """Each input counts as `added` (a new id), `replaced` or `empty`; a merge also has `skipped`.
+    """The counts of a bulk add: `added` (a new id), `replaced`, `empty`, and in a merge `skipped`.
 
     `too_short` counts stored documents with too few sampled shingles for `contained_in` to find.
     """
@@ -96,7 +98,7 @@ class AddResult:
 
 @dataclass(frozen=True, slots=True)
 class Stats:
-    """`bytes` is the size of the data file; `free_bytes` of it wait to be reused."""
+    """The totals of an index. Its file has so many `bytes`, of which `free_bytes` await reuse."""
 
     documents: int
     bytes: int

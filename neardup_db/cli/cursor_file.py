@@ -11,8 +11,7 @@ from typing import Self
 
 from neardup_db import system
 from neardup_db.errors import InputError, StorageError
-from neardup_db.sources.encoding import Text
-from neardup_db.sources.streams import Stream
+from neardup_db.sources.streams import Stream, Text
 
 _LONGEST = 4096
 _ONE_WORD = re.compile(r"[!-~]{1,100}")

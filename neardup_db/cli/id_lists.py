@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator
-from itertools import chain
 
 from neardup_db.errors import InputError
 from neardup_db.results import Id
@@ -22,15 +21,15 @@ def read_ids(
 ) -> Iterator[Id]:
     """A file is a table if its name says so or `field` is given. Blank ids are passed over."""
 
-    def ids_of(source: Source) -> Iterator[Id | None]:
-        if field is None and not _TABLE_NAME.search(source.name):
-            options = ReadOptions(format="lines", encoding=encoding)
-            return map(_id_on_line, Reader([source], options, on_progress=on_progress))
-        name = field or "id"
-        options = ReadOptions(id_field=name, text_fields=(name,), encoding=encoding)
-        return map(_id_in_table, Reader([source], options, on_progress=on_progress))
-
-    return (id for id in chain.from_iterable(map(ids_of, sources)) if id is not None)
+    name, before = field or "id", 0
+    lines = ReadOptions(format="lines", encoding=encoding)
+    table = ReadOptions(id_field=name, text_fields=(name,), encoding=encoding)
+    for source in sources:
+        is_table = field is not None or _TABLE_NAME.search(source.name)
+        options, id_of = (table, _id_in_table) if is_table else (lines, _id_on_line)
+        rows = Reader([source], options, on_progress=lambda done: on_progress(before + done))  # noqa: B023
+        yield from (id for id in map(id_of, rows) if id is not None)
+        before += source.size or 0
 
 
 def _id_on_line(row: Row) -> Id | None:

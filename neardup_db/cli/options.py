@@ -17,10 +17,9 @@ import click
 
 from neardup_db.cli.output.progress import QUIET
 from neardup_db.cli.output.results import FORMATS
-from neardup_db.errors import IndexNotFoundError, SettingsError
-from neardup_db.index import Index
+from neardup_db.errors import SettingsError
 from neardup_db.layout import Layout
-from neardup_db.settings import HTML_MODES, PRESETS, UNITS, Settings
+from neardup_db.settings import HTML_MODES, PRESETS, UNITS
 
 Function = Callable[..., Any]
 Decorator = Callable[[Function], Function]
@@ -118,13 +117,10 @@ def bundle(
     return decorate
 
 
-def settings_for(path: str, given: dict[str, Any]) -> Settings:
-    """The settings that `Index(path, **given)` will have. Nothing is created."""
-    try:
-        with Index(path, readonly=True, **given) as index:
-            return index.settings
-    except IndexNotFoundError:
-        return Settings.create(**given)
+def paths_argument(name: str, metavar: str) -> Decorator:
+    """Any number of paths: at least one, unless `metavar` is in brackets."""
+    kind = click.Path(readable=False)
+    return click.argument(name, metavar=metavar, nargs=-1, required="[" not in metavar, type=kind)
 
 
 def _label(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:

@@ -10,26 +10,25 @@ from typing import Any, Protocol
 
 import click
 
-from neardup_db.cli.options import bundle
+from neardup_db.cli.options import bundle, paths_argument
 from neardup_db.cli.output.messages import say, warn
 from neardup_db.cli.output.progress import bytes_bar
 from neardup_db.cli.output.text import counted
 from neardup_db.errors import InputError
 from neardup_db.sources import (
     FORMATS,
+    Reader,
     ReadOptions,
-    Reject,
     RejectsFile,
     Source,
-    content_for,
     find_sources,
     total_size,
 )
 
-OnReject = Callable[[Reject], object] | None
-
 
 class Counts(Protocol):
+    """What a reader or a job left out."""
+
     @property
     def rejected(self) -> int: ...
     @property
@@ -51,17 +50,22 @@ class Reading:
     delimiter: str | None = None
     rejects: str | None = None
 
-    def options(self, unit: str) -> ReadOptions:
-        """For an index of this unit."""
+    @property
+    def options(self) -> ReadOptions:
         return ReadOptions(
             id_field=self.id_field,
             text_fields=self.text_field,
             meta_fields=self.meta_field,
-            content=content_for(unit, html=self.markup),
+            content="html" if self.markup else "text",
             format=self.input_format,
             encoding=self.encoding,
             delimiter=self.delimiter,
         )
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """The arguments that these give to a job."""
+        return {"options": self.options, "rejects": self.rejects}
 
     def announce(self, patterns: Sequence[str]) -> None:
         if "-" in patterns and sys.stdin is None:
@@ -74,15 +78,18 @@ class Reading:
         return find_sources(patterns, exclude=[self.rejects] if self.rejects else [])
 
     @contextmanager
-    def watching(
-        self, sources: list[Source], label: str
-    ) -> Iterator[tuple[OnReject, Callable[[int], None]]]:
-        """A Reader's `on_reject` and `on_progress`."""
+    def rows(self, sources: list[Source], unit: str, label: str) -> Iterator[Reader]:
+        """The rows, for an index of this unit, under a bar. What was passed over is said after."""
         with ExitStack() as stack:
             rejects = None
             if self.rejects is not None:
                 rejects = stack.enter_context(RejectsFile(self.rejects, sources))
-            yield rejects, stack.enter_context(bytes_bar(label, total_size(sources)))
+            bar = stack.enter_context(bytes_bar(label, total_size(sources)))
+            reader = Reader(
+                sources, self.options.for_unit(unit), on_reject=rejects, on_progress=bar
+            )
+            yield reader
+        self.report(reader)
 
     def report(self, counts: Counts) -> None:
         """Say what was passed over."""
@@ -131,6 +138,5 @@ def source_options_without(*flags: str) -> Callable[[Callable[..., Any]], Callab
 
 
 source_options = source_options_without()
-sources_argument = click.argument(
-    "patterns", metavar="SOURCE...", nargs=-1, required=True, type=click.Path(readable=False)
-)
+sources_argument = paths_argument("patterns", "SOURCE...")
+optional_sources_argument = paths_argument("patterns", "[SOURCE]...")

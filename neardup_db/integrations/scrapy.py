@@ -14,7 +14,7 @@ from neardup_db.errors import InputError, NearDupError, SettingsError
 from neardup_db.extras import require
 from neardup_db.index import Index
 from neardup_db.results import Id, Verdict
-from neardup_db.sources import ReadOptions, content_for, fields
+from neardup_db.sources import ReadOptions, fields
 
 if not TYPE_CHECKING:
     require("scrapy", "scrapy", "The Scrapy pipeline")
@@ -47,7 +47,7 @@ _DEFAULTS: dict[str, Any] = {
 
 
 class NearDupPipeline:
-    """Passes each item through `Index.add_if_new`, in order of arrival and off the event loop."""
+    """An item pipeline that calls `Index.add_if_new`, in order and off the event loop."""
 
     _index: Index
     _options: ReadOptions
@@ -127,8 +127,8 @@ class NearDupPipeline:
             id_field=settings["NEARDUP_ID_FIELD"],
             text_fields=tuple(map(str.strip, settings.getlist("NEARDUP_TEXT_FIELDS"))),
             meta_fields=tuple(map(str.strip, settings.getlist("NEARDUP_META_FIELDS"))),
-            content=content_for(self._index.settings.unit, html=html),
-        )
+            content="html" if html else "text",
+        ).for_unit(self._index.settings.unit)
 
     def _screen(self, item: dict[str, Any]) -> tuple[Id, Verdict]:
         names = self._options.required_fields if self._unseen is None else self._unseen

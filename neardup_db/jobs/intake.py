@@ -92,14 +92,8 @@ class Intake:
         on_progress: Callable[[int], object] | None = None,
     ) -> Iterator[Item]:
         """`on_progress` is told how many bytes of all the sources are read."""
-        done = sum(source.size or 0 for source in sources[: start.source])
-
-        def advance(size: int) -> None:
-            nonlocal done
-            done += size
-            if on_progress is not None:
-                on_progress(done)
-
+        before = sum(source.size or 0 for source in sources[: start.source])
+        advance = on_progress and (lambda done: on_progress(before + done))
         reader = Reader(sources[start.source :], self.options, on_progress=advance)
         for item in reader.items(start.after):
             if type(item) is not Row and not self.lenient and (reject := _reject_in(item)):

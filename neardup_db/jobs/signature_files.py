@@ -21,9 +21,8 @@ from neardup_db.results import AddResult, Progress
 from neardup_db.settings import Settings
 from neardup_db.signing import Signer
 from neardup_db.sources import Source, find_sources
+from neardup_db.sources.finding import PathLike
 from neardup_db.sources.streams import open_source
-
-PathLike = str | os.PathLike[str]
 
 _FORMAT = 1
 _HEADER_KEY = b"neardup-db"

@@ -15,13 +15,6 @@ STDIN = "-"
 Content = Literal["text", "html", "bytes", "features"]
 
 
-def content_for(unit: str, *, html: bool = False) -> Content:
-    """What an index of this unit takes. `html` says that text fields hold markup."""
-    if unit == "feature":
-        return "features"
-    return "html" if html else "bytes" if unit == "byte" else "text"
-
-
 @dataclass(frozen=True, slots=True)
 class Source:
     """One file: a local path, an fsspec URL, or "-" for standard input."""
@@ -74,7 +67,10 @@ class ReadOptions:
 
     def for_unit(self, unit: str) -> ReadOptions:
         """These options, giving what an index of this unit takes."""
-        return replace(self, content=content_for(unit)) if self.content == "text" else self
+        if self.content not in ("text", "html"):
+            return self
+        text: Content = "bytes" if unit == "byte" and self.content == "text" else self.content
+        return replace(self, content="features" if unit == "feature" else text)
 
     @property
     def required_fields(self) -> tuple[str, ...]:

@@ -20,7 +20,10 @@ from neardup_db.sources.model import (
 
 
 class Reader:
-    """The rows of `sources`, in order, with counts of what was met on the way."""
+    """The rows of `sources`, in order, with counts of what was met on the way.
+
+    Without `on_reject`, a bad row raises InputError. `on_progress` is told the bytes read so far.
+    """
 
     def __init__(
         self,
@@ -34,7 +37,7 @@ class Reader:
         self._options = options or ReadOptions()
         self._on_reject = on_reject
         self._on_progress = on_progress
-        self._reached = 0
+        self._before = self._reached = 0
         self.rows = self.rejected = self.skipped_files = self.skipped_records = 0
 
     def __iter__(self) -> Iterator[Row]:
@@ -53,7 +56,7 @@ class Reader:
     def items(self, after: int = 0) -> Iterator[Row | Reject | FileEnd]:
         """All that the sources hold, uncounted. The first's rows up to `after` are not parsed."""
         for source in self._sources:
-            opened, end, self._reached = None, FileEnd(source), 0
+            opened, end, self._before = None, FileEnd(source), self._reached
             try:
                 with open_format(source, self._options, self._reach) as opened:
                     yield from opened.read(after)
@@ -71,9 +74,9 @@ class Reader:
         self._on_reject(reject)
 
     def _reach(self, position: int) -> None:
-        if self._on_progress and position > self._reached:
-            self._on_progress(position - self._reached)
-            self._reached = position
+        if self._on_progress and self._before + position > self._reached:
+            self._reached = self._before + position
+            self._on_progress(self._reached)
 
 
 def write_source(

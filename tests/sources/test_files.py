@@ -46,7 +46,7 @@ def test_a_folder_gives_its_text_files_in_order(tree, pattern):
         ("docs/c [1].md.gz", "c [1].md.gz", "third"),
     ]
     assert (reader.rows, reader.skipped_files) == (3, 2)
-    assert sum(steps) == total_size(sources)
+    assert steps[-1] == total_size(sources)
 
 
 def test_overlapping_patterns_and_exclusions(tree):

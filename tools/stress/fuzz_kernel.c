@@ -18,8 +18,8 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
     return 0;
 }
 
-static Plan choose_plan(const uint8_t *choices) {
-    Plan plan = {
+static Spec choose_spec(const uint8_t *choices) {
+    Spec spec = {
         .unit = choices[1] & 1 ? UNIT_CHAR : UNIT_WORD,
         .weighted = (choices[1] & 6) == 6,
         .exact = choices[1] >> 3 & 1,
@@ -33,9 +33,9 @@ static Plan choose_plan(const uint8_t *choices) {
         .keys = keys,
         .unicode = read_unicode(tables),
     };
-    if (choices[0] % 5 == 0 && choices[1] & 32) plan.unit = UNIT_BYTE;
-    plan.slots = fmax(512, fmax(plan.bins, plan.samples * plan.supershingles));
-    return plan;
+    if (choices[0] % 5 == 0 && choices[1] & 32) spec.unit = UNIT_BYTE;
+    spec.slots = fmax(512, fmax(spec.bins, spec.samples * spec.supershingles));
+    return spec;
 }
 
 /* In memory of its exact size, so that any read past it is caught. */
@@ -57,10 +57,10 @@ static Document choose_document(int form, const uint8_t *data, size_t size) {
     return document;
 }
 
-static Document sign_with(const Pipeline *pipeline, const Plan *plan, Document document) {
+static Document sign_with(const Pipeline *pipeline, const Spec *spec, Document document) {
     Scratch scratch = {0};
-    document.record = malloc(record_size(plan));
-    assert(pipeline->sign(plan, &scratch, &document));
+    document.record = malloc(record_size(spec));
+    assert(pipeline->sign(spec, &scratch, &document));
     free_scratch(&scratch);
     return document;
 }
@@ -82,19 +82,19 @@ static Signed signed_of(Document document) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (size < CHOICES) return 0;
     const Pipeline *portable = &portable_pipeline, *fastest = fastest_pipeline();
-    Plan plan = choose_plan(data);
+    Spec spec = choose_spec(data);
     Document input = choose_document(data[0] % 5, data + CHOICES, size - CHOICES);
-    Document whole = sign_with(portable, &plan, input), again = sign_with(fastest, &plan, input);
-    assert(!memcmp(whole.record, again.record, record_size(&plan)));
+    Document whole = sign_with(portable, &spec, input), again = sign_with(fastest, &spec, input);
+    assert(!memcmp(whole.record, again.record, record_size(&spec)));
     assert(same(whole.features, again.features) && same(whole.samples, again.samples));
 
     input.length -= input.length / 4;
-    Document part = sign_with(fastest, &plan, input);
+    Document part = sign_with(fastest, &spec, input);
     Signed a = signed_of(whole), b = signed_of(part);
-    double score = portable->score(&plan, &a, &b);
-    assert(score >= 0 && score <= 1 && score == fastest->score(&plan, &b, &a));
+    double score = portable->score(&spec, &a, &b);
+    assert(score >= 0 && score <= 1 && score == fastest->score(&spec, &b, &a));
     /* Stored records may be damaged: any score will do for them, but no stray read. */
-    if (size >= record_size(&plan)) fastest->score(&plan, &a, &(Signed){data, data, size});
+    if (size >= record_size(&spec)) fastest->score(&spec, &a, &(Signed){data, data, size});
 
     free_results(whole), free_results(again), free_results(part);
     free((void *)input.data), free((void *)input.weights);

@@ -55,7 +55,7 @@ def run_sanitized_tests(folder: Path) -> None:
         shutil.copytree(ROOT / name, folder / name, ignore=skipped)
     shutil.copy(ROOT / "pyproject.toml", folder)
     headers, suffix = sysconfig.get_path("include"), sysconfig.get_config_var("EXT_SUFFIX")
-    for module in (Path("neardup_db/signing/_kernel"), Path("neardup_db/store/_blocks")):
+    for module in (Path("neardup_db/signing/_kernel"), Path("neardup_db/store/codec/_blocks")):
         sources, built = (ROOT / module.parent).glob("native/*.c"), f"{module}{suffix}"
         run("gcc", *FLAGS, "-shared", "-fPIC", "-I", headers, *sources, "-o", built, cwd=folder)
     runtime = subprocess.check_output(["gcc", "-print-file-name=libasan.so"], text=True).strip()

@@ -4,12 +4,13 @@ import itertools
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 import click
 
 from neardup_db.cli.output.text import size_text
+from neardup_db.results import OnProgress
 
 QUIET = "neardup_db.quiet"
 
@@ -43,7 +44,7 @@ def share_bar(label: str) -> Iterator[Callable[[float], None]]:
 
 
 @contextmanager
-def stage_bars(labels: Mapping[str, str]) -> Iterator[Callable[[str, int, int | None], None]]:
+def stage_bars(labels: Mapping[str, str]) -> Iterator[OnProgress]:
     """Gives a job's `on_progress`, which takes a stage, and how much of what total is done."""
     bars: dict[str, Callable[[float], None]] = {}
 
@@ -57,18 +58,9 @@ def stage_bars(labels: Mapping[str, str]) -> Iterator[Callable[[str, int, int | 
         yield on_progress
 
 
-@contextmanager
-def bytes_bar(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    """Gives a Reader's `on_progress`, which takes the bytes read since its last call."""
-    done = 0
-
-    def advance(size: int) -> None:
-        nonlocal done
-        done += size
-        move_to(done)
-
-    with _bar(label, total, lambda _: size_text(done)) as move_to:
-        yield advance
+def bytes_bar(label: str, total: int | None) -> AbstractContextManager[Callable[[int], None]]:
+    """Gives a Reader's `on_progress`, which takes the bytes read so far."""
+    return _bar(label, total, lambda done: size_text(done or 0))
 
 
 @contextmanager
@@ -88,7 +80,7 @@ def _bar(
         nonlocal due, shown
         if position > shown and (now := time.monotonic()) >= due:
             _drawn = True
-            bar.update(position - shown)
+            bar.update(position - shown, position)
             due, shown = now + _REDRAW, position
 
     try:

@@ -2,7 +2,7 @@
 
 import errno
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any, Self
 
@@ -80,7 +80,8 @@ class Results:
             self._header = self._encode([tuple(columns)])
 
     def write(self, rows: Iterable[Row]) -> None:
-        for part in _parts(rows):
+        remaining = iter(rows)
+        while part := list(islice(remaining, _ROWS_PER_WRITE)):
             self.count += len(part)
             self._held += part
             # A table waits for enough rows to choose the widths of its columns.
@@ -98,12 +99,6 @@ class Results:
         rows, header = self._held, self._header
         self._held, self._header = [], ""
         write_text(header + (self._encode(rows) if rows else ""))
-
-
-def _parts(rows: Iterable[Row]) -> Iterator[list[Row]]:
-    remaining = iter(rows)
-    while part := list(islice(remaining, _ROWS_PER_WRITE)):
-        yield part
 
 
 def _on_terminal() -> bool:

@@ -14,7 +14,7 @@ _WIDEST_PADDING = 100
 
 
 class Table:
-    """The first rows fix the widths. A list takes a line for each item.
+    """Rows as aligned text. The first fix the widths, and a list takes a line for each item.
 
     To `fit` a terminal, a folder that all paths share is named once, above the table.
     """

@@ -8,7 +8,6 @@ from neardup_db.cli.exits import set_note
 from neardup_db.cli.options import (
     batch_option,
     index_argument,
-    settings_for,
     settings_options,
     timeout_option,
     verb,
@@ -40,14 +39,7 @@ from neardup_db.jobs.add import add_files
 @source_options
 @settings_options
 def command(
-    path: str,
-    patterns: tuple[str, ...],
-    batch: str | None,
-    workers: int | None,
-    timeout: float | None,
-    scheduler: str | None,
-    reading: Reading,
-    settings: dict[str, Any],
+    path: str, patterns: tuple[str, ...], reading: Reading, settings: dict[str, Any], **job: Any
 ) -> None:
     """Add documents, and create the index if it is missing.
 
@@ -59,18 +51,8 @@ def command(
     reading.announce(patterns)
     with stage_bars({"read": "Adding"}) as on_progress:
         try:
-            summary = add_files(
-                path,
-                patterns,
-                scheduler,
-                batch=batch,
-                rejects=reading.rejects,
-                options=reading.options(settings_for(path, settings).unit),
-                workers=workers,
-                timeout=timeout,
-                on_progress=on_progress,
-                **settings,
-            )
+            job |= reading.keywords | settings
+            summary = add_files(path, patterns, on_progress=on_progress, **job)
         except KeyboardInterrupt as stop:
             set_note(stop, "What was added so far stays. The same command adds the rest.")
             raise

@@ -67,7 +67,7 @@ def command(
             resolved = index.settings
 
     def read(*patterns: str) -> Reader:
-        return Reader(reading.find(patterns), reading.options(resolved.unit))
+        return Reader(reading.find(patterns), reading.options.for_unit(resolved.unit))
 
     if typed:
         contents = [_typed(text, resolved, reading.markup) for text in (a, b)]

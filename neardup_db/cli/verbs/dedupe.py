@@ -1,6 +1,6 @@
 """neardup-db dedupe"""
 
-from typing import Any, Literal
+from typing import Any
 
 import click
 
@@ -8,7 +8,6 @@ from neardup_db.cli.exits import set_note
 from neardup_db.cli.options import (
     batch_option,
     index_argument,
-    settings_for,
     settings_options,
     timeout_option,
     verb,
@@ -55,17 +54,7 @@ _OUTPUTS_NAMED = 3
 @source_options
 @settings_options
 def command(
-    path: str,
-    patterns: tuple[str, ...],
-    out: str | None,
-    dropped: str | None,
-    keep: Literal["first", "longest"],
-    dry_run: bool,
-    batch: str | None,
-    workers: int | None,
-    timeout: float | None,
-    reading: Reading,
-    settings: dict[str, Any],
+    path: str, patterns: tuple[str, ...], reading: Reading, settings: dict[str, Any], **job: Any
 ) -> None:
     """Write sources again without their near-duplicates.
 
@@ -73,30 +62,17 @@ def command(
     survivors are added to the index, which is created if it is missing, and written in the source's
     own format. The same command resumes an interrupted run, and always gives the same files.
     """
-    if out is None and not dry_run:
+    if job["out"] is None and not job["dry_run"]:
         raise click.UsageError("Give --out DIR, or --dry-run.")
     with stage_bars(_STAGES) as on_progress:
         try:
-            summary = dedupe(
-                path,
-                patterns,
-                out,
-                dropped=dropped,
-                rejects=reading.rejects,
-                keep=keep,
-                batch=batch,
-                dry_run=dry_run,
-                options=reading.options(settings_for(path, settings).unit),
-                workers=workers,
-                timeout=timeout,
-                on_progress=on_progress,
-                **settings,
-            )
+            job |= reading.keywords | settings
+            summary = dedupe(path, patterns, on_progress=on_progress, **job)
         except KeyboardInterrupt as stop:
             set_note(stop, "The same command finishes the run.")
             raise
     reading.report(summary)
-    _report(summary, out, dry_run)
+    _report(summary, job["out"], job["dry_run"])
 
 
 def _report(summary: DedupeSummary, out: str | None, dry_run: bool) -> None:

@@ -1,12 +1,16 @@
 """neardup-db import"""
 
 import shlex
-from typing import Literal
 
-import click
-
+from neardup_db.bulk import Preference
 from neardup_db.cli.exits import set_note
-from neardup_db.cli.options import index_argument, prefer_option, timeout_option, verb
+from neardup_db.cli.options import (
+    index_argument,
+    paths_argument,
+    prefer_option,
+    timeout_option,
+    verb,
+)
 from neardup_db.cli.output.messages import report_added
 from neardup_db.cli.output.progress import share_bar
 from neardup_db.errors import IndexNotFoundError
@@ -15,17 +19,10 @@ from neardup_db.index import Index
 
 @verb("import", "neardup-db import all.ndb north.parquet 'parts/*.parquet'")
 @index_argument
-@click.argument(
-    "files", metavar="FILE...", nargs=-1, required=True, type=click.Path(readable=False)
-)
+@paths_argument("files", "FILE...")
 @prefer_option
 @timeout_option
-def command(
-    path: str,
-    files: tuple[str, ...],
-    prefer: Literal["newer", "ours", "theirs"],
-    timeout: float | None,
-) -> None:
+def command(path: str, files: tuple[str, ...], prefer: Preference, timeout: float | None) -> None:
     """Add the documents of files that export wrote.
 
     A FILE may also be a folder, a glob or a URL. INDEX must exist and have the files' settings;

@@ -1,11 +1,15 @@
 """neardup-db merge"""
 
 from contextlib import ExitStack
-from typing import Literal
 
-import click
-
-from neardup_db.cli.options import index_argument, prefer_option, timeout_option, verb
+from neardup_db.bulk import Preference
+from neardup_db.cli.options import (
+    index_argument,
+    paths_argument,
+    prefer_option,
+    timeout_option,
+    verb,
+)
 from neardup_db.cli.output.messages import report_added
 from neardup_db.cli.output.progress import share_bar
 from neardup_db.index import Index
@@ -14,17 +18,10 @@ from neardup_db.results import AddResult
 
 @verb("merge", "neardup-db merge all.ndb north.ndb south.ndb")
 @index_argument
-@click.argument(
-    "others", metavar="OTHER...", nargs=-1, required=True, type=click.Path(readable=False)
-)
+@paths_argument("others", "OTHER...")
 @prefer_option
 @timeout_option
-def command(
-    path: str,
-    others: tuple[str, ...],
-    prefer: Literal["newer", "ours", "theirs"],
-    timeout: float | None,
-) -> None:
+def command(path: str, others: tuple[str, ...], prefer: Preference, timeout: float | None) -> None:
     """Add the documents of other indexes with the same settings.
 
     Only their signatures are needed, and the other indexes are left as they are.

@@ -9,11 +9,10 @@ from neardup_db.cli.options import Share, format_option, settings_options, verb
 from neardup_db.cli.output.progress import share_bar
 from neardup_db.cli.output.results import chosen_format, write_object, write_rows, write_text
 from neardup_db.cli.output.text import counted, size_text
-from neardup_db.cli.reading import Reading, source_options_without
+from neardup_db.cli.reading import Reading, optional_sources_argument, source_options_without
 from neardup_db.jobs.plan.job import Plan, plan
 from neardup_db.jobs.plan.picture import check_picture
 from neardup_db.settings import Settings
-from neardup_db.sources import Reader
 
 _BAR = 40
 _NEAR_THRESHOLD = (-0.05, -0.02, 0, 0.02, 0.05)
@@ -25,7 +24,7 @@ _NEAR_THRESHOLD = (-0.05, -0.02, 0, 0.02, 0.05)
     "neardup-db plan --layout 14,6,2 --threshold 0.95 --plot curve.png",
     "neardup-db plan sample.jsonl --try 0.7 --try 0.8",
 )
-@click.argument("patterns", metavar="[SOURCE]...", nargs=-1, type=click.Path(readable=False))
+@optional_sources_argument
 @click.option(
     "--documents",
     type=click.IntRange(min=1),
@@ -85,15 +84,12 @@ def command(
         raise click.UsageError("--try needs a SOURCE to take a sample from.")
     if plot is not None:
         check_picture(plot)
-    options = reading.options(Settings.create(**settings).unit)
-    sources = reading.find(patterns) if patterns else []
-    with reading.watching(sources, "Reading") as (on_reject, _), share_bar("Trying") as progress:
-        reader = Reader(sources, options, on_reject=on_reject)
+    unit, sources = Settings.create(**settings).unit, reading.find(patterns) if patterns else []
+    with reading.rows(sources, unit, "Reading") as reader, share_bar("Trying") as progress:
         sample = ((row.id, row.content) for row in reader) if patterns else None
         planned = plan(
             sample=sample, thresholds=thresholds or None, progress=progress, **sizes, **settings
         )
-    reading.report(reader)
     if plot is not None:
         planned.plot(plot)
     if chosen_format(format) == "table":

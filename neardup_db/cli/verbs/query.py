@@ -15,12 +15,12 @@ from neardup_db.cli.options import Share, format_option, index_argument, verb, w
 from neardup_db.cli.output.messages import say, warn
 from neardup_db.cli.output.results import Results
 from neardup_db.cli.output.text import counted
-from neardup_db.cli.reading import Reading, source_options_without
+from neardup_db.cli.reading import Reading, optional_sources_argument, source_options_without
 from neardup_db.errors import InputError, NearDupError, SettingsError, TooShortError
 from neardup_db.index import Index
 from neardup_db.results import Id, Match
 from neardup_db.signing.html import Html
-from neardup_db.sources import Reader, Row, Source
+from neardup_db.sources import Row, Source
 
 _SIZE_PER_CALL = 8 << 20
 _WARNINGS_SHOWN = 10
@@ -33,7 +33,7 @@ _WARNINGS_SHOWN = 10
     "neardup-db query exam.ndb pages.jsonl --contained-in --fail-on-match",
 )
 @index_argument
-@click.argument("patterns", metavar="[SOURCE]...", nargs=-1, type=click.Path(readable=False))
+@optional_sources_argument
 @click.option(
     "--text",
     "texts",
@@ -89,19 +89,17 @@ def command(
         if (containing or contained_in) and not index.settings.containment:
             raise SettingsError(f"{path} was made without --containment, which this query needs.")
         unit = index.settings.unit
-        options, sources = reading.options(unit), _find(reading, patterns)
-        typed = list(_typed_rows(texts, options.content))
+        sources = _find(reading, patterns)
+        typed = list(_typed_rows(texts, reading.options.for_unit(unit).content))
         find = index.containing if containing else index.contained_in if contained_in else None
         with (
+            reading.rows(sources, unit, "Searching") as reader,
             Results(("query", "id", "similarity", "meta"), format, optional=True) as results,
-            reading.watching(sources, "Searching") as (on_reject, on_progress),
         ):
             search = _Search(index, results, threshold, limit, workers, find)
-            reader = Reader(sources, options, on_reject=on_reject, on_progress=on_progress)
             search.for_ids(ids)
             search.for_rows(typed)
             search.for_rows(reader)
-    reading.report(reader)
     search.report()
     if fail_on_match and results.count:
         raise click.exceptions.Exit(MATCHED)
@@ -109,6 +107,8 @@ def command(
 
 @dataclass
 class _Search:
+    """The queries of one command, with the counts for its summary."""
+
     index: Index
     results: Results
     threshold: float | None

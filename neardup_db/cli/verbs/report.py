@@ -8,12 +8,12 @@ from neardup_db.cli.options import index_argument, threshold_option, verb
 from neardup_db.cli.output.messages import say, warn
 from neardup_db.cli.output.progress import share_bar
 from neardup_db.cli.output.text import counted
-from neardup_db.cli.reading import Reading, source_options_without
+from neardup_db.cli.reading import Reading, optional_sources_argument, source_options_without
 from neardup_db.errors import InputError
 from neardup_db.index import Index
 from neardup_db.jobs.report.job import report
 from neardup_db.jobs.report.page import is_report
-from neardup_db.sources import Reader, Source
+from neardup_db.sources import Source
 
 
 @verb(
@@ -22,7 +22,7 @@ from neardup_db.sources import Reader, Source
     "neardup-db report seen.ndb articles.jsonl --out review.html",
 )
 @index_argument
-@click.argument("patterns", metavar="[SOURCE]...", nargs=-1, type=click.Path(readable=False))
+@optional_sources_argument
 @click.option(
     "--out",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -54,16 +54,13 @@ def command(
     with Index(path, readonly=True) as index:
         sources = _without_page(reading.find(patterns), out) if patterns else []
         with (
-            reading.watching(sources, "Reading") as (on_reject, on_progress),
+            reading.rows(sources, index.settings.unit, "Reading") as reader,
             share_bar("Finding pairs") as progress,
         ):
-            options = reading.options(index.settings.unit)
-            reader = Reader(sources, options, on_reject=on_reject, on_progress=on_progress)
             documents = ((row.id, row.content) for row in reader) if patterns else None
             totals = report(
                 index, out, documents, threshold=threshold, examples=examples, progress=progress
             )
-    reading.report(reader)
     pairs = ("" if totals.complete else "over ") + counted(totals.pairs, "pair")
     clusters = counted(totals.clusters, "cluster")
     say(f"Wrote {out}: {counted(totals.documents, 'document')}, {pairs}, {clusters}.")

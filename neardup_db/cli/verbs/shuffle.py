@@ -9,7 +9,6 @@ from neardup_db.cli.output.messages import say
 from neardup_db.cli.output.progress import stage_bars
 from neardup_db.cli.output.text import counted, size_text
 from neardup_db.cli.reading import Reading, source_options_without, sources_argument
-from neardup_db.settings import Settings
 
 _STAGES = {
     "sign": "Signing",
@@ -52,13 +51,10 @@ _SETTINGS = {flag: details for flag, details in SETTINGS.items() if "containment
 def command(
     patterns: tuple[str, ...],
     out: str,
-    scheduler: str,
-    work: str | None,
-    collapse_copies: bool,
-    wide_keys: bool,
     partition_mb: int,
     reading: Reading,
     settings: dict[str, Any],
+    **job: Any,
 ) -> None:
     """Find all similar pairs on a Dask cluster, with no index.
 
@@ -68,19 +64,8 @@ def command(
     from neardup_db.jobs.distributed.shuffle.job import shuffle_pairs
 
     with stage_bars(_STAGES) as on_progress:
-        summary = shuffle_pairs(
-            patterns,
-            out,
-            scheduler,
-            work=work,
-            rejects=reading.rejects,
-            options=reading.options(Settings.create(**settings).unit),
-            collapse_copies=collapse_copies,
-            wide_keys=wide_keys,
-            partition_bytes=partition_mb << 20,
-            on_progress=on_progress,
-            **settings,
-        )
+        job |= reading.keywords | settings | {"partition_bytes": partition_mb << 20}
+        summary = shuffle_pairs(patterns, out, on_progress=on_progress, **job)
     reading.report(summary)
     if left_out := summary.rows - summary.documents:
         say(f"Left out {counted(left_out, 'row')}: empty, or replaced by a later one with its id.")

@@ -15,14 +15,7 @@ import numpy as np
 from neardup_db.arrays import Ints, Mask, Ragged
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.keys import id_keys
-from neardup_db.engine.format.tables import (
-    ADDED,
-    BATCH,
-    DOCUMENTS,
-    ID_SIZE,
-    LENGTH,
-    SEEN,
-)
+from neardup_db.engine.format.tables import ADDED, BATCH, DOCUMENTS, ID_SIZE, LENGTH, SEEN
 from neardup_db.errors import InputError
 from neardup_db.results import Document, Id
 from neardup_db.signing import Signatures, Signer

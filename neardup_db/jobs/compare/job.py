@@ -21,7 +21,7 @@ MAX_ALIGNED = 1_000_000
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
-    """`similarity` is exact, and `estimate` is what an index with these settings would score.
+    """Two documents side by side: `similarity` is exact, and `estimate` is an index's score.
 
     The index scores a pair only if it is a `candidate`, which has the chance `probability` at this
     similarity. It reports the pair if it is a `match`. `parts` shows where the two differ; if

@@ -12,10 +12,7 @@ from typing import Any, Literal
 import xxhash
 
 from neardup_db.bulk import Bulk, Judge, encode_label
-from neardup_db.errors import (
-    SettingsError,
-    UsageError,
-)
+from neardup_db.errors import SettingsError, UsageError
 from neardup_db.index import Index
 from neardup_db.jobs.dedupe.inputs import Input
 from neardup_db.jobs.dedupe.journal import Journal, Reason

@@ -25,6 +25,8 @@ REST = 1 << 62
 
 
 class Reason(IntEnum):
+    """Why a row, or a file, is not in the output."""
+
     DROPPED = 1
     REJECTED = 2
     BINARY = 3

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from itertools import count, islice
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
@@ -62,21 +62,6 @@ def _other_names(each: Input) -> Iterator[str]:
     stem, dot, extensions = name.name.partition(".")
     for number in count(2):
         yield str(name.with_name(f"{stem}-{number}{dot}{extensions}"))
-
-
-class _NothingLeftError(Exception):
-    pass
-
-
-def publish(path: Path, draft: Path, write: Callable[[BinaryIO], bool]) -> bool:
-    """Have `write` fill `draft`, and if it returns True, move that to `path`."""
-    with suppress(_NothingLeftError):
-        with system.atomic_write(path, draft, sync_parent=False) as file:
-            if not write(file):
-                raise _NothingLeftError
-            path.parent.mkdir(parents=True, exist_ok=True)
-        return True
-    return False
 
 
 def publish_lines(path: Path, lines: Iterable[bytes]) -> None:

@@ -11,7 +11,7 @@ _FEWEST_ROWS = 5
 
 @dataclass(frozen=True, slots=True)
 class DedupeSummary:
-    """Each row is `kept`, `dropped` or `rejected`. The counts after those are parts of `kept`."""
+    """The counts of a run: each row is `kept`, `dropped` or `rejected`. The next are of `kept`."""
 
     kept: int
     dropped: int

@@ -7,12 +7,10 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
 
 from neardup_db import system
 from neardup_db.jobs.dedupe.inputs import Input
 from neardup_db.jobs.dedupe.journal import REST, Journal
-from neardup_db.jobs.dedupe.outputs import publish
 from neardup_db.results import OnProgress
 from neardup_db.sources import ReadOptions, write_source
 
@@ -20,7 +18,7 @@ _SECONDS_BETWEEN_COMMITS = 1.0
 
 
 class _Kept:
-    """Answers for rising row numbers, from the sorted numbers of those left out."""
+    """A test of whether rows are kept, for rising numbers, made from those that are left out."""
 
     def __init__(self, left_out: Iterator[int]) -> None:
         self._left_out = left_out
@@ -65,13 +63,13 @@ class Writing:
         def reach(position: int) -> None:
             self.on_progress("write", self._done + position, self._total)
 
-        def write(file: BinaryIO) -> bool:
-            keep, damaged = _Kept(self.journal.rows_left_out(at)), self.journal.is_damaged(at)
+        keep, damaged = _Kept(self.journal.rows_left_out(at)), self.journal.is_damaged(at)
+        with system.atomic_write(whole := self.work / "whole", sync_parent=False) as file:
             left = write_source(each.source, self.options, keep, file, damaged=damaged, reach=reach)
             each.require_unchanged()
-            return left
-
-        if publish(path, self.work / "partial", write):
+        if left:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            whole.replace(path)
             return True
         # A file that an earlier run kept, and this one drops, must not stay in the output.
         original = Path(each.source.path)

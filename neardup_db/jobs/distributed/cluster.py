@@ -20,6 +20,8 @@ _CLIENT_LOG = logging.getLogger("distributed.client")
 
 
 class Cluster:
+    """A connected Dask client, with the few ways in which jobs use it."""
+
     def __init__(self, dask: Any, client: Any) -> None:
         self._dask, self.client = dask, client
 

@@ -6,13 +6,7 @@ from click.testing import CliRunner
 
 from neardup_db import Index
 from neardup_db.cli import main
-from tests.jobs.distributed.support import (
-    awkward_rows,
-    contents,
-    in_order,
-    pairs_in,
-    write_rows,
-)
+from tests.jobs.distributed.support import awkward_rows, contents, in_order, pairs_in, write_rows
 
 
 @pytest.fixture(autouse=True)

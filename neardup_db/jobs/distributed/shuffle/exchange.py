@@ -87,6 +87,8 @@ def size_of(*chunks: list[Blocks]) -> int:
 
 @dataclass(frozen=True, slots=True)
 class Spill:
+    """A file of rows that a task wrote, in a block for each bucket."""
+
     path: str
     #: Where each bucket's block starts, and the least and the greatest key in it.
     offsets: NDArray[np.int64]

@@ -33,9 +33,9 @@ from neardup_db.jobs.intake import Intake, Tally
 from neardup_db.layout import whole_number
 from neardup_db.settings import Settings
 from neardup_db.sources import ReadOptions, Source, find_sources
+from neardup_db.sources.finding import PathLike
 from neardup_db.sources.rejects import refuse_overwrite
 
-PathLike = str | os.PathLike[str]
 OnProgress = Callable[[str, int, int], object]
 Arguments = tuple[Any, ...]
 
@@ -45,7 +45,7 @@ _LARGEST_SHARE = 1 << 30
 
 @dataclass(frozen=True, slots=True)
 class ShuffleSummary:
-    """`documents` are left of the `rows` once replaced and empty ones are gone.
+    """The counts of a shuffle. `documents` are the `rows` without replaced and empty ones.
 
     `shuffled_bytes` and `cpu_seconds` give, for each stage, what its tasks wrote and spent.
     """
@@ -133,7 +133,7 @@ def _folder(path: PathLike) -> Folder:
 
 
 class _Run:
-    """Starts each stage's tasks, and keeps their outputs."""
+    """A shuffle under way: it starts each stage's tasks, and keeps their outputs."""
 
     def __init__(self, cluster: Cluster, job: Job, on_progress: OnProgress) -> None:
         self._cluster, self._job, self._on_progress = cluster, job, on_progress

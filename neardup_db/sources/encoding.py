@@ -1,3 +1,0 @@
-from neardup_db.sources.streams import Text
-
-__all__ = ["Text"]
