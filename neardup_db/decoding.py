@@ -48,11 +48,13 @@ def decode(data: bytes, charset: str | None = None) -> str:
         return data.decode("utf-8" if _is_mostly_utf8(data) else "cp1252", "replace")
 
 
-def decode_page(data: bytes, charset: str | None) -> str:
+def decode_page(data: str | bytes, charset: str | None) -> str:
     """A web page, in the order that `Html` states.
 
     The HTML parser's own detection reads undeclared and mislabelled pages otherwise.
     """
+    if isinstance(data, str):
+        return data.removeprefix("\ufeff")
     bom, codec = _bom_of(data)
     if codec := codec or {b"<\0": "utf-16-le", b"\0<": "utf-16-be"}.get(data[:2]):
         return data.removeprefix(bom).decode(codec, "replace")

@@ -214,16 +214,13 @@ def _ragged(rows: Rows) -> Ragged | None:
 def _with_given(signed: Signatures, given: dict[int, Signature]) -> Signatures:
     """Put ready signatures in the rows that were left empty for them."""
 
-    def replace(part: Ragged, rows: list[bytes]) -> Ragged:
-        merged = part.tolist()
-        for position, row in zip(given, rows, strict=True):
-            merged[position] = row
-        return Ragged.of(merged)
+    def replace(part: Ragged | None, name: str) -> Ragged | None:
+        if part is None:
+            return None
+        rows = enumerate(part.tolist())
+        return Ragged.of([getattr(given[at], name) if at in given else row for at, row in rows])
 
     records = b"".join(signature.record for signature in given.values())
     signed.records[list(given)] = np.frombuffer(records, np.uint8).reshape(len(given), -1)
-    if signed.features is not None:
-        signed.features = replace(signed.features, [each.features for each in given.values()])
-    if signed.samples is not None:
-        signed.samples = replace(signed.samples, [each.samples for each in given.values()])
-    return signed
+    features, samples = replace(signed.features, "features"), replace(signed.samples, "samples")
+    return Signatures(signed.records, features, samples)

@@ -7,9 +7,9 @@ import io
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO
 
 from neardup_db.decoding import codec_of_file, decode_or_refuse
 from neardup_db.errors import InputError, NearDupError
@@ -173,7 +173,9 @@ def _to_utf8(stream: Stream, codec: str) -> Iterator[bytes]:
         raise DamageError(f"the text is not valid {codec} ({error.reason})") from None
 
 
-def chunks_of(file: BinaryIO, on_read: Callable[[int], object]) -> Iterator[bytes]:
+def chunks_of(file: BinaryIO, reach: Callable[[int], object]) -> Iterator[bytes]:
+    """The bytes of `file`. `reach` is told how many have been read so far."""
+    position = 0
     while True:
         try:
             chunk = file.read(CHUNK)
@@ -181,7 +183,7 @@ def chunks_of(file: BinaryIO, on_read: Callable[[int], object]) -> Iterator[byte
             raise DamageError(f"cannot be read: {error.strerror or repr(error)}") from error
         if not chunk:
             return
-        on_read(len(chunk))
+        reach(position := position + len(chunk))
         yield chunk
 
 
@@ -191,26 +193,17 @@ def compression_of(head: bytes) -> str | None:
 
 def decompressed(stream: Stream, compression: str) -> Iterator[bytes]:
     file, fault = _open_compressed(stream.file(), compression, "rb")
-    while True:
-        try:
-            chunk = file.read1(CHUNK)
-        except EOFError:
-            raise DamageError(f"the {compression} data is truncated") from None
-        except (OSError, fault) as error:
-            raise DamageError(f"the {compression} data is damaged ({error})") from None
-        if not chunk:
-            return
-        yield chunk
+    try:
+        yield from iter(lambda: file.read1(CHUNK), b"")
+    except EOFError:
+        raise DamageError(f"the {compression} data is truncated") from None
+    except (OSError, fault) as error:
+        raise DamageError(f"the {compression} data is damaged ({error})") from None
 
 
-@contextmanager
-def compressing(out: BinaryIO, compression: str | None) -> Iterator[BinaryIO]:
+def compressing(out: BinaryIO, compression: str | None) -> AbstractContextManager[BinaryIO]:
     """Writes to `out`, with no time or name in the header, and leaves it open."""
-    if compression is None:
-        yield out
-    else:
-        with _open_compressed(out, compression, "wb")[0] as file:
-            yield cast(BinaryIO, file)
+    return _open_compressed(out, compression, "wb")[0] if compression else nullcontext(out)
 
 
 def _open_compressed(file: BinaryIO, compression: str, mode: Any) -> tuple[Any, type[Exception]]:

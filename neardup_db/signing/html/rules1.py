@@ -13,23 +13,20 @@ from typing import Any
 
 import xxhash
 
-from neardup_db.decoding import decode_page
 from neardup_db.errors import LimitError, SettingsError
 from neardup_db.extras import require
-from neardup_db.signing.html.document import Html
 
 RULES_VERSION = 1
 MODES = ("main", "visible", "links")
 MAX_DEPTH = 10_000
 
 
-def extract(document: Html, mode: str) -> str:
-    """The text of `document`, with a line for each block."""
+def text_of(markup: str, mode: str) -> str:
+    """The text of a page, with a line for each block."""
     if mode not in MODES:
         raise SettingsError(f"html must be one of {', '.join(MODES)}, not {mode!r}")
     lexbor = require("selectolax.lexbor", "html", "Reading HTML")
-    markup = _decode(document)
-    _check_depth(markup)
+    check_nesting(markup)
     # A break before each block tag keeps words apart, at a fraction of the cost of a tree walk.
     page = lexbor.LexborHTMLParser(_BLOCK_TAG.sub(b"\n<", markup.encode(errors="replace")))
     _remove(page.css(_UNSEEN))
@@ -39,22 +36,8 @@ def extract(document: Html, mode: str) -> str:
     return "\n".join(filter(None, map(str.strip, text.split("\n"))))
 
 
-def check_depth(document: Html) -> None:
-    """Raise the LimitError that `extract` would, without parsing."""
-    markup = document.markup
-    if (markup.count("<") if isinstance(markup, str) else markup.count(b"<")) > MAX_DEPTH:
-        _check_depth(_decode(document))
-
-
 def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
-
-
-def _decode(document: Html) -> str:
-    data = document.markup
-    if isinstance(data, str):
-        return data.removeprefix("\ufeff")
-    return decode_page(data, document.charset)
 
 
 # Nesting
@@ -76,7 +59,7 @@ _IMPLIED_ENDS = {
 }
 
 
-def _check_depth(markup: str) -> None:
+def check_nesting(markup: str) -> None:
     """Count open tags before parsing, which takes time quadratic in their number."""
     if markup.count("<") - markup.count("</") <= MAX_DEPTH:
         return

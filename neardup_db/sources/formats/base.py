@@ -17,6 +17,7 @@ from neardup_db.sources.fields import (
     field_names,
     id_of,
     look_up,
+    match_name,
     meta_of,
     no_such_field,
 )
@@ -72,6 +73,8 @@ class Piece:
 class Tabular(Format):
     """A format whose rows have named fields."""
 
+    columns_nest = False
+
     @abstractmethod
     def pieces(self) -> Iterator[Piece]: ...
 
@@ -100,6 +103,21 @@ class Tabular(Format):
                 yield Row(
                     row_id, content, meta, None, source, number, piece.line, own_id is not None
                 )
+
+    def find_columns(self, names: tuple[str, ...], line: int | None) -> dict[str, int]:
+        """Where each wanted field is among the columns, whose `names` stand on `line`."""
+        columns = {}
+        try:
+            for field in (self.options.id_field, *self.options.required_fields):
+                if (at := match_name(field, names)) is None and self.columns_nest:
+                    at = match_name(field.partition(".")[0], names)
+                if at is not None:
+                    columns[field] = at
+                elif field in self.options.required_fields:
+                    raise no_such_field(field, filter(None, names))
+        except InputError as error:
+            raise Reject(self.source, None, line, error).error() from None
+        return columns
 
     def _parsed_pieces(self, after: int) -> Iterator[Piece]:
         for piece in islice((piece for piece in self.pieces() if piece.is_row), after, None):

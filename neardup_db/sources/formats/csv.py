@@ -10,10 +10,10 @@ from typing import Any
 
 from neardup_db.decoding import decode
 from neardup_db.errors import InputError
-from neardup_db.sources.fields import match_name, no_such_field, plain_name
+from neardup_db.sources.fields import plain_name
 from neardup_db.sources.formats.base import Piece, TabularText
 from neardup_db.sources.formats.json import parse_json
-from neardup_db.sources.model import MAX_ROW_BYTES, ReadOptions, Reject, too_large
+from neardup_db.sources.model import MAX_ROW_BYTES, ReadOptions, too_large
 
 _DELIMITERS = ",;\t|"
 _HEADER_LINES = 50
@@ -44,7 +44,7 @@ def header_candidates(head: bytes, options: ReadOptions, first: str = ",") -> li
     return found
 
 
-class _Lines:
+class _Lines(Iterator[str]):
     """The lines that the csv module reads. It remembers those taken, and can take them back."""
 
     def __init__(self, lines: Iterator[bytes | None]) -> None:
@@ -52,9 +52,6 @@ class _Lines:
         self._returned: deque[bytes] = deque()
         self.taken: list[bytes] = []
         self._size = 0
-
-    def __iter__(self) -> _Lines:
-        return self
 
     def __next__(self) -> str:
         line = self._returned.popleft() if self._returned else next(self._lines)
@@ -84,7 +81,8 @@ class Csv(TabularText):
             return
         if csv.field_size_limit() < MAX_ROW_BYTES:
             csv.field_size_limit(MAX_ROW_BYTES)
-        header = self._find_header()
+        self._header = header = self._find_header()
+        self._columns = self.find_columns(header.names, header.line)
         lines = _Lines(self.text.stream.lines(lone_cr=True))
         for _ in range(header.line):
             next(lines)
@@ -146,20 +144,8 @@ class Csv(TabularText):
         candidates = header_candidates(self.text.stream.head, options, self.likely_delimiter)
         named = [header for header in candidates if any(map(header.has, options.text_fields))]
         if named:
-            header = min(named, key=lambda header: (header.line, -len(header.names)))
-        else:
-            header = max(candidates[:24], key=lambda header: sum(map(bool, header.names)))
-        self._header = header
-        self._columns = {}
-        try:
-            for name in (options.id_field, *options.required_fields):
-                if (at := match_name(name, header.names)) is not None:
-                    self._columns[name] = at
-                elif name in options.required_fields:
-                    raise no_such_field(name, filter(None, header.names))
-        except InputError as error:
-            raise Reject(self.source, None, header.line, error).error() from None
-        return header
+            return min(named, key=lambda header: (header.line, -len(header.names)))
+        return max(candidates[:24], key=lambda header: sum(map(bool, header.names)))
 
 
 class Tsv(Csv):

@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import PurePosixPath
-from typing import BinaryIO, cast
 
 from neardup_db.decoding import is_binary
 from neardup_db.sources.formats.base import Format
@@ -50,14 +49,7 @@ def open_format(
     with ExitStack() as stack:
         file = stack.enter_context(open_source(source))
         name = options.format or _format_by_name(source, options)
-        position = 0
-
-        def count(size: int) -> None:
-            nonlocal position
-            position += size
-            reach(position)
-
-        stream = Stream(chunks_of(file, count))
+        stream = Stream(chunks_of(file, reach))
         if options.content == "bytes" and (name == "text" or (not name and not _is_pipe(source))):
             yield WholeFile(source, options, stream, "bytes")
             return
@@ -65,7 +57,10 @@ def open_format(
             stream = Stream(decompressed(stream, compression))
         if name == "parquet" or (not name and stream.head.startswith(b"PAR1\x15")):
             if compression or not file.seekable():
-                file = _spool(stream, stack)
+                import tempfile
+
+                file = stack.enter_context(tempfile.TemporaryFile())
+                file.writelines(stream)
             yield Parquet(source, options, file, reach)
         elif name == "warc" or (not name and re.match(rb"WARC/\d", stream.head)):
             yield Warc(source, options, compression, stream)
@@ -87,14 +82,6 @@ def _format_by_name(source: Source, options: ReadOptions) -> str | None:
     if options.content == "bytes" and (source.listed or name == "html"):
         return "text"
     return name
-
-
-def _spool(stream: Stream, stack: ExitStack) -> BinaryIO:
-    import tempfile
-
-    file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-    file.writelines(stream)
-    return cast(BinaryIO, file)
 
 
 def _text_format(

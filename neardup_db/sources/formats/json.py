@@ -6,12 +6,12 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property
-from typing import Any, BinaryIO
+from typing import Any
 
 from neardup_db.errors import InputError, LimitError
 from neardup_db.sources.formats.base import Keep, Piece, TabularText
 from neardup_db.sources.model import MAX_NESTING, MAX_ROW_BYTES, DamageError, too_deep, too_large
-from neardup_db.sources.streams import HEAD, compressing
+from neardup_db.sources.streams import HEAD
 
 # Tabs and other control characters are often left unescaped, and mean only one thing.
 _DECODER = json.JSONDecoder(strict=False)
@@ -118,21 +118,18 @@ class JsonValues(JsonLines):
                 raise DamageError("the JSON array is never closed; the file may be truncated")
         yield self._take(len(self._buffer), is_row=False)
 
-    def write(self, keep: Keep, out: BinaryIO) -> None:
-        with compressing(out, self.compression) as file:
-            write = self.text.writer(file)
-            comma = b""
-            closed = False
-            try:
-                for piece in self.kept_pieces(keep):
-                    write(comma + piece.raw if piece.is_row else piece.raw)
-                    if piece.is_row and self._in_array:
-                        comma = b","
-                    closed = not piece.is_row and piece.raw.endswith(b"]")
-            except DamageError:
-                if self._in_array and not closed:
-                    write(b"]\n")
-                raise
+    def kept_pieces(self, keep: Keep) -> Iterator[Piece]:
+        comma, closed = b"", False
+        try:
+            for piece in super().kept_pieces(keep):
+                if piece.is_row and self._in_array:
+                    piece.raw, comma = comma + piece.raw, b","
+                closed = not piece.is_row and piece.raw.endswith(b"]")
+                yield piece
+        except DamageError:
+            if self._in_array and not closed:
+                yield Piece(None, b"]\n", is_row=False)
+            raise
 
     def _take(self, end: int, start: int = 0, *, is_row: bool = True) -> Piece:
         raw = bytes(self._buffer[:end])

@@ -8,9 +8,8 @@ from typing import Any, BinaryIO
 
 from neardup_db.errors import InputError
 from neardup_db.extras import require
-from neardup_db.sources.fields import match_name, no_such_field
 from neardup_db.sources.formats.base import Keep, Piece, Tabular
-from neardup_db.sources.model import DamageError, ReadOptions, Reject, Source
+from neardup_db.sources.model import DamageError, ReadOptions, Source
 
 _BATCH_BYTES = 8 << 20
 _BATCH_ROWS = 2048
@@ -20,6 +19,7 @@ _CODECS = {"UNCOMPRESSED": "none", "LZ4_RAW": "lz4", "LZO": "snappy", "UNKNOWN":
 
 class Parquet(Tabular):
     extension = ".parquet"
+    columns_nest = True
 
     def __init__(
         self, source: Source, options: ReadOptions, file: BinaryIO, reach: Callable[[int], None]
@@ -32,8 +32,9 @@ class Parquet(Tabular):
             self._file = self._parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
 
     def pieces(self) -> Iterator[Piece]:
-        done = 0
-        for batch in self._batches(self._wanted_columns()):
+        names, done = tuple(self._file.schema_arrow.names), 0
+        columns = dict.fromkeys(names[at] for at in self.find_columns(names, None).values())
+        for batch in self._batches(list(columns)):
             yield from _pieces_of(batch)
             done += len(batch)
             self._reach((self.source.size or 0) * done // self._file.metadata.num_rows)
@@ -44,12 +45,6 @@ class Parquet(Tabular):
         writer = self._parquet.ParquetWriter(out, schema, compression=_CODECS.get(codec, codec))
         group: list[Any] = []
         done = size = 0
-
-        def flush() -> None:
-            if group:
-                writer.write_table(self._arrow.Table.from_batches(group))
-                group.clear()
-
         with writer:
             try:
                 for batch in self._batches(None):
@@ -59,10 +54,11 @@ class Parquet(Tabular):
                         group.append(batch.filter(self._arrow.array(mask)))
                         size += group[-1].nbytes
                     if size >= _ROW_GROUP_BYTES:
-                        size = 0
-                        flush()
+                        full, group, size = group, [], 0
+                        writer.write_table(self._arrow.Table.from_batches(full))
             finally:
-                flush()
+                if group:
+                    writer.write_table(self._arrow.Table.from_batches(group))
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -78,21 +74,6 @@ class Parquet(Tabular):
             rows = min(max(rows, 1), _BATCH_ROWS)
             with self._reading():
                 yield from self._file.iter_batches(rows, [group], columns, use_threads=False)
-
-    def _wanted_columns(self) -> list[str]:
-        names = tuple(self._file.schema_arrow.names)
-        columns = {}
-        try:
-            for field in (self.options.id_field, *self.options.required_fields):
-                if (at := match_name(field, names)) is None:
-                    at = match_name(field.partition(".")[0], names)
-                if at is not None:
-                    columns[names[at]] = at
-                elif field in self.options.required_fields:
-                    raise no_such_field(field, names)
-        except InputError as error:
-            raise Reject(self.source, None, None, error).error() from None
-        return list(columns)
 
 
 def _pieces_of(batch: Any) -> list[Piece]:

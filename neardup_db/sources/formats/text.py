@@ -48,7 +48,7 @@ class WholeFile(Format):
 
     def write(self, keep: Keep, out: BinaryIO) -> None:
         with open_source(self.source) as file:
-            out.writelines(chunks_of(file, lambda size: None))
+            out.writelines(chunks_of(file, lambda position: None))
 
     def _read_content(self) -> Any:
         body = self._body

@@ -94,12 +94,9 @@ class Warc(Format):
                         member.writelines((record.head, record.block, record.gap))
 
     def _is_row(self, record: _Record) -> bool:
+        wanted = ("html", "text", "other") if self.options.content == "bytes" else ("html", "text")
         # A record too large to be copied is a row, so that it is refused and not lost unseen.
-        if record.block is None:
-            return True
-        return record.kind is not None and (
-            record.kind != "other" or self.options.content == "bytes"
-        )
+        return record.block is None or record.kind in wanted
 
     def _records(self) -> Iterator[_Record]:
         count = 0
@@ -179,7 +176,7 @@ class Warc(Format):
         charset = found[1] if (found := _CHARSET.search(record.content_type)) else None
         wanted = self.options.content
         if wanted == "text" and record.kind == "text":
-            content = decode(body, charset)
+            content = decode(body, charset) or decode(body)
         else:
             content = as_content(body, "html" if wanted == "text" else wanted, charset)
         own_id = self._field(record, self.options.id_field)

@@ -6,7 +6,8 @@ import re
 import pytest
 
 from neardup_db.errors import InputError, LimitError, SettingsError
-from neardup_db.signing.html.rules1 import MAX_DEPTH, RULES_VERSION, Html, check_depth, extract
+from neardup_db.signing.html import Html, check_depth, extract
+from neardup_db.signing.html.rules1 import MAX_DEPTH, RULES_VERSION
 
 
 def words(markup, mode="main", charset=None):
