@@ -3,8 +3,6 @@
 The choice decides signatures, so what decodes today must give the same text in every version.
 """
 
-from __future__ import annotations
-
 import codecs
 import re
 

@@ -1,7 +1,5 @@
 """How samples are grouped into the keys that find candidates."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """The options of the verbs that read documents, and the reading itself."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager

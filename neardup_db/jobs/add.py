@@ -1,7 +1,5 @@
 """Adding the rows of files to an index, from this process or from a cluster's workers."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass
@@ -148,7 +146,7 @@ def _store(
     except NearDupError as error:
         error.__notes__ = ["Nothing was added."]
         if done := error.committed:
-            rows, last = f"{done:,} row{'s' * (done > 1)}", ledger.place("rowid", done)
+            rows, last = f"{done:,} row{'s' * (done > 1)}", ledger.place("at", done)
             error.__notes__ = [f"Added {rows}, up to {last}, and none after that."]
         raise
     count, first = ledger.repeats() if result.replaced or result.empty else (0, None)

@@ -1,5 +1,6 @@
 """A record of the rows of one run, to find repeated ids. SQLite keeps it out of memory."""
 
+import json
 import sqlite3
 from collections.abc import Sequence
 
@@ -7,36 +8,48 @@ from neardup_db.bulk import decode_label
 from neardup_db.jobs.intake import LINE, SOURCE, Part
 from neardup_db.sources.model import Source, place
 
-_REPEATS = "SELECT count(*), min(rowid), * FROM rows WHERE rowid NOT IN (%s)"
-_FIRST_OF_EACH = "SELECT min(rowid) FROM rows GROUP BY id"
+# Most runs never ask, so a part is written as one value and only a question unpacks it.
+_SCHEMA = """
+CREATE TABLE parts (first, part);
+CREATE VIEW rows AS SELECT first + key AS at, json_extract(value, '$[0]') AS name, value
+FROM parts, json_each(part)
+"""
+_REPEATS = """
+SELECT count(*), min(at), name FROM rows WHERE at NOT IN (SELECT min(at) FROM rows GROUP BY name)
+"""
 
 
 class Ledger:
-    """The id, source, row and line of each row that was signed, in order."""
+    """The id, source, row and line of each row that was signed, numbered from 1."""
 
     def __init__(self, sources: Sequence[Source]) -> None:
-        self._sources, self._db = sources, sqlite3.connect("")
-        self._db.execute("CREATE TABLE rows (id, source, row, line)")
+        self._sources, self._db, self._next = sources, sqlite3.connect(""), 1
+        self._db.executescript(_SCHEMA)
         self.close = self._db.close
 
     def note(self, part: Part) -> None:
-        rows = zip(part.batch.ids, *part.rows[:, SOURCE : LINE + 1].T.tolist(), strict=True)
-        self._db.executemany("INSERT INTO rows VALUES (?, ?, ?, ?)", rows)
+        places = part.rows[:, SOURCE : LINE + 1].T.tolist()
+        rows = list(zip(map(bytes.hex, part.batch.ids), *places, strict=True))
+        self._db.execute("INSERT INTO parts VALUES (?, ?)", (self._next, json.dumps(rows)))
+        self._next += len(rows)
 
-    def place(self, condition: str, value: object) -> str:
-        query = f"SELECT * FROM rows WHERE {condition} = ?"
-        id, at, number, line = self._db.execute(query, [value]).fetchone()
+    def place(self, column: str, value: object) -> str:
+        """That of the first row with this value in "at" or "name"."""
+        (row,) = self._db.execute(f"SELECT value FROM rows WHERE {column} = ?", [value]).fetchone()
+        name, at, number, line = json.loads(row)
         source = self._sources[at]
-        return (
-            source.label
-            if decode_label(id) == source.label
-            else place(source, number, line or None)
-        )
+        return source.label if _id(name) == source.label else place(source, number, line or None)
 
     def repeats(self) -> tuple[int, str | None]:
         """How many rows have the id of an earlier one, and which is the first."""
-        count, first, id, *_ = self._db.execute(_REPEATS % _FIRST_OF_EACH).fetchone()
+        count, first, name = self._db.execute(_REPEATS).fetchone()
         if not count:
             return 0, None
-        places = self.place("id", id), self.place("rowid", first)
-        return count, f"{decode_label(id)[:200]!r} ({' and '.join(places)})"
+        return (
+            count,
+            f"{_id(name)[:200]!r} ({self.place('name', name)} and {self.place('at', first)})",
+        )
+
+
+def _id(name: str) -> str:
+    return decode_label(bytes.fromhex(name))

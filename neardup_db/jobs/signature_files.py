@@ -1,7 +1,5 @@
 """An index's documents as a Parquet file of signatures, and back. See docs/distributed.md."""
 
-from __future__ import annotations
-
 import json
 import os
 import shlex

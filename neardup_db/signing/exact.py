@@ -1,7 +1,5 @@
 """The features of a document and the exact similarity of two, with no index."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace

@@ -4,8 +4,6 @@ unicode.bin, from tools/generate/unicode_tables.py, is zlib over little-endian 3
 lengths of the eight arrays of `Arrays`, then the arrays.
 """
 
-from __future__ import annotations
-
 import re
 import zlib
 from functools import cache

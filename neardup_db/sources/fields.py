@@ -1,7 +1,5 @@
 """The fields of a row: found by name, and turned into its id, content and metadata."""
 
-from __future__ import annotations
-
 import math
 import re
 import unicodedata

@@ -1,7 +1,5 @@
 """Reading rows from many sources, and writing one source again."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO
 

@@ -1,7 +1,5 @@
 """The file in which bad rows are set aside."""
 
-from __future__ import annotations
-
 import json
 import os
 import stat

@@ -1,7 +1,5 @@
 """A source as a stream of bytes: opened, decompressed, and recoded to UTF-8."""
 
-from __future__ import annotations
-
 import codecs
 import io
 import re

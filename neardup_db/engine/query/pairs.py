@@ -1,7 +1,5 @@
 """All similar pairs of documents, each once, and the cursors that pick out the new ones."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from itertools import chain

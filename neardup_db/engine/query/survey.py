@@ -3,8 +3,6 @@
 This walks pairs of signatures, not of documents, so that 100,000 copies of a page are one step.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Bulk calls: cutting a stream into pieces, and signing one while the last is being used."""
 
-from __future__ import annotations
-
 import math
 import threading
 import time

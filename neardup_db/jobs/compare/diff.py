@@ -4,8 +4,6 @@ difflib alone takes minutes on long or repetitive documents. So phrases that occ
 are matched first, as in a patience diff, and difflib gets only the short gaps between them.
 """
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from bisect import bisect_left

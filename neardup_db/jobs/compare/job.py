@@ -1,7 +1,5 @@
 """Why two documents do or do not match."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """The `dedupe` call: it opens the index, plans the outputs, and resumes or starts the run."""
 
-from __future__ import annotations
-
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator

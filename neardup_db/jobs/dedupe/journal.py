@@ -1,7 +1,5 @@
 """What a run has decided so far. It is kept in SQLite, so that memory stays level."""
 
-from __future__ import annotations
-
 import json
 import os
 import sqlite3

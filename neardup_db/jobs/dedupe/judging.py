@@ -1,7 +1,5 @@
 """The first half of a run: every row is read, signed and judged, and the journal says how."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import dataclass
 from typing import Any

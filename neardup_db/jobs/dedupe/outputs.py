@@ -1,7 +1,5 @@
 """Where each source is written, and how a file appears whole or not at all."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator

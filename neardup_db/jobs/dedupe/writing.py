@@ -1,7 +1,5 @@
 """The second half of a run: each source is written again, as the journal says."""
 
-from __future__ import annotations
-
 import filecmp
 import time
 from collections.abc import Iterator

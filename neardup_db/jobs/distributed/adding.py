@@ -4,8 +4,6 @@ The sources are cut into shares. Each share is a chain of tasks that give one pi
 of any size passes through in bounded memory.
 """
 
-from __future__ import annotations
-
 import threading
 import time
 import uuid

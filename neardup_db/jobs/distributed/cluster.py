@@ -1,7 +1,5 @@
 """The connection to a Dask scheduler, and running tasks through it."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import warnings

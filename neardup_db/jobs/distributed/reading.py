@@ -1,7 +1,5 @@
 """Reading and signing on a worker, a bounded part at a time."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What given settings would find, and what they would cost, before any index is built."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """A plan's curves as a picture."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from pathlib import Path

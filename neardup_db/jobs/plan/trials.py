@@ -1,7 +1,5 @@
 """Recall and removal rates of real, temporary indexes over a sample."""
 
-from __future__ import annotations
-
 import tempfile
 from dataclasses import dataclass, replace
 from itertools import islice

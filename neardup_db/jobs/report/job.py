@@ -1,7 +1,5 @@
 """One HTML page for reviewing what an index holds."""
 
-from __future__ import annotations
-
 import heapq
 import os
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The report's HTML. It has no script and loads nothing; users' text goes through `_text`."""
 
-from __future__ import annotations
-
 import html
 import math
 import re

@@ -3,8 +3,6 @@
 The rules decide signatures, so they are frozen: a change needs a new `RULES_VERSION`.
 """
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from functools import lru_cache

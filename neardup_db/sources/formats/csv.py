@@ -1,7 +1,5 @@
 """CSV and TSV, as programs and spreadsheets save them."""
 
-from __future__ import annotations
-
 import csv
 from collections import deque
 from collections.abc import Iterator

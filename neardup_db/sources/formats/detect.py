@@ -1,7 +1,5 @@
 """Which format a source has: by the user's word, by its extension, or by its first bytes."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager

@@ -1,7 +1,5 @@
 """JSON Lines, JSON arrays, and indented objects one after another."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """Files that are one document, and files with a document on each line."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 

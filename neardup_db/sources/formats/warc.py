@@ -1,7 +1,5 @@
 """WARC and WET, through warcio."""
 
-from __future__ import annotations
-
 import io
 import re
 import zlib

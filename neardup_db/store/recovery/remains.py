@@ -1,7 +1,5 @@
 """Finds what can still be read in a damaged data file."""
 
-from __future__ import annotations
-
 import struct
 from array import array
 from collections import defaultdict

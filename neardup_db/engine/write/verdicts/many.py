@@ -5,8 +5,6 @@ had no match, so on a rerun its oldest match is its own stored copy, and it is k
 stored copy answers for one row of a run. Nothing is ever deleted or replaced.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field

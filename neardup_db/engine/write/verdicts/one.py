@@ -1,7 +1,5 @@
 """The verdict on one document, which `add_if_new` gives."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from neardup_db.engine.format import row_codec as codec

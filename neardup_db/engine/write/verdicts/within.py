@@ -1,7 +1,5 @@
 """Near-duplicates among rows that are not stored yet."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from neardup_db.arrays import ranks, sort_pairs

@@ -1,7 +1,5 @@
 """From source files to all similar pairs, with no index and no machine that holds everything."""
 
-from __future__ import annotations
-
 import json
 import os
 import uuid

@@ -1,7 +1,5 @@
 """The 64-bit keys that a shuffle sends signatures by, one for each table."""
 
-from __future__ import annotations
-
 from dataclasses import astuple, replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The similar pairs within buckets of documents, as JSON Lines."""
 
-from __future__ import annotations
-
 import json
 import time
 from collections.abc import Iterable, Iterator

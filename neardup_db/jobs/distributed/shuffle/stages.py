@@ -3,8 +3,6 @@
 A table of documents has a `key`, an `age` that rises through the input, the `id` and the signature.
 """
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field

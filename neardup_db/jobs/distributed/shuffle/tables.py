@@ -1,7 +1,5 @@
 """The rows that are shuffled: Arrow tables, to and from the package's arrays."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import Any, TypeAlias
 
