@@ -21,7 +21,7 @@ from neardup_db.jobs.distributed.shuffle.exchange import Folder
 from neardup_db.jobs.distributed.shuffle.megashingles import KeySigner
 from neardup_db.jobs.distributed.shuffle.tables import table_of
 from neardup_db.settings import Settings
-from neardup_db.sources import ReadOptions, content_for
+from neardup_db.sources import ReadOptions
 from tests.jobs.distributed.support import (
     awkward_rows,
     documents_in,
@@ -35,7 +35,7 @@ from tests.texts import edited, text
 
 def expected(tmp_path, sources, **settings):
     with Index(tmp_path / "index", **settings) as index:
-        index.add_many(documents_in(sources, ReadOptions(content=content_for(index.settings.unit))))
+        index.add_many(documents_in(sources, ReadOptions().for_unit(index.settings.unit)))
         return pairs_of(index), len(index)
 
 
