@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from neardup_db.decoding import decode_page
 from neardup_db.errors import InputError
+from neardup_db.settings import Settings
 from neardup_db.signing.html.rules1 import MAX_DEPTH, check_nesting, text_of
 
 
@@ -23,8 +24,9 @@ class Html:
             raise InputError(f"Html takes str or bytes, not {type(self.markup).__name__}")
 
 
-def extract(document: Html, mode: str) -> str:
+def extract(document: Html, settings: Settings | str) -> str:
     """The text of `document`, with a line for each block."""
+    mode = settings if isinstance(settings, str) else settings.html
     return text_of(decode_page(document.markup, document.charset), mode)
 
 
