@@ -1,9 +1,9 @@
-"""The settings of an index, fixed at its creation."""
+"""The settings of an index. All but `CONFIGURABLE` are fixed at its creation."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import MISSING, asdict, dataclass, fields
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import MISSING, asdict, dataclass, fields, replace
 from functools import partial
 from typing import Any
 
@@ -20,12 +20,18 @@ PRESETS: dict[str, dict[str, Any]] = {
     "bing": {"threshold": 0.95, "layout": Layout(5, 6, 4)},
     "fineweb": {"threshold": 0.8, "layout": Layout(8, 14, 1)},
     "compact": {"threshold": 0.95, "sketch_bins": 128},
+    "code": {"symbols": True},
+    "noisy": {"threshold": 0.5, "unit": "char", "width": 5, "accents": False},
 }
 # The rules of docs/signatures.md, which never change: a new way to sign is a new setting.
 SIGNATURE_VERSION = 1
 
-# No signature depends on these, so they are not in the fingerprint.
-_UNSIGNED = ("threshold", "preset")
+HTML_RULES = (1, 2)
+MAX_IGNORED_CHARACTERS = 4_000_000
+
+# No signature depends on these, so they can change, and are not in the fingerprint.
+CONFIGURABLE = ("threshold", "html_rules", "min_features")
+_UNSIGNED = (*CONFIGURABLE, "preset")
 _DEFAULTS: dict[str, Any] = {
     "threshold": 0.8,
     "unit": "word",
@@ -38,6 +44,7 @@ _DEFAULTS: dict[str, Any] = {
     "containment": False,
     "containment_modulus": 4,
     "html": "main",
+    "html_rules": HTML_RULES[-1],
 }
 
 
@@ -45,8 +52,8 @@ _DEFAULTS: dict[str, Any] = {
 class Settings:
     """Every setting with its resolved value. Make one with `create`.
 
-    A setting that the first release lacked is a field with a default. At that default it is
-    neither stored nor in the fingerprint, so that released indexes and signatures stay valid.
+    A setting that the first release lacked is a field whose default is what that release did. At
+    that value it is neither stored nor in the fingerprint, so released indexes stay valid.
     """
 
     threshold: float
@@ -62,6 +69,11 @@ class Settings:
     containment: bool
     containment_modulus: int
     html: str
+    symbols: bool = False
+    accents: bool = True
+    ignore: tuple[str, ...] = ()
+    html_rules: int = 1
+    min_features: int = 1
 
     @classmethod
     def create(cls, /, **given: Any) -> Settings:
@@ -93,7 +105,9 @@ class Settings:
         """The inverse of `to_dict`."""
         if missing := {each.name for each in fields(cls) if each.default is MISSING} - set(stored):
             raise SettingsError(f"The stored settings lack {', '.join(sorted(missing))}")
-        settings = cls.create(**{name: stored[name] for name in _CHECKS if name in stored})
+        # What is not stored has its field's default, whatever a preset or a new index has today.
+        values = {each.name: stored.get(each.name, each.default) for each in fields(cls)}
+        settings = cls.create(**values)
         known = settings._format()
         for name in sorted(stored.keys() - _CHECKS.keys()):
             if stored[name] != known.get(name):
@@ -102,13 +116,37 @@ class Settings:
                 )
         return settings
 
+    def to_header(self) -> dict[str, Any]:
+        """The settings as an index or an export stores them.
+
+        The first release refuses what it does not know under "settings", and reads nothing else.
+        """
+        values = self.to_dict()
+        later = [name for name in CONFIGURABLE if name in values and name != "threshold"]
+        return {"configured": {name: values.pop(name) for name in later}, "settings": values}
+
+    @classmethod
+    def from_header(cls, header: Mapping[str, Any]) -> Settings:
+        """The inverse of `to_header`."""
+        return cls.from_dict({**header["settings"], **header.get("configured", {})})
+
+    def configured(self, /, **given: Any) -> Settings:
+        """These settings with the given changes. Only `CONFIGURABLE` ones may differ."""
+        given = _checked(given)
+        changed = replace(self, **{name: given[name] for name in CONFIGURABLE if name in given})
+        changed.require(**given)
+        return changed
+
     def require(self, /, **given: Any) -> None:
         """Refuse any given setting that differs from ours."""
         for name, value in _checked(given).items():
             if value != getattr(self, name):
+                ours = f"{name}={shown(getattr(self, name))}, not {shown(value)}"
                 raise SettingsError(
-                    f"The index was created with {name}={getattr(self, name)!r}, not {value!r}. "
-                    f"Settings are fixed at creation: leave {name} out, or make a new index"
+                    f"The index has {ours}. Leave {name} out, or change it with configure"
+                    if name in CONFIGURABLE
+                    else f"The index was created with {ours}. "
+                    f"This setting is fixed at creation: leave {name} out, or make a new index"
                 )
 
     def signing_values(self) -> dict[str, Any]:
@@ -119,17 +157,23 @@ class Settings:
         return values
 
     def difference(self, other: Settings) -> str | None:
-        """The first setting that keeps two indexes from being merged, if there is one."""
-        ours, theirs = self.keywords(), other.keywords()
-        return next(
-            (name for name in ours if name != "preset" and ours[name] != theirs[name]), None
-        )
+        """The first setting by which the two sign differently, if there is one."""
+        ours, theirs = self.signing_values(), other.signing_values()
+        return next((name for name in self.keywords() if ours.get(name) != theirs.get(name)), None)
 
     def _format(self) -> dict[str, int]:
         return {
             "supershingle_bits": self.layout.supershingle_bits,
             "signature_version": SIGNATURE_VERSION,
         }
+
+
+def shown(value: Any) -> str:
+    """A setting's value for a message. The texts of `ignore` are too long to quote."""
+    if not isinstance(value, tuple) or not value:
+        return repr(value)
+    texts = "1 text" if len(value) == 1 else f"{len(value):,} texts"
+    return f"({texts} of {sum(map(len, value)):,} characters)"
 
 
 def _checked(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -174,6 +218,24 @@ def _layout(name: str, value: Any) -> Layout:
     return value
 
 
+def _ignore(name: str, value: Any) -> tuple[str, ...]:
+    """The distinct texts in order. One text may stand alone, and a `Passage` gives its own."""
+    texts, size = set(), 0
+    for each in value if isinstance(value, Iterable) and not isinstance(value, str) else [value]:
+        text = getattr(each, "text", each)
+        if not isinstance(text, str):
+            raise SettingsError(f"{name} must be a list of texts, and has {each!r:.80}")
+        if text and text not in texts:
+            texts.add(str(text))
+            size += len(text)
+        if size > MAX_IGNORED_CHARACTERS:
+            raise SettingsError(f"{name} may hold at most {MAX_IGNORED_CHARACTERS:,} characters")
+    try:
+        return tuple(sorted(texts, key=str.encode))
+    except UnicodeEncodeError as error:
+        raise SettingsError(f"{name} has a text with a lone surrogate: {error}") from None
+
+
 def _sketch_bins(name: str, value: Any) -> int:
     bins = whole_number(name, value, 64, 16384)
     if bins % 64:
@@ -201,4 +263,9 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "containment": _flag,
     "containment_modulus": partial(whole_number, lowest=1, highest=65536),
     "html": partial(_choice, choices=HTML_MODES),
+    "symbols": _flag,
+    "accents": _flag,
+    "ignore": _ignore,
+    "html_rules": partial(whole_number, lowest=HTML_RULES[0], highest=HTML_RULES[-1]),
+    "min_features": partial(whole_number, lowest=1, highest=2**31 - 1),
 }

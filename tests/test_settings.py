@@ -25,13 +25,14 @@ def test_defaults():
         "containment": False,
         "containment_modulus": 4,
         "html": "main",
+        "html_rules": 2,
         "supershingle_bits": 16,
         "signature_version": 1,
     }
 
 
 def test_presets():
-    altavista, bing, fineweb, compact = (Settings.create(preset=name) for name in PRESETS)
+    altavista, bing, fineweb, compact, *_ = (Settings.create(preset=name) for name in PRESETS)
     assert (altavista.layout, altavista.width, altavista.html) == (Layout(14, 6, 2), 6, "links")
     assert (bing.layout, fineweb.layout) == (Layout(5, 6, 4), Layout(8, 14, 1))
     assert (compact.threshold, compact.sketch_bins, compact.sketch_bits) == (0.95, 128, 2)
@@ -55,6 +56,8 @@ def test_a_very_low_threshold_needs_a_layout():
     [
         {},
         {"preset": "altavista", "unit": "feature"},
+        {"preset": "code", "symbols": False, "html_rules": 1},
+        {"preset": "noisy", "accents": True, "ignore": ["b", "a"], "min_features": 9},
         {"threshold": np.float32(0.5), "seed": 2**64 - 1, "exact": np.True_, "width": np.int8(3)},
     ],
 )
@@ -62,7 +65,14 @@ def test_stored_settings_come_back_equal(given):
     settings = Settings.create(**given)
     assert Settings.from_dict(json.loads(json.dumps(settings.to_dict()))) == settings
     assert Settings.from_dict(msgpack.unpackb(msgpack.packb(settings.to_dict()))) == settings
+    assert Settings.from_header(json.loads(json.dumps(settings.to_header()))) == settings
     settings.require(**given)
+
+
+def test_the_order_and_repeats_of_ignored_texts_do_not_matter():
+    assert Settings.create(ignore=iter(["b", "a", "", "b"])).ignore == ("a", "b")
+    assert Settings.create(ignore="one text").ignore == ("one text",)
+    assert Settings.create(ignore=[]) == Settings.create()
 
 
 def test_stored_settings_are_never_derived_or_guessed():
@@ -90,6 +100,11 @@ def test_stored_settings_are_never_derived_or_guessed():
         "seed": [-1, 2**64],
         "containment_modulus": [0],
         "html": ["all"],
+        "symbols": [1],
+        "accents": ["no"],
+        "ignore": [3, [b"bytes"], ["\ud800"], ["x" * 4_000_001]],
+        "html_rules": [0, 3, "2"],
+        "min_features": [0, 1.5],
     }.items(),
 )
 def test_bad_values_are_named(name, values):

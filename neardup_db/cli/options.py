@@ -19,10 +19,12 @@ from neardup_db.cli.output.progress import QUIET
 from neardup_db.cli.output.results import FORMATS
 from neardup_db.errors import SettingsError
 from neardup_db.layout import Layout
-from neardup_db.settings import HTML_MODES, PRESETS, UNITS
+from neardup_db.settings import HTML_MODES, HTML_RULES, PRESETS, UNITS
 
 Function = Callable[..., Any]
 Decorator = Callable[[Function], Function]
+
+_WITH_OPPOSITE = {"--accents": "--accents/--no-accents", "--symbols": "--symbols/--no-symbols"}
 
 
 class Share(click.ParamType):  # type: ignore[type-arg,unused-ignore]
@@ -110,7 +112,8 @@ def bundle(
 
         for flag, details in reversed(options.items()):
             name = f"{argument}_{names[flag]}"
-            click.option(flag, name, cls=sectioned, default=None, **details)(call)
+            spelling = _WITH_OPPOSITE.get(flag, flag)
+            click.option(spelling, name, cls=sectioned, default=None, **details)(call)
         return call
 
     sectioned = type("Option", (click.Option,), {"section": section})
@@ -127,6 +130,16 @@ def _label(ctx: click.Context, param: click.Parameter, value: str | None) -> str
     if value == "":
         raise click.BadParameter("The label is empty.")
     return value
+
+
+def _passages(
+    ctx: click.Context, param: click.Parameter, paths: tuple[str, ...] | None
+) -> tuple[str, ...]:
+    if not paths:
+        return ()
+    from neardup_db.jobs.boilerplate import read_passages
+
+    return tuple(text for path in paths for text in read_passages(path))
 
 
 index_argument = click.argument("path", metavar="INDEX", type=click.Path(readable=False))
@@ -174,6 +187,20 @@ SETTINGS: dict[str, dict[str, Any]] = {
         "help": "What a shingle is made of; with feature, a document is a list. Default: word.",
     },
     "--width": {"type": int, "metavar": "N", "help": "The units in a shingle. Default: 5."},
+    "--symbols": {"help": "Count operators, punctuation and emoji as tokens too. Default: no."},
+    "--accents": {"help": "Tell accented or vowelled letters from plain ones. Default: yes."},
+    "--ignore": {
+        "multiple": True,
+        "metavar": "FILE",
+        "callback": _passages,
+        "help": "Do not count the passages in this text file, or output of boilerplate. "
+        "May be repeated.",
+    },
+    "--min-features": {
+        "type": int,
+        "metavar": "N",
+        "help": "Neither judge nor store a document with fewer shingles than this. Default: 1.",
+    },
     "--weighted": {"is_flag": True, "help": "Count repeated shingles, or take features' weights."},
     "--exact": {"is_flag": True, "help": "Also keep feature hashes, and score exactly."},
     "--containment": {
@@ -190,6 +217,11 @@ SETTINGS: dict[str, dict[str, Any]] = {
         "help": "What counts in a web page: its main text, all visible text, or text and links. "
         "Default: main.",
     },
+    "--html-rules": {
+        "type": int,
+        "metavar": "N",
+        "help": f"The version of the rules for --html main. Default: {HTML_RULES[-1]}.",
+    },
     "--preset": {"type": click.Choice(list(PRESETS)), "help": "A named group of settings."},
     "--layout": {
         "type": LayoutType(),
@@ -203,4 +235,4 @@ SETTINGS: dict[str, dict[str, Any]] = {
     "--sketch-bits": {"type": int, "metavar": "N", "help": "Bits a bin: 2, 4 or 8. Default: 2."},
     "--seed": {"type": int, "metavar": "N", "help": "The hash seed. Default: 0."},
 }
-settings_options = bundle("settings", "Settings, fixed when an index is created", dict, SETTINGS)
+settings_options = bundle("settings", "Settings, for an index that is created", dict, SETTINGS)

@@ -5,10 +5,8 @@ had no match, so on a rerun its oldest match is its own stored copy, and it is k
 stored copy answers for one row of a run. Nothing is ever deleted or replaced.
 """
 
-import re
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,28 +17,9 @@ from neardup_db.engine.format.tables import BATCH, SEEN, SOURCE
 from neardup_db.engine.lsm.snapshot import Snapshot
 from neardup_db.engine.lsm.writer import Writer
 from neardup_db.engine.query.many import similar_signatures
+from neardup_db.engine.write.verdicts.own_copies import Original, OwnCopies, alias
 from neardup_db.engine.write.verdicts.within import match_within
 from neardup_db.results import Id
-
-_ALIAS = re.compile(r"(.*)#reused-([is])[0-9a-f]{14}", re.DOTALL)
-
-
-class Original(NamedTuple):
-    """The oldest stored document that a row matches. Batch and source are label keys."""
-
-    number: int
-    stored_id: Id
-    similarity: float
-    batch: int
-    source: int
-
-    @property
-    def id(self) -> Id:
-        """The id that it has in its file."""
-        alias = _ALIAS.fullmatch(self.stored_id) if isinstance(self.stored_id, str) else None
-        if alias is None:
-            return self.stored_id
-        return int(alias[1]) if alias[2] == "i" else alias[1]
 
 
 @dataclass
@@ -53,15 +32,8 @@ class Outcome:
     kept_before: int = 0
 
 
-@dataclass
-class Judge:
+class Judge(OwnCopies):
     """What gives the verdicts of one run of `dedupe`. Sources are named by their place in it."""
-
-    label: str | None
-    #: For a source that has not changed since, the batch label that it was first run under.
-    earlier_labels: dict[int, str | None]
-    #: Ties the documents in a range of numbers to rows of this run, unless they already are.
-    claim: Callable[[int, int], bool]
 
     def judge(
         self, batch: Batch, sources: Ints, has_id: Ints, writer: Writer, stored: Snapshot | None
@@ -71,7 +43,7 @@ class Judge:
         rows = signer.record.has_features(batch.signatures).nonzero()[0]
         outcome = Outcome(empty=len(batch) - len(rows))
         matches = _originals(stored, batch, rows) if stored else {}
-        own = self._own_copies(batch, sources, has_id, matches)
+        own = self.own_copies(batch, sources, has_id, matches)
         outcome.kept_before = len(own)
         outcome.reused_ids = sum(matches[row].id != matches[row].stored_id for row in own)
 
@@ -101,28 +73,6 @@ class Judge:
         outcome.dropped = {row: match for row, match in matches.items() if row not in own}
         return outcome
 
-    def _own_copies(
-        self, batch: Batch, sources: Ints, has_id: Ints, matches: dict[int, Original]
-    ) -> set[int]:
-        """The rows whose match is the row itself, as an earlier run over its file stored it."""
-        own = set()
-        labels = batch.documents.cells[:, BATCH : SOURCE + 1].tolist() if matches else []
-        ids = batch.given_ids() if matches else []
-        for row, match in matches.items():
-            batch_key, source_key = labels[row]
-            if (
-                match.source == source_key
-                # A made id changes when a line above it is removed.
-                and (str(match.id) == str(ids[row]) or (not has_id[row] and match.similarity == 1))
-                and (
-                    match.batch == batch_key
-                    or match.batch == _key(self.earlier_labels.get(sources[row], self.label))
-                )
-                and self.claim(match.number, match.number + 1)
-            ):
-                own.add(row)
-        return own
-
     def _add(
         self, new: Batch, writer: Writer, stored: Snapshot | None, outcome: Outcome
     ) -> list[Id]:
@@ -135,7 +85,7 @@ class Judge:
             taken.update(snapshot.documents_named(new.ids, new.id_keys)[0].tolist())
         if taken:
             digests = writer.signer.record.digests(new.signatures).tolist()
-            ids = [_alias(id, digests[at]) if at in taken else id for at, id in enumerate(ids)]
+            ids = [alias(id, digests[at]) if at in taken else id for at, id in enumerate(ids)]
             new = new.with_ids(ids)
         # The labels of files whose rows were all dropped need no room.
         used = distinct(new.documents.cells[:, BATCH : SOURCE + 1].ravel()).tolist()
@@ -147,14 +97,6 @@ class Judge:
 
 def _without(rows: Ints, unwanted: Collection[int]) -> Ints:
     return rows[~np.isin(rows, np.fromiter(unwanted, np.int64, len(unwanted)))]
-
-
-def _alias(id: Id, digest: int) -> str:
-    return f"{id}#reused-{'s' if isinstance(id, str) else 'i'}{digest % (1 << 56):014x}"
-
-
-def _key(label: str | None) -> int:
-    return 0 if label is None else codec.label_key(codec.encode_label(label))
 
 
 def _originals(snapshot: Snapshot, batch: Batch, rows: Ints) -> dict[int, Original]:
