@@ -15,6 +15,7 @@ from neardup_db.cli.output.text import counted
 from neardup_db.errors import InputError
 from neardup_db.sources import (
     FORMATS,
+    Notice,
     Reader,
     ReadOptions,
     RejectsFile,
@@ -22,6 +23,7 @@ from neardup_db.sources import (
     find_sources,
     total_size,
 )
+from neardup_db.sources.notices import skip_sentences, warning_sentences
 
 
 class Counts(Protocol):
@@ -30,7 +32,7 @@ class Counts(Protocol):
     @property
     def rejected(self) -> int: ...
     @property
-    def skipped_files(self) -> int: ...
+    def notices(self) -> Sequence[Notice]: ...
     @property
     def skipped_records(self) -> int: ...
 
@@ -46,6 +48,10 @@ class Reading:
     input_format: str | None = None
     encoding: str | None = None
     delimiter: str | None = None
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    records: str | None = None
+    row_ids: bool = False
     rejects: str | None = None
 
     @property
@@ -58,6 +64,10 @@ class Reading:
             format=self.input_format,
             encoding=self.encoding,
             delimiter=self.delimiter,
+            include=self.include,
+            exclude=self.exclude,
+            records=self.records,
+            row_ids=self.row_ids,
         )
 
     @property
@@ -73,7 +83,7 @@ class Reading:
 
     def find(self, patterns: Sequence[str]) -> list[Source]:
         self.announce(patterns)
-        return find_sources(patterns, exclude=[self.rejects] if self.rejects else [])
+        return find_sources(patterns, self.options, exclude=[self.rejects] if self.rejects else [])
 
     @contextmanager
     def rows(self, sources: list[Source], unit: str, label: str) -> Iterator[Reader]:
@@ -91,8 +101,11 @@ class Reading:
 
     def report(self, counts: Counts) -> None:
         """Say what was passed over."""
-        if counts.skipped_files:
-            say(f"Skipped {counted(counts.skipped_files, 'binary file')}.")
+        notices = getattr(counts, "notices", ())
+        for sentence in skip_sentences(notices):
+            say(sentence)
+        for sentence in warning_sentences(notices):
+            warn(sentence)
         if counts.skipped_records:
             say(f"Skipped {counted(counts.skipped_records, 'WARC record')} with no document.")
         if counts.rejected:
@@ -104,6 +117,10 @@ SOURCE_OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "NAME",
         "help": "The field with the id. Default: id, or else the file and row.",
     },
+    "--row-ids": {
+        "is_flag": True,
+        "help": "Make ids from the file and row, even if there is an id field.",
+    },
     "--text-field": {
         "metavar": "NAME",
         "multiple": True,
@@ -113,6 +130,17 @@ SOURCE_OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "NAME",
         "multiple": True,
         "help": "A field to store, which comes back with matches. Repeatable.",
+    },
+    "--records": {"metavar": "PATH", "help": "The rows of a JSON file are the list at this path."},
+    "--include": {
+        "metavar": "GLOB",
+        "multiple": True,
+        "help": "Read only these files of folders, globs and archives. Repeatable.",
+    },
+    "--exclude": {
+        "metavar": "GLOB",
+        "multiple": True,
+        "help": "Leave out these files of folders, globs and archives. Repeatable.",
     },
     "--markup": {"is_flag": True, "help": "The texts are HTML, whatever their files are called."},
     "--input-format": {

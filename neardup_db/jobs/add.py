@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
 from neardup_db.bulk import Batch, Bulk, encode_label
-from neardup_db.errors import InputError, NearDupError
+from neardup_db.errors import NearDupError
 from neardup_db.index import Index
 from neardup_db.jobs.intake import Intake, Item, Part, Tally
 from neardup_db.jobs.ledger import Ledger
@@ -16,7 +16,8 @@ from neardup_db.results import AddResult, OnProgress
 from neardup_db.settings import Settings
 from neardup_db.sources import ReadOptions, Reject, RejectsFile, find_sources, total_size
 from neardup_db.sources.finding import PathLike
-from neardup_db.sources.model import FileEnd
+from neardup_db.sources.model import FileEnd, Notice, Source
+from neardup_db.sources.notices import refuse_all_skipped
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +25,7 @@ class AddSummary:
     """What became of the `rows` that were read, and what was left out.
 
     `repeated_ids` rows had the id of an earlier row, and replaced it. `first_repeat` names one.
+    `notices` name each skipped file with its reason, and hold any warnings.
     """
 
     result: AddResult
@@ -33,6 +35,7 @@ class AddSummary:
     skipped_records: int
     repeated_ids: int = 0
     first_repeat: str | None = None
+    notices: tuple[Notice, ...] = ()
 
 
 def add_files(
@@ -64,7 +67,7 @@ def add_files(
         intake = Intake(
             (options or ReadOptions()).for_unit(unit), rejects is not None, batch, workers
         )
-        found = find_sources(sources, exclude=[] if rejects is None else [rejects])
+        found = find_sources(sources, options, exclude=[] if rejects is None else [rejects])
         on_reject = None if rejects is None else stack.enter_context(RejectsFile(rejects, found))
         total = total_size(found)
 
@@ -73,13 +76,13 @@ def add_files(
                 on_progress("read", done, total)
 
         if scheduler is None:
-            items = _once_readable(intake.read(found, on_progress=advance))
+            items = _once_readable(found, intake.read(found, on_progress=advance))
         else:
             from neardup_db.jobs.distributed.adding import signed_on
             from neardup_db.jobs.distributed.cluster import connect
 
             if opened is None and total is not None:
-                _once_readable(intake.read(found))
+                _once_readable(found, intake.read(found))
             cluster = stack.enter_context(connect(scheduler))
         if opened is None:
             assert not isinstance(index, Index)
@@ -91,7 +94,9 @@ def add_files(
             parts = stack.enter_context(
                 closing(signed_on(cluster, intake, opened.settings, found, advance))
             )
-        return _store(bulk, parts, stack.enter_context(closing(Ledger(found))), on_reject)
+        summary = _store(bulk, parts, stack.enter_context(closing(Ledger(found))), on_reject)
+        refuse_all_skipped(found, summary.notices)
+        return summary
 
 
 def add_on_dask(
@@ -108,18 +113,14 @@ def add_on_dask(
     return add_files(index, sources, address, batch=batch, rejects=rejects, options=options)
 
 
-def _once_readable(items: Iterator[Item]) -> Iterator[Item]:
+def _once_readable(sources: list[Source], items: Iterator[Item]) -> Iterator[Item]:
     """Read up to the first row now, so that a bad source leaves no empty index behind."""
     ends: list[FileEnd] = []
     for item in items:
         if not isinstance(item, FileEnd) or item.damage:
             return chain(ends, [item], items)
         ends.append(item)
-    if skipped := sum(end.skipped for end in ends):
-        raise InputError(
-            f"Found no documents, only {skipped:,} binary file{'s' * (skipped > 1)}. "
-            "An index made with --unit byte takes any file."
-        )
+    refuse_all_skipped(sources, [notice for end in ends for notice in end.notices])
     return iter(ends)
 
 
@@ -150,4 +151,4 @@ def _store(
             error.__notes__ = [f"Added {rows}, up to {last}, and none after that."]
         raise
     count, first = ledger.repeats() if result.replaced or result.empty else (0, None)
-    return AddSummary(result, **asdict(tally), repeated_ids=count, first_repeat=first)
+    return AddSummary(result, **vars(tally), repeated_ids=count, first_repeat=first)

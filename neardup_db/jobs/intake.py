@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from neardup_db.errors import InputError
 from neardup_db.results import Document
 from neardup_db.signing import Signer
 from neardup_db.signing.html import Html, extract
-from neardup_db.sources.model import FileEnd, ReadOptions, Reject, Row, Source
+from neardup_db.sources.model import FileEnd, Notice, ReadOptions, Reject, Row, Source
 from neardup_db.sources.reader import Reader
 
 Item = Row | Reject | FileEnd
@@ -31,7 +31,7 @@ class Position(NamedTuple):
     after: int = 0
 
 
-@dataclass(slots=True)
+@dataclass
 class Tally:
     """How many rows were signed, and what was left out."""
 
@@ -39,9 +39,10 @@ class Tally:
     rejected: int = 0
     skipped_files: int = 0
     skipped_records: int = 0
+    notices: tuple[Notice, ...] = ()
 
     def __add__(self, other: Tally) -> Tally:
-        return Tally(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+        return Tally(**{name: value + getattr(other, name) for name, value in vars(self).items()})
 
 
 @dataclass(slots=True)
@@ -67,9 +68,10 @@ class Part:
 
     @property
     def tally(self) -> Tally:
-        files = sum(file.skipped for file in self.files)
+        notices = tuple(notice for file in self.files for notice in file.notices)
+        files = sum(notice.skipped for notice in notices)
         records = sum(file.skipped_records for file in self.files)
-        return Tally(len(self.batch), len(self.rejects), files, records)
+        return Tally(len(self.batch), len(self.rejects), files, records, notices)
 
 
 @dataclass(frozen=True, slots=True)

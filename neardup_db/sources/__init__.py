@@ -1,12 +1,13 @@
 """Streams of documents from the files that people have, and filtered copies of those files."""
 
 from neardup_db.sources.finding import find_sources, total_size
-from neardup_db.sources.model import FORMATS, ReadOptions, Reject, Row, Source
-from neardup_db.sources.reader import Reader, write_source
+from neardup_db.sources.model import FORMATS, Notice, ReadOptions, Reject, Row, Source
+from neardup_db.sources.reader import Reader, output_name, write_source
 from neardup_db.sources.rejects import RejectsFile
 
 __all__ = [
     "FORMATS",
+    "Notice",
     "ReadOptions",
     "Reader",
     "Reject",
@@ -14,6 +15,7 @@ __all__ = [
     "Row",
     "Source",
     "find_sources",
+    "output_name",
     "total_size",
     "write_source",
 ]

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from neardup_db.errors import InputError
 from neardup_db.extras import require
 from neardup_db.index_folder import is_index
-from neardup_db.sources.model import STDIN, Source
+from neardup_db.sources.model import STDIN, ReadOptions, Source
 
 PathLike = str | os.PathLike[str]
 _WILDCARD = re.compile(r"[*?[]")
@@ -18,7 +18,10 @@ _REPORT = re.compile(rb'\{"source": .*, "error": |\{"id": .*, "duplicate_of": |\
 
 
 def find_sources(
-    patterns: PathLike | Iterable[PathLike], *, exclude: Iterable[PathLike] = ()
+    patterns: PathLike | Iterable[PathLike],
+    options: ReadOptions | None = None,
+    *,
+    exclude: Iterable[PathLike] = (),
 ) -> list[Source]:
     """Every file once, in the order given; within a folder or glob, sorted by name.
 

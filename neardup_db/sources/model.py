@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, replace
 from typing import Any, Literal
+from urllib.parse import unquote
 
 from neardup_db.errors import InputError, LimitError, SettingsError
 
@@ -11,6 +13,7 @@ MAX_ROW_BYTES = 256 << 20
 MAX_NESTING = 256
 FORMATS = ("jsonl", "json", "csv", "tsv", "parquet", "warc", "html", "text", "lines")
 STDIN = "-"
+BINARY = "this is a binary file, not text; an index made with --unit byte takes any file"
 
 Content = Literal["text", "html", "bytes", "features"]
 
@@ -27,6 +30,8 @@ class Source:
     listed: bool = False
     #: A local copy to read instead, for a stream that has to be read twice.
     copy: str | None = None
+    #: What it describes, if it is a side file of a dataset or a project, and so holds no rows.
+    side_file: str | None = None
 
     @property
     def label(self) -> str:
@@ -35,6 +40,17 @@ class Source:
     @property
     def is_url(self) -> bool:
         return "://" in self.path
+
+    @property
+    def partitions(self) -> dict[str, str | None]:
+        """The fields that its `key=value` folders give, as Hive, Spark and pyarrow write them."""
+        path = self.label.partition("?")[0] if self.is_url else self.label
+        folders = (part.partition("=") for part in path.replace(os.sep, "/").split("/")[:-1])
+        return {
+            unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+            for key, equals, value in folders
+            if key and equals
+        }
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,8 +64,20 @@ class ReadOptions:
     format: str | None = None
     encoding: str | None = None
     delimiter: str | None = None
+    #: Globs that filter what folders, globs and archives hold.
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    #: The path of the list that holds the rows of a JSON file.
+    records: str | None = None
+    #: Make ids from file and row, even if there is an id field.
+    row_ids: bool = False
 
     def __post_init__(self) -> None:
+        for name in ("include", "exclude"):
+            globs = getattr(self, name)
+            object.__setattr__(self, name, (globs,) if isinstance(globs, str) else tuple(globs))
+        if self.row_ids and self.id_field != "id":
+            raise SettingsError("give an id field or ask for row ids, not both")
         if not self.text_fields:
             raise SettingsError("at least one text field is needed")
         if self.format not in (None, *FORMATS):
@@ -116,24 +144,34 @@ class Reject:
         return kind(f"{place(self.source, self.number, self.line)}: {self.cause}")
 
 
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """Why a file or a member of an archive was `skipped`, or else a warning about it."""
+
+    source: str
+    message: str
+    skipped: bool = False
+
+
 @dataclass(slots=True)
 class FileEnd:
     """What follows the rows of a source: what was passed over, and any damage that ended it."""
 
     source: Source
-    #: It is a binary file in a folder or a glob.
+    #: It was passed over as a whole, for the reason in its last notice.
     skipped: bool = False
     #: WARC captures that hold no document, such as images and error pages.
     skipped_records: int = 0
     damage: Reject | None = None
+    notices: tuple[Notice, ...] = ()
 
 
 class DamageError(InputError):
     """Nothing more can be read from this file."""
 
 
-class BinaryFileError(DamageError):
-    """A file holds no text."""
+class NoDocumentsError(DamageError):
+    """A file is of no use. It is skipped if it was `listed`, and refused if it was named."""
 
 
 def too_large(what: str = "the row") -> LimitError:

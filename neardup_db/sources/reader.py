@@ -7,14 +7,16 @@ from neardup_db.sources.formats.base import Format, Keep
 from neardup_db.sources.formats.detect import open_format
 from neardup_db.sources.formats.text import WholeFile
 from neardup_db.sources.model import (
-    BinaryFileError,
     DamageError,
     FileEnd,
+    NoDocumentsError,
+    Notice,
     ReadOptions,
     Reject,
     Row,
     Source,
 )
+from neardup_db.sources.notices import refuse_all_skipped
 
 
 class Reader:
@@ -31,12 +33,13 @@ class Reader:
         on_reject: Callable[[Reject], object] | None = None,
         on_progress: Callable[[int], object] | None = None,
     ) -> None:
-        self._sources = sources
+        self._sources = list(sources)
         self._options = options or ReadOptions()
         self._on_reject = on_reject
         self._on_progress = on_progress
         self._before = self._reached = 0
         self.rows = self.rejected = self.skipped_files = self.skipped_records = 0
+        self.notices: list[Notice] = []
 
     def __iter__(self) -> Iterator[Row]:
         for item in self.items():
@@ -46,21 +49,28 @@ class Reader:
             elif isinstance(item, Reject):
                 self._reject(item)
             else:
-                self.skipped_files += item.skipped
+                self.notices += item.notices
+                self.skipped_files += sum(notice.skipped for notice in item.notices)
                 self.skipped_records += item.skipped_records
                 if item.damage is not None:
                     self._reject(item.damage)
+        refuse_all_skipped(self._sources, self.notices)
 
     def items(self, after: int = 0) -> Iterator[Row | Reject | FileEnd]:
         """All that the sources hold, uncounted. The first's rows up to `after` are not parsed."""
         for source in self._sources:
             opened, end, self._before = None, FileEnd(source), self._reached
             try:
+                if source.side_file:
+                    raise NoDocumentsError(f"a side file of {source.side_file}")
                 with open_format(source, self._options, self._reach) as opened:
                     yield from opened.read(after)
             except DamageError as damage:
-                end.skipped = isinstance(damage, BinaryFileError) and source.listed
-                end.damage = None if end.skipped else _unreadable(source, opened, damage)
+                if isinstance(damage, NoDocumentsError) and source.listed:
+                    end.skipped, end.notices = True, (Notice(source.label, str(damage), True),)
+                else:
+                    end.damage = _unreadable(source, opened, damage)
+            end.notices = (*getattr(opened, "notices", ()), *end.notices)
             end.skipped_records, after = opened.skipped if opened else 0, 0
             self._reach(source.size or 0)
             yield end
@@ -75,6 +85,11 @@ class Reader:
         if self._on_progress and self._before + position > self._reached:
             self._reached = self._before + position
             self._on_progress(self._reached)
+
+
+def output_name(source: Source, options: ReadOptions) -> str:
+    """The name for what `write_source` writes: the source's own, unless its form changes."""
+    return source.name
 
 
 def write_source(

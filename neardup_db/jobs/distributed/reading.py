@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from neardup_db.errors import InputError
@@ -58,7 +58,7 @@ def _shared(source: Source) -> Source:
     if source.path == STDIN or source.size is None:
         raise InputError(f"Dask workers cannot read {source.label}: save it as a file first.")
     path = str(Path(source.path).absolute())
-    return _SharedSource(path, source.name, source.size, source.listed, given=source.label)
+    return _SharedSource(**asdict(source) | {"path": path, "given": source.label})
 
 
 def _require_visible(source: Source) -> None:

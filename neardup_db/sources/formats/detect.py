@@ -12,7 +12,7 @@ from neardup_db.sources.formats.json import JsonLines, JsonValues
 from neardup_db.sources.formats.parquet import Parquet
 from neardup_db.sources.formats.text import Lines, WholeFile
 from neardup_db.sources.formats.warc import Warc
-from neardup_db.sources.model import BinaryFileError, ReadOptions, Source
+from neardup_db.sources.model import BINARY, NoDocumentsError, ReadOptions, Source
 from neardup_db.sources.streams import (
     SUFFIXES,
     Stream,
@@ -90,9 +90,7 @@ def _text_format(
     name = name or _format_by_content(head, source, options)
     if name in ("text", "html"):
         if is_binary(head):
-            raise BinaryFileError(
-                "this is a binary file, not text; an index made with --unit byte takes any file"
-            )
+            raise NoDocumentsError(BINARY)
         is_page = name == "html" and options.content == "text"
         return WholeFile(source, options, text, "html" if is_page else options.content)
     if name in ("json", "jsonl"):

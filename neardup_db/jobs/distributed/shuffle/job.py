@@ -30,8 +30,9 @@ from neardup_db.jobs.distributed.shuffle.tables import arrow
 from neardup_db.jobs.intake import Intake, Tally
 from neardup_db.layout import whole_number
 from neardup_db.settings import Settings
-from neardup_db.sources import ReadOptions, Source, find_sources
+from neardup_db.sources import Notice, ReadOptions, Source, find_sources
 from neardup_db.sources.finding import PathLike
+from neardup_db.sources.notices import refuse_all_skipped
 from neardup_db.sources.rejects import refuse_overwrite
 
 OnProgress = Callable[[str, int, int], object]
@@ -46,6 +47,7 @@ class ShuffleSummary:
     """The counts of a shuffle. `documents` are the `rows` without replaced and empty ones.
 
     `shuffled_bytes` and `cpu_seconds` give, for each stage, what its tasks wrote and spent.
+    `notices` name each skipped file with its reason, and hold any warnings.
     """
 
     pairs: int
@@ -57,6 +59,7 @@ class ShuffleSummary:
     skipped_records: int
     shuffled_bytes: dict[str, int]
     cpu_seconds: dict[str, float]
+    notices: tuple[Notice, ...] = ()
 
 
 def shuffle_pairs(
@@ -91,7 +94,7 @@ def shuffle_pairs(
         target = _folder(out)
         if target.files.exists(target.path) and target.files.ls(target.path, detail=False):
             raise SettingsError(f"{out} is not empty. Give a new folder for the pairs.")
-        found = find_sources(sources, exclude=[] if rejects is None else [rejects])
+        found = find_sources(sources, options, exclude=[] if rejects is None else [rejects])
         options = (options or ReadOptions()).for_unit(resolved.unit)
         intake = Intake(options, rejects is not None, None, 1, min(limit, PART_BYTES))
         # With a name of its own, no straggler of an earlier job can write into this one.
@@ -148,6 +151,7 @@ class _Run:
         for output in self._stage(stages.sign, enumerate(shares), total):
             if rejects is not None:
                 rejects.writelines(map(self._job.work.files.cat_file, output.rejects))
+        refuse_all_skipped(sources, self._tally.notices)
 
     def pair(self, collapse: bool) -> None:
         def chunks(partitions: Iterator[Partition]) -> Iterator[Arguments]:
@@ -180,7 +184,7 @@ class _Run:
             documents=self._documents,
             shuffled_bytes={stage: sum(sizes) for stage, sizes in self._written.items()},
             cpu_seconds=self._seconds,
-            **asdict(self._tally),
+            **vars(self._tally),
         )
 
     def _reduce(
