@@ -128,7 +128,7 @@ class Intake:
         try:
             for row in rows:
                 if isinstance(row.content, Html):
-                    row.content = extract(row.content, signer.settings.html)
+                    row.content = extract(row.content, signer.settings)
                 at, origin = places[row.source.path]
                 documents.append(
                     Document(row.id, row.content, row.meta, row.seen, origin, row.number)
