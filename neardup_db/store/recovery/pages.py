@@ -17,6 +17,7 @@ BRANCH, LEAF, OVERFLOW, _META = 1, 2, 4, 8
 _HEADER = struct.Struct("=QxxHHH")
 _NODE = struct.Struct("=IHH")
 _META_PAGE = struct.Struct("=QxxH4xII16x" + "IHH4QQ" * 2 + "QQ")
+META_SIZE = _META_PAGE.size
 _MAGIC, _VERSION = 0xBEEFC0DE, 1
 _INTEGER_KEYS, _STORED_APART = 8, 1
 _NO_PAGE = (1 << 64) - 1
@@ -71,6 +72,8 @@ OnError = Callable[[PageError, bytes, bytes | None], None]
 class PageFile:
     """A data file, open for reading page by page."""
 
+    _descriptor = -1
+
     def __init__(self, path: Path) -> None:
         self._folder = path.parent
         self._descriptor = os.open(path, os.O_RDONLY)
@@ -83,7 +86,12 @@ class PageFile:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        os.close(self._descriptor)
+        self.close()
+
+    def close(self) -> None:
+        descriptor, self._descriptor = self._descriptor, -1
+        if descriptor >= 0:
+            os.close(descriptor)
 
     def __len__(self) -> int:
         return os.fstat(self._descriptor).st_size // self.page_size

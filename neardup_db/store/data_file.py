@@ -1,0 +1,51 @@
+"""The data file of an open environment, read beside LMDB."""
+
+import os
+import sys
+from pathlib import Path
+
+from neardup_db.store.recovery.pages import META_SIZE, Meta, PageError, PageFile
+
+
+class DataFile(PageFile):
+    """An open generation's data file, with what this process has learned of it.
+
+    It closes with its last reference.
+    """
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        # Whether its pages have been accounted for, as far as reading and writing call for.
+        self.fit_to_read = self.fit_to_write = False
+        self._size = 0
+        self._known: tuple[bytes, Meta] | None = None
+
+    def __del__(self) -> None:
+        self.close()
+
+    def require_whole(self) -> None:
+        """The file never shrinks, and a read of the map past its end would kill the process."""
+        if self._size > (size := os.lseek(self._descriptor, 0, os.SEEK_END)):
+            raise PageError("the data file has been truncated")
+        self._size = size
+
+    def meta_page(self, commit: int) -> tuple[bytes, bool]:
+        """A commit's meta page, and False if a later commit may have been writing over it."""
+        raw = os.pread(self._descriptor, META_SIZE, commit % 2 * self.page_size)
+        if (known := self._known) and known[0] == raw and known[1].commit == commit:
+            return raw, True
+        other = self.read((commit + 1) % 2 * self.page_size, META_SIZE)
+        return raw, int.from_bytes(other[-8:], sys.byteorder) <= commit
+
+    def meta_of(self, commit: int, raw: bytes) -> Meta:
+        """What that page says. Its `pages` leaves out any that the file does not have."""
+        if (known := self._known) and known[0] == raw and known[1].commit == commit:
+            return known[1]
+        meta = self.meta(commit % 2, raw)
+        if meta.commit != commit:
+            raise PageError("a meta page has the wrong commit number")
+        self.require_whole()
+        if meta.pages > (pages := self._size // self.page_size):
+            meta = meta._replace(pages=pages)
+        self._known = raw, meta
+        return meta
