@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from neardup_db.engine.format.batch import Batch
 from neardup_db.engine.format.tables import BATCH, SEEN
 from neardup_db.engine.lsm.database import Database
 from neardup_db.engine.lsm.snapshot import Snapshot
+from neardup_db.engine.lsm.writer import Writer
 from neardup_db.engine.query import containment, listing
 from neardup_db.engine.query.many import Hits, search_lists
 from neardup_db.engine.query.one import search_one
@@ -25,7 +26,7 @@ from neardup_db.engine.query.rescoring import Fetch, Rescorer
 from neardup_db.engine.write import ingest
 from neardup_db.engine.write.pipeline import cut, note_committed, signed_ahead
 from neardup_db.engine.write.verdicts.one import judge_one
-from neardup_db.errors import InputError, RecallWarning, SettingsError, UnknownIdError
+from neardup_db.errors import InputError, RecallWarning, SettingsError, UnknownIdError, UsageError
 from neardup_db.results import (
     AddResult,
     Cluster,
@@ -39,18 +40,20 @@ from neardup_db.results import (
     Verdict,
 )
 from neardup_db.settings import Settings
-from neardup_db.signing import Content, Signature
+from neardup_db.signing import Content, Signature, Signer
 
 if TYPE_CHECKING:
     from neardup_db.engine.upkeep.check import CheckReport
 
 Moment = datetime | float
 
+_POOR_RECALL = 0.9
+
 
 class Index:
     """A persistent index of documents' signatures, in the folder `path`.
 
-    It is created if missing, unless `readonly` or not `create`. `settings` are fixed at creation;
+    It is created if missing, unless `readonly` or not `create`. `settings` are stored at creation;
     later, a conflicting one is an error. `timeout` bounds, in seconds, the wait for another writer.
 
     A write that returns is durable. Threads may share a handle, and it survives fork and pickle.
@@ -72,7 +75,7 @@ class Index:
         self._database = Database(
             Path(path), settings, readonly=readonly, create=create, timeout=timeout
         )
-        self._signer = self._database.signer
+        self._last_signer = self._database.signer
 
     @property
     def path(self) -> Path:
@@ -80,7 +83,30 @@ class Index:
 
     @property
     def settings(self) -> Settings:
-        return self._signer.settings
+        """The settings as of now. A closed index gives those that it last saw."""
+        return self._known_signer().settings
+
+    def configure(self, **settings: Any) -> None:
+        """Change `threshold`, `html_rules` or `min_features`, for every handle's next call.
+
+        Stored documents stay as they are, and so does the layout: a threshold at which that misses
+        many pairs gives a `RecallWarning`.
+        """
+
+        def change(writer: Writer) -> Signer:
+            writer.configure(writer.signer.settings.configured(**settings))
+            return writer.signer
+
+        self._database.require_writable()
+        wanted = self.settings.configured(**settings)
+        recall = wanted.layout.probability(wanted.threshold)
+        if settings.get("threshold") is not None and recall < _POOR_RECALL:
+            message = (
+                f"The layout of this index finds at most {recall:.1%} of the pairs at "
+                f"{wanted.threshold:g}. An index created with that threshold finds more."
+            )
+            warnings.warn(message, RecallWarning, stacklevel=2)
+        self._last_signer = self._database.write(change)
 
     # Writing
 
@@ -96,9 +122,11 @@ class Index:
         """Store a document, in place of any with this id.
 
         Content with no features is not stored: it deletes the old version, and gives False.
+        Content that is too short for `min_features` changes nothing, and also gives False.
         """
         signed = Batch.sign(self._signer, [Document(id, content, meta, seen)], batch)
-        return not self._database.write(lambda writer: ingest.store(writer, signed)).empty
+        result = self._database.write(lambda writer: ingest.store(writer, signed))
+        return bool(result.added or result.replaced)
 
     def add_many(
         self,
@@ -129,9 +157,10 @@ class Index:
         """Store a document unless one with another id resembles it, in one atomic step.
 
         A duplicate refreshes its match's last-seen time, and an unchanged document its own.
-        A stored id that comes back as a duplicate, or empty, is deleted.
+        A stored id that comes back as a duplicate, or empty, is deleted; one that is too short
+        for `min_features` stays as it was. In a crowd of near misses, a match must stand out.
         """
-        least = self._threshold(threshold)
+        least = None if threshold is None else self._threshold(threshold)
         signed = Batch.sign(self._signer, [Document(id, content, meta, seen)], batch)
         return self._database.write(lambda writer: judge_one(writer, signed, least))
 
@@ -190,9 +219,11 @@ class Index:
 
         With `fetch`, a function from an id to its document, the scores are exact.
         """
-        least, limit = self._threshold(threshold), arguments.limit(limit)
+        least = None if threshold is None else self._threshold(threshold)
+        limit = arguments.limit(limit)
         if fetch is not None:
-            rescorer = Rescorer(self._signer, fetch, least)
+            signer = self._signer
+            rescorer = Rescorer(signer, fetch, least or signer.settings.threshold)
             candidates = self._query(content, rescorer.estimate_threshold, None)
             return rescorer.matches(content, candidates, limit)
         return self._query(content, least, limit)
@@ -212,9 +243,10 @@ class Index:
 
         def answer(snapshot: Snapshot) -> list[list[Match]]:
             results: list[list[Match]] = []
-            pieces = cut(contents, self.settings, lambda content: content)
+            sign = partial(snapshot.signer.sign, workers=workers)
+            pieces = cut(contents, snapshot.signer.settings, lambda content: content)
             try:
-                for queries, _ in signed_ahead(pieces, partial(self._signer.sign, workers=workers)):
+                for queries, _ in signed_ahead(pieces, sign):
                     results += search_lists(snapshot, queries, least, limit)
             except Exception as error:
                 note_committed(error, len(results))
@@ -271,7 +303,7 @@ class Index:
             first = first_number_after(since, identity, snapshot)
             if fetch is None:
                 return find_pairs(snapshot, least, first, progress)
-            rescorer = Rescorer(self._signer, fetch, least)
+            rescorer = Rescorer(snapshot.signer, fetch, least)
             candidates = find_pairs(snapshot, rescorer.estimate_threshold, first, progress)
             return rescorer.pairs(candidates)
 
@@ -300,7 +332,7 @@ class Index:
 
     def sign(self, content: Content) -> Signature:
         """A signature, which any index with these settings takes in place of the content."""
-        signer = self._signer
+        signer = self._known_signer()
         return signer.signature(signer.sign([content]), 0)
 
     def get(self, id: Id) -> StoredDocument | None:
@@ -360,7 +392,7 @@ class Index:
         prefer: ingest.Preference = "newer",
         progress: Progress | None = None,
     ) -> AddResult:
-        """Add the documents of an index with the same settings.
+        """Add the documents of an index that signs as this one does.
 
         Of two with one id, "newer" keeps the one seen last, and ours on a tie.
         """
@@ -388,10 +420,25 @@ class Index:
     def __repr__(self) -> str:
         return f"Index({str(self.path)!r})"
 
-    def _query(self, content: Content, threshold: float, limit: int | None) -> list[Match]:
-        query = self._signer.sign([content])
-        _, matches = self._database.read(lambda seen: search_one(seen, query, threshold, limit))
-        return matches
+    @property
+    def _signer(self) -> Signer:
+        """The signer with the settings as of now."""
+        signer = self._last_signer = self._database.read(lambda snapshot: snapshot.signer)
+        return signer
+
+    def _known_signer(self) -> Signer:
+        """`_signer`, for what needs no open index."""
+        with suppress(UsageError):
+            return self._signer
+        return self._last_signer
+
+    def _query(self, content: Content, threshold: float | None, limit: int | None) -> list[Match]:
+        def answer(snapshot: Snapshot) -> list[Match]:
+            signer = snapshot.signer
+            least = threshold or signer.settings.threshold
+            return search_one(snapshot, signer.sign([content]), least, limit)[1]
+
+        return self._database.read(answer)
 
     def _containment(
         self, find: Callable[..., Hits], content: Content, share: float, limit: int | None
@@ -401,10 +448,12 @@ class Index:
         return self._database.read(lambda snapshot: find(snapshot, query, share, limit)).matches()
 
     def _threshold(self, given: float | None) -> float:
-        own = self._signer.settings.threshold
         if given is None:
-            return own
-        if (given := arguments.threshold(given)) < own:
+            return self._signer.settings.threshold
+        given = arguments.threshold(given)
+        # The layout still serves the threshold of its creation, if a higher one is configured.
+        laid_out_for = self._database.signer.settings.threshold
+        if given < laid_out_for and given < (own := self.settings.threshold):
             recall = self.settings.layout.probability(given)
             message = (
                 f"The threshold {given:g} is below the index's own ({own:g}): the expected recall "

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -16,7 +16,7 @@ Id = str | int
 Progress = Callable[[float], None]
 #: Called now and then with a job's stage, how much of that is done, and its total if known.
 OnProgress = Callable[[str, int, int | None], object]
-Status = Literal["new", "duplicate", "unchanged", "updated", "empty"]
+Status = Literal["new", "duplicate", "unchanged", "updated", "empty", "too_short"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +83,8 @@ class Verdict:
 class AddResult:
     """The counts of a bulk add: `added` (a new id), `replaced`, `empty`, and in a merge `skipped`.
 
-    `too_short` counts stored documents with too few sampled shingles for `contained_in` to find.
+    `too_short` counts documents with too little text. Of those, `below_min_features` were left out.
+    The rest are stored, but have too few sampled shingles for `contained_in` to find.
     """
 
     added: int = 0
@@ -91,6 +92,7 @@ class AddResult:
     empty: int = 0
     skipped: int = 0
     too_short: int = 0
+    below_min_features: int = field(default=0, repr=False, compare=False)
 
     def __add__(self, other: AddResult) -> AddResult:
         return AddResult(*(getattr(self, name) + getattr(other, name) for name in self.__slots__))

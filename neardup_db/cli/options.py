@@ -180,7 +180,7 @@ batch_option = click.option(
 SETTINGS: dict[str, dict[str, Any]] = {
     "--threshold": {
         "type": Share(),
-        "help": "The similarity that the index is laid out for. Default: 0.8.",
+        "help": "The least similarity of a duplicate. Default: 0.8.",
     },
     "--unit": {
         "type": click.Choice(UNITS),

@@ -30,9 +30,11 @@ def report_added(result: AddResult, path: str, total: int) -> None:
         parts.append(f"kept our own version of {result.skipped:,}")
     if result.empty:
         parts.append(f"left out {counted(result.empty, 'empty one')}")
+    if result.below_min_features:
+        parts.append(f"left out {result.below_min_features:,} as too short")
     say(f"{', '.join(parts)}. {path} now holds {total:,}.")
-    if result.too_short:
+    if unsampled := result.too_short - result.below_min_features:
         warn(
-            f"query --contained-in cannot find {counted(result.too_short, 'document')} with too "
+            f"query --contained-in cannot find {counted(unsampled, 'document')} with too "
             "few sampled shingles. A smaller --containment-modulus samples more."
         )

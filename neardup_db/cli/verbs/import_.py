@@ -25,7 +25,7 @@ from neardup_db.index import Index
 def command(path: str, files: tuple[str, ...], prefer: Preference, timeout: float | None) -> None:
     """Add the documents of files that export wrote.
 
-    A FILE may also be a folder, a glob or a URL. INDEX must exist and have the files' settings;
+    A FILE may also be a folder, a glob or a URL. INDEX must exist and sign as the files do;
     init --like FILE makes such an index.
     """
     from neardup_db.jobs.signature_files import import_signatures

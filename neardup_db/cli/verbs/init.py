@@ -1,6 +1,5 @@
 """neardup-db init"""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -50,4 +49,4 @@ def _settings_of(other: str) -> dict[str, Any]:
     if not is_index(Path(other)):
         return dict(neardup_db.signature_settings(other))
     with Index(other, readonly=True) as index:
-        return asdict(index.settings)
+        return index.settings.keywords()

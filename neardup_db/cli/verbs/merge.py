@@ -22,9 +22,10 @@ from neardup_db.results import AddResult
 @prefer_option
 @timeout_option
 def command(path: str, others: tuple[str, ...], prefer: Preference, timeout: float | None) -> None:
-    """Add the documents of other indexes with the same settings.
+    """Add the documents of other indexes that sign alike.
 
-    Only their signatures are needed, and the other indexes are left as they are.
+    Only their signatures are needed, and the other indexes are left as they are. The settings that
+    configure changes may differ.
     """
     with ExitStack() as stack:
         index = stack.enter_context(Index(path, create=False, timeout=timeout))

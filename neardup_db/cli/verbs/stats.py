@@ -8,6 +8,7 @@ from neardup_db.cli.output.results import chosen_format, write_object
 from neardup_db.cli.output.text import size_text
 from neardup_db.index import Index
 from neardup_db.results import Stats
+from neardup_db.settings import shown
 
 _BATCHES_SHOWN = 10
 
@@ -43,6 +44,7 @@ def _for_people(stats: Stats, batches: dict[str, int]) -> dict[str, Any]:
         **{name.replace("_", "-"): value for name, value in asdict(stats.settings).items()},
         "threshold": f"{stats.settings.threshold:g}",
         "layout": f"{','.join(map(str, astuple(layout)))} (samples, supershingles, agree, groups)",
+        "ignore": shown(stats.settings.ignore).strip("()") or "none",
         "preset": stats.settings.preset or "none",
         "batches": listed or "none",
     }

@@ -13,6 +13,8 @@ from neardup_db.engine.format.tables import POSTINGS
 
 SETTINGS_RECORD = b"settings"
 MANIFEST_RECORD = b"state"
+#: The note with the settings that `configure` has set, which overrule the settings record.
+SETTINGS_NOTE = "settings"
 
 
 class Run(NamedTuple):

@@ -11,7 +11,7 @@ from neardup_db.arrays import NONE, Ints, Ragged, distinct, ranks, sort_pairs
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.batch import Batch
 from neardup_db.engine.format.keys import copy_keys, id_keys, signature_numbers
-from neardup_db.engine.format.manifest import MANIFEST_RECORD, Manifest
+from neardup_db.engine.format.manifest import MANIFEST_RECORD, SETTINGS_NOTE, Manifest
 from neardup_db.engine.format.postings import sorted_postings
 from neardup_db.engine.format.tables import (
     BATCH,
@@ -25,6 +25,7 @@ from neardup_db.engine.format.tables import (
     SOURCE,
 )
 from neardup_db.engine.lsm.tail import Tail
+from neardup_db.settings import Settings
 from neardup_db.signing import Signatures, Signer
 from neardup_db.store.codec.blocks import distinct_numbers, find_pairs
 from neardup_db.store.rows import Rows, RowTable
@@ -40,7 +41,8 @@ class Cache:
     """What the snapshots of one generation share. Each field is replaced whole."""
 
     format: int
-    manifest: tuple[bytes, Manifest] | None = None
+    # The manifest's record, decoded, and the signer with the settings of that commit.
+    commit: tuple[bytes, Manifest, Signer] | None = None
     tail: Tail | None = None
     # The liveness bitmap of the merge into the run with this table.
     live: tuple[int, NDArray[np.uint8]] | None = None
@@ -50,14 +52,19 @@ class Snapshot:
     """A view of the index at one commit, which looks up postings, signatures and documents.
 
     A posting can be stale, or there by a collision, so callers confirm it against its row.
+    It is given the signer of the index's creation. Its own has the settings as configured since.
     """
 
     def __init__(self, signer: Signer, transaction: Transaction, cache: Cache) -> None:
-        self.signer, self.transaction, self.cache = signer, transaction, cache
-        record, cached = transaction.record(MANIFEST_RECORD), cache.manifest
+        self.transaction, self.cache = transaction, cache
+        record, cached = transaction.record(MANIFEST_RECORD), cache.commit
         if cached is None or cached[0] != record:
-            cached = cache.manifest = record, Manifest.decode(record)
-        self.manifest = cached[1]
+            if configured := self.note(SETTINGS_NOTE):
+                settings = Settings.from_dict(signer.settings.to_dict() | configured)
+                known = cached[2] if cached else signer
+                signer = known if known.settings == settings else Signer(settings)
+            cached = cache.commit = record, Manifest.decode(record), signer
+        _, self.manifest, self.signer = cached
         self._tail: Tail | None = None
 
     def __enter__(self) -> Self:

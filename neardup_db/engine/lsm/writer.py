@@ -9,7 +9,7 @@ from neardup_db.engine.format import liveness
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.batch import Batch
 from neardup_db.engine.format.keys import CONTENTS, COPIES, MEGASHINGLES, content_keys
-from neardup_db.engine.format.manifest import MANIFEST_RECORD, Run
+from neardup_db.engine.format.manifest import MANIFEST_RECORD, SETTINGS_NOTE, Run
 from neardup_db.engine.format.postings import sorted_postings
 from neardup_db.engine.format.tables import (
     CHANGE_LOG,
@@ -28,6 +28,7 @@ from neardup_db.engine.format.tables import (
 from neardup_db.engine.lsm import merge_policy, tail
 from neardup_db.engine.lsm.snapshot import Cache, Snapshot
 from neardup_db.errors import InputError
+from neardup_db.settings import CONFIGURABLE, Settings
 from neardup_db.signing import Signer
 from neardup_db.store.rows import Rows
 from neardup_db.store.transaction import Transaction
@@ -58,7 +59,7 @@ class Writer(Snapshot):
         record = manifest.encode()
         self.transaction.set_record(MANIFEST_RECORD, record)
         self.transaction.commit()
-        self.cache.manifest, self.cache.tail = (record, manifest), self._tail
+        self.cache.commit, self.cache.tail = (record, manifest, self.signer), self._tail
 
     def append(self, batch: Batch, *, numbered: bool = False, share: bool = True) -> None:
         """Store documents whose ids are not in use and whose signatures are not empty.
@@ -152,6 +153,12 @@ class Writer(Snapshot):
         else:
             payload = Ragged.of([codec.encode_meta([name, value])])
             self.transaction.replace(NOTES, Rows.of_payload(keys, payload))
+
+    def configure(self, settings: Settings) -> None:
+        """Take on these settings, which sign as ours do."""
+        if settings != self.signer.settings:
+            self.set_note(SETTINGS_NOTE, {name: getattr(settings, name) for name in CONFIGURABLE})
+            self.signer = Signer(settings)
 
     def skip_to(self, number: int) -> None:
         """Never hand out a number below this one."""

@@ -7,6 +7,7 @@ from neardup_db.engine.lsm.database import Database
 from neardup_db.engine.write.ingest import Preference, store_stream
 from neardup_db.errors import SettingsError, UsageError
 from neardup_db.results import AddResult, Progress
+from neardup_db.settings import shown
 
 
 def merge_index(
@@ -19,8 +20,8 @@ def merge_index(
     if name := ours.difference(theirs):
         raise SettingsError(
             f"Indexes with different settings cannot be merged: {target.folder.path} has "
-            f"{name}={getattr(ours, name)!r}, and {source.folder.path} has "
-            f"{getattr(theirs, name)!r}."
+            f"{name}={shown(getattr(ours, name))}, and {source.folder.path} has "
+            f"{shown(getattr(theirs, name))}."
         )
     with source.snapshot() as snapshot:
         batches, rows = snapshot.batches(), snapshot.manifest.documents

@@ -7,15 +7,19 @@ from neardup_db.engine.format.batch import Batch
 from neardup_db.engine.format.tables import ID_SIZE, LENGTH, SEEN
 from neardup_db.engine.lsm.writer import Writer
 from neardup_db.engine.query.one import search_one
+from neardup_db.engine.write.verdicts.length import too_short
 from neardup_db.results import Verdict
 from neardup_db.store.rows import Rows
 
 NEW, UPDATED = Verdict("new"), Verdict("updated")
-UNCHANGED, EMPTY = Verdict("unchanged"), Verdict("empty")
+UNCHANGED, EMPTY, TOO_SHORT = Verdict("unchanged"), Verdict("empty"), Verdict("too_short")
 
 
-def judge_one(writer: Writer, batch: Batch, threshold: float) -> Verdict:
+def judge_one(writer: Writer, batch: Batch, threshold: float | None) -> Verdict:
     signer = writer.signer
+    if too_short(signer, batch.signatures)[0]:
+        return TOO_SHORT
+    threshold = threshold or signer.settings.threshold
     places, old = writer.documents_named(batch.ids, batch.id_keys)
     filled = not signer.record.is_empty(batch.signatures)
     if len(places):
