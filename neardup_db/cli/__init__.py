@@ -16,7 +16,7 @@ VERBS = {
     "Build": ("init", "add", "dedupe", "delete"),
     "Search": ("query", "pairs", "clusters"),
     "Review": ("stats", "batches", "compare", "report", "plan"),
-    "Upkeep": ("compact", "check", "backup", "merge"),
+    "Upkeep": ("compact", "check", "backup", "merge", "configure"),
     "Many machines": ("export", "import", "shuffle"),
 }
 _MODULES = {"import": "import_"}
@@ -47,7 +47,7 @@ class _Verbs(click.Group):
             with formatter.section(section):
                 formatter.write_dl(
                     [
-                        (name.ljust(8), command.get_short_help_str(200))
+                        (name.ljust(9), command.get_short_help_str(200))
                         for name, command in commands.items()
                         if command
                     ]
