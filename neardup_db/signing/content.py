@@ -48,7 +48,7 @@ def read_sequence(content: Any, settings: Settings) -> str | bytes:
     if settings.unit == "feature":
         raise not_features(content)
     if isinstance(content, Html):
-        content = extract(content, settings.html)
+        content = extract(content, settings)
     check_length(len(content))
     if isinstance(content, str):
         return content.encode("utf-8", "surrogatepass") if settings.unit == "byte" else content

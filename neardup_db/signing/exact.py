@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
 
 from neardup_db.errors import InputError
-from neardup_db.settings import Settings
-from neardup_db.signing import unicode
+from neardup_db.settings import UNITS, Settings
 from neardup_db.signing.content import (
     SEQUENTIAL,
     Content,
@@ -17,8 +18,10 @@ from neardup_db.signing.content import (
     read_features,
     read_sequence,
 )
+from neardup_db.signing.ignoring import ignored_texts, only_seams_left
 from neardup_db.signing.signature import Signature
 from neardup_db.signing.signer import Signer
+from neardup_db.signing.unicode import tokenizer
 
 
 def jaccard(a: Content, b: Content, /, **settings: Any) -> float:
@@ -44,14 +47,27 @@ def features(document: Content, /, **settings: Any) -> set[Any] | dict[Any, floa
     resolved = Settings.create(**settings)
     if isinstance(document, Signature):
         raise InputError("A signature does not hold its features: pass the document")
+    ignored = _ignored_shingles(resolved)
     if isinstance(document, SEQUENTIAL):
         found = _shingles(read_sequence(document, resolved), resolved)
+        if ignored:
+            found = list(found)
+            mask = np.fromiter(map(ignored.__contains__, found), bool)
+            if only_seams_left(mask, resolved.width, UNITS.index(resolved.unit)):
+                found = []
     else:
         given, weights = read_features(document, resolved)
         found = [check_feature(feature, resolved.unit) for feature in given]
         if weights is not None:
-            return dict(zip(found, weights, strict=True))
-    return dict(Counter(found)) if resolved.weighted else set(found)
+            return {f: weight for f, weight in zip(found, weights, strict=True) if f not in ignored}
+    counting = filterfalse(ignored.__contains__, found)
+    return dict(Counter(counting)) if resolved.weighted else set(counting)
+
+
+@lru_cache(1)
+def _ignored_shingles(settings: Settings) -> frozenset[Any]:
+    texts = ignored_texts(settings.ignore, UNITS.index(settings.unit))
+    return frozenset(shingle for text in texts for shingle in _shingles(text, settings))
 
 
 def _shingles(sequence: str | bytes, settings: Settings) -> Iterable[Any]:
@@ -62,8 +78,9 @@ def _shingles(sequence: str | bytes, settings: Settings) -> Iterable[Any]:
         return range(max(length - width + 1, min(length, 1)))
 
     if isinstance(sequence, str):
+        cutter = tokenizer(settings.symbols, settings.accents)
         if settings.unit == "word":
-            words = unicode.words(sequence)
+            words = cutter.words(sequence)
             return (" ".join(words[start : start + width]) for start in starts(len(words)))
-        sequence = unicode.characters(sequence)
+        sequence = cutter.characters(sequence)
     return (sequence[start : start + width] for start in starts(len(sequence)))

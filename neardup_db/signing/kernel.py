@@ -19,6 +19,8 @@ from neardup_db.signing.unicode import table_bytes
 WORD, CHAR, BYTE, FEATURE = range(4)
 MAX_LENGTH = 2**30
 """The most characters, bytes or features in one document."""
+ALL_IGNORED = 1
+"""The digest in the otherwise empty record of a document that `ignore` left with nothing."""
 
 
 class Hashed(NamedTuple):
@@ -54,6 +56,10 @@ class Spec(NamedTuple):
     keys: bytes
     unicode: bytes
     avx2: bool
+    symbols: bool
+    accents: bool  # The C has no need of it: `unicode` holds the difference.
+    ignored: bytes = b""  # the hashes that do not count, in order
+    ignored_buckets: bytes = b""  # see ignoring.py
 
     @classmethod
     def of(cls, settings: Settings, avx2: bool) -> Spec:
@@ -72,8 +78,12 @@ class Spec(NamedTuple):
             bits=settings.sketch_bits,
             slots=max(512, settings.sketch_bins, layout.samples * supershingles),
             keys=derive_keys(settings.seed, layout.samples * supershingles).astype("<u8").tobytes(),
-            unicode=table_bytes() if unit in (WORD, CHAR) else b"",
+            unicode=table_bytes(settings.symbols, settings.accents)
+            if unit in (WORD, CHAR)
+            else b"",
             avx2=avx2,
+            symbols=settings.symbols,
+            accents=settings.accents,
         )
 
     @property

@@ -8,6 +8,7 @@ from xxhash import xxh3_64_intdigest
 
 from neardup_db.arrays import Ints, Mask
 from neardup_db.layout import Layout
+from neardup_db.signing.kernel import ALL_IGNORED
 from neardup_db.signing.signature import Signatures
 
 #: How many keys one table of megashingles has. A key is its table times this, plus a hash.
@@ -42,6 +43,11 @@ class Record:
 
     def has_features(self, signatures: Signatures) -> Mask:
         return self.field(signatures, "size").astype(bool)
+
+    def all_ignored(self, signatures: Signatures) -> Mask:
+        """Which documents had features, of which `ignore` left none."""
+        marked: Mask = self.field(signatures, "digest") == ALL_IGNORED
+        return marked & ~self.has_features(signatures)
 
     def hashes_by_table(self, signatures: Signatures) -> NDArray[np.uint32]:
         """For each table, the megashingle of every signature."""

@@ -24,6 +24,7 @@ from neardup_db.signing.content import (
     read_sequence,
 )
 from neardup_db.signing.error import standard_error
+from neardup_db.signing.ignoring import with_ignored
 from neardup_db.signing.kernel import (
     MAX_LENGTH,
     Hashed,
@@ -52,6 +53,8 @@ class Signer:
         self.settings = settings
         self._kernel = load_kernel(kernel)
         self._spec = Spec.of(settings, avx2=kernel == "avx2")
+        if settings.ignore:
+            self._spec = with_ignored(self._spec, settings.ignore, self._kernel)
         self._direct_types = frozenset() if kernel == "numpy" else _direct_types(settings)
         self.record = Record(self._spec.record, settings.layout)
 

@@ -6,6 +6,7 @@ import pickle
 import random
 import subprocess
 import sys
+import threading
 from collections import Counter, OrderedDict, deque
 from concurrent.futures import ThreadPoolExecutor
 
@@ -31,6 +32,7 @@ ALPHABETS = [
     "한글 \u1100\u1112\u1161\u1175\u11a8\u11c2가ㄱㅏ",
     "aeoα=< \u0301\u0308\u0323\u0327\u0338\u0344\u0345\u0f73\u00ad\u200d\ufe0f",
     "\ud800\udfff\uffff\U0010ffff🙂𝐀𠀀\U0001d15e\U000e0041",
+    "ab <=+_.\t👍🏽🇸🇪\u200d\ufe0f\u20e3\U000e0067\ue000 ذَهَـبَ שָׁלוֹם łøéİı",
 ]
 
 
@@ -70,6 +72,9 @@ def random_content(rng, settings):
 
 def random_settings(rng):
     unit = rng.choice(["word", "word", "char", "byte", "feature", "feature"])
+    flags = ["weighted", "exact", "containment"]
+    if unit in ("word", "char"):
+        flags += "symbols", "accents"
     return Settings.create(
         unit=unit,
         width=1 if unit == "feature" else rng.choice([1, 2, 5, 9]),
@@ -78,7 +83,7 @@ def random_settings(rng):
         sketch_bits=rng.choice([2, 2, 4, 8]),
         seed=rng.getrandbits(64),
         containment_modulus=rng.choice([1, 3, 4]),
-        **{flag: rng.random() < 0.4 for flag in ("weighted", "exact", "containment")},
+        **{flag: rng.random() < 0.4 for flag in flags},
     )
 
 
@@ -117,10 +122,11 @@ def test_random_settings_and_documents(seed):
 
 @needs_native
 @pytest.mark.parametrize("unit", ["word", "char"])
-def test_every_code_point(unit):
+@pytest.mark.parametrize("options", [{}, {"symbols": True, "accents": False}])
+def test_every_code_point(unit, options):
     codes = [*range(0x32400), *range(0xE0000, 0xE1100), 0x10FFFF]
     text = "a".join(map(chr, codes)) if unit == "word" else " ".join(map(chr, codes))
-    assert_kernels_agree(Settings.create(unit=unit, width=3), [text])
+    assert_kernels_agree(Settings.create(unit=unit, width=3, **options), [text])
 
 
 @needs_native
@@ -131,6 +137,7 @@ def test_words_at_every_offset_and_length():
     texts += ["a " * 1000 + "b" * size for size in (47, 48, 49, 5000)]
     texts.append("e" + "\u0301\u0323" * 20_000)
     assert_kernels_agree(Settings.create(), texts)
+    assert_kernels_agree(Settings.create(symbols=True), [text.replace("é", "+") for text in texts])
 
 
 @pytest.mark.parametrize("kernel", available_kernels())
@@ -182,6 +189,29 @@ def test_any_number_of_workers_and_callers(unit):
     with ThreadPoolExecutor(4) as pool:
         results = pool.map(lambda workers: sign_each(signer, batch, workers), [1, 2, 7, None])
         assert list(results) == [expected] * 4
+
+
+@pytest.mark.parametrize("kind", [set, list, dict])
+def test_a_container_may_change_while_it_is_signed(kind):
+    """On free-threaded Python too, the signature is of a state that the container had."""
+    signer = Signer(Settings.create(unit="feature", weighted=True))
+    names = dict.fromkeys((f"name {n}" for n in range(3000)), 1)
+    shared, stop = kind(), threading.Event()
+
+    def change():
+        while not stop.is_set():
+            fresh = {name.upper(): 1 for name in names}
+            (shared.extend if kind is list else shared.update)(fresh)
+            shared.clear()
+
+    with ThreadPoolExecutor(1) as pool:
+        changing = pool.submit(change)
+        try:
+            signed = [signer.sign([shared]) for _ in range(300)]
+        finally:
+            stop.set()
+        changing.result()
+    assert all(0 <= signer.record.field(each, "size")[0] <= len(names) for each in signed)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")

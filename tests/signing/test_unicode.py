@@ -3,11 +3,11 @@
 import random
 import sys
 import unicodedata
-import zlib
 
 import pytest
 
-from neardup_db.signing import features, jaccard, unicode
+from neardup_db.signing import features, jaccard
+from neardup_db.signing.unicode import table_bytes, tokenizer
 from tools.generate import unicode_tables as generator
 
 PINNED_RANGE = unicodedata.unidata_version in ("14.0.0", "15.0.0", "15.1.0")
@@ -27,7 +27,7 @@ def caseless(text):
 
 
 def test_every_character_is_normalized_as_python_does():
-    assert unicode.normalize(" ".join(KNOWN)) == " ".join(map(caseless, KNOWN))
+    assert tokenizer().normalize(" ".join(KNOWN)) == " ".join(map(caseless, KNOWN))
 
 
 def test_sequences_are_normalized_as_python_does():
@@ -38,7 +38,7 @@ def test_sequences_are_normalized_as_python_does():
     pools = marks, composed, parts, "aeoAEOαΑωっかｶﾞ가\u0301\u0308\u0323\u0345\u1100\u1161\u11a8"
     for _ in range(4000):
         text = "".join(rng.choice(rng.choice(pools)) for _ in range(rng.randint(1, 6)))
-        assert unicode.normalize(text) == caseless(text), ascii(text)
+        assert tokenizer().normalize(text) == caseless(text), ascii(text)
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def test_sequences_are_normalized_as_python_does():
     ],
 )
 def test_words(text, words):
-    assert unicode.words(text) == words.split()
+    assert tokenizer().words(text) == words.split()
     assert jaccard(text, {words}, width=99) == 1
 
 
@@ -67,5 +67,6 @@ def test_characters_keep_one_space_between_words():
     unicodedata.unidata_version != generator.VERSION,
     reason=f"Python {sys.version_info.minor} has another Unicode version than the tables",
 )
-def test_the_tables_are_what_the_generator_writes():
-    assert zlib.decompress(generator.TARGET.read_bytes()) == generator.build()
+@pytest.mark.parametrize(("symbols", "accents"), [(False, True), (True, False)])
+def test_the_tables_are_what_the_generator_writes(symbols, accents):
+    assert table_bytes(symbols, accents) == generator.build(symbols, accents)

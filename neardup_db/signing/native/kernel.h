@@ -22,6 +22,8 @@
 #define MAX_FEATURES ((size_t)1 << 30)
 /* A record starts with its digest (8 bytes) and size (4 bytes). */
 #define RECORD_HEADER 12
+/* The digest in the otherwise empty record of a document whose features are all ignored. */
+#define ALL_IGNORED 1
 
 enum { UNIT_WORD, UNIT_CHAR, UNIT_BYTE, UNIT_FEATURE };
 /* Places in Spec.keys. One key for each sample follows from KEY_SAMPLES on. */
@@ -44,13 +46,21 @@ typedef struct {
     size_t changed_count, pair_count;
 } Unicode;
 
+/* The table of ignored hashes that ignoring.py describes. */
+typedef struct {
+    const uint64_t *hashes;
+    const uint32_t *buckets;
+    int bits; /* 0 if nothing is ignored. */
+} Ignored;
+
 typedef struct Pipeline Pipeline;
 
 typedef struct {
-    int unit, width, weighted, exact, modulus;
+    int unit, width, weighted, exact, modulus, symbols;
     int samples, supershingles, supershingle_bytes, bins, bits, slots;
     const uint64_t *keys;
     Unicode unicode;
+    Ignored ignored;
     const Pipeline *pipeline;
 } Spec;
 

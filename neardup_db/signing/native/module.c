@@ -10,14 +10,18 @@
 
 /* Convert a kernel.Spec, whose values come from checked settings. */
 static int read_spec(PyObject *tuple, Spec *spec) {
-    const char *keys, *unicode;
-    Py_ssize_t keys_size, unicode_size;
-    int vectors;
-    if (!PyArg_ParseTuple(tuple, "iippiiiiiiiy#y#p", &spec->unit, &spec->width, &spec->weighted,
-                          &spec->exact, &spec->modulus, &spec->samples, &spec->supershingles,
-                          &spec->supershingle_bytes, &spec->bins, &spec->bits, &spec->slots, &keys,
-                          &keys_size, &unicode, &unicode_size, &vectors))
+    const char *keys, *unicode, *ignored, *buckets;
+    Py_ssize_t keys_size, unicode_size, ignored_size, buckets_size;
+    int vectors, accents;
+    if (!PyArg_ParseTuple(tuple, "iippiiiiiiiy#y#pppy#y#", &spec->unit, &spec->width,
+                          &spec->weighted, &spec->exact, &spec->modulus, &spec->samples,
+                          &spec->supershingles, &spec->supershingle_bytes, &spec->bins, &spec->bits,
+                          &spec->slots, &keys, &keys_size, &unicode, &unicode_size, &vectors,
+                          &spec->symbols, &accents, &ignored, &ignored_size, &buckets,
+                          &buckets_size))
         return 0;
+    spec->ignored = (Ignored){(const uint64_t *)ignored, (const uint32_t *)buckets,
+                              ignored_size ? __builtin_ctzll(buckets_size / 8 - 1) : 0};
     spec->keys = (const uint64_t *)keys;
     if (unicode_size) spec->unicode = read_unicode((const uint32_t *)unicode);
     spec->pipeline = vectors ? fastest_pipeline() : &portable_pipeline;
@@ -36,6 +40,17 @@ static bool read_hashed(PyObject *pair, Document *document) {
     return false;
 }
 
+/* A reference to the container as it will stay while it is signed. With no GIL to keep other
+ * threads from changing it, that takes a copy, which CPython makes under the container's lock. */
+static PyObject *hold_still(PyObject *container) {
+#ifdef Py_GIL_DISABLED
+    if (PyList_CheckExact(container)) return PyList_AsTuple(container);
+    if (PyDict_CheckExact(container)) return PyDict_Copy(container);
+    if (PySet_CheckExact(container)) return PySet_New(container);
+#endif
+    return Py_NewRef(container);
+}
+
 /* Read a kernel.Item. */
 static bool read_task(const Spec *spec, PyObject *item, Task *task) {
     Document *document = &task->document;
@@ -50,7 +65,7 @@ static bool read_task(const Spec *spec, PyObject *item, Task *task) {
         document->character_size = 1;
     } else if (PyList_CheckExact(item) || PyTuple_CheckExact(item) || PyAnySet_CheckExact(item) ||
                PyDict_CheckExact(item)) {
-        task->container = item;
+        if (!(task->container = hold_still(item))) return false;
     } else if (PyTuple_Check(item)) {
         return read_hashed(item, document);
     } else {
@@ -69,6 +84,7 @@ static void free_tasks(Task *tasks, size_t count) {
     for (Task *task = tasks; task < tasks + count; task++) {
         free(task->document.features.data);
         free(task->document.samples.data);
+        Py_XDECREF(task->container);
         if (task->array) PyBuffer_Release(task->array);
         free(task->array);
     }
@@ -248,7 +264,14 @@ static PyMethodDef methods[] = {
     {NULL, NULL, 0, NULL},
 };
 
+static PyModuleDef_Slot slots[] = {
+#ifdef Py_GIL_DISABLED
+    {Py_mod_gil, Py_MOD_GIL_NOT_USED},
+#endif
+    {0, NULL},
+};
+
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_kernel",
-                                        .m_methods = methods};
+                                        .m_methods = methods, .m_slots = slots};
 
 PyMODINIT_FUNC PyInit__kernel(void) { return PyModuleDef_Init(&definition); }

@@ -1,5 +1,6 @@
 /* Text to its words: NFKC, case-folded UTF-8, with a GAP for each separator and a BREAK on
- * both sides of each character of a script without spaces. */
+ * both sides of each character that stands alone: those of scripts without spaces, and symbols
+ * if they count. The tables decide which those are, and whether accents are dropped. */
 
 enum { GAP, BREAK };
 enum { SEPARATOR, LETTER, MARK, SOLO, KIND = 3, JOINS = 4, EXPANDS = 8 };
@@ -121,6 +122,8 @@ INLINE uint8_t fold_ascii(uint8_t code) {
     return (uint8_t)(lower - 'a') < 26 ? lower : (uint8_t)(code - '0') < 10 ? code : GAP;
 }
 
+INLINE bool is_ascii_symbol(uint32_t code) { return code - '!' < 94 && fold_ascii(code) == GAP; }
+
 #ifdef USE_AVX2
 /* 32 characters as bytes, with the top bit set in those beyond ASCII. */
 INLINE __m256i load_narrowed(const void *text, int character_size) {
@@ -143,8 +146,10 @@ INLINE __m256i within(__m256i bytes, char first, int count) {
 }
 #endif
 
-/* Fold the leading ASCII characters, one byte each, and return their number. */
-INLINE size_t fold_ascii_run(const uint8_t *text, int character_size, size_t length, uint8_t *out) {
+/* Fold the leading ASCII characters, one byte each, and return their number. A symbol that counts
+ * takes more, and so ends the run. */
+INLINE size_t fold_ascii_run(const uint8_t *text, int character_size, size_t length, uint8_t *out,
+                             bool symbols) {
     size_t i = 0;
 #ifdef USE_AVX2
     for (; i + 32 <= length; i += 32) {
@@ -153,10 +158,12 @@ INLINE size_t fold_ascii_run(const uint8_t *text, int character_size, size_t len
         __m256i kept = _mm256_or_si256(within(lower, 'a', 26), within(bytes, '0', 10));
         _mm256_storeu_si256((__m256i *)(out + i), _mm256_and_si256(lower, kept));
         uint32_t beyond = _mm256_movemask_epi8(bytes);
+        if (symbols)
+            beyond |= _mm256_movemask_epi8(_mm256_andnot_si256(kept, within(bytes, '!', 94)));
         if (beyond) return i + __builtin_ctz(beyond);
     }
 #else
-    for (; i + 16 <= length; i += 16) {
+    for (; !symbols && i + 16 <= length; i += 16) {
         uint32_t all = 0;
         uint8_t bytes[16];
         for (int k = 0; k < 16; k++) all |= character_at(text, character_size, i + k);
@@ -166,8 +173,10 @@ INLINE size_t fold_ascii_run(const uint8_t *text, int character_size, size_t len
         memcpy(out + i, bytes, 16);
     }
 #endif
-    for (uint32_t code; i < length && (code = character_at(text, character_size, i)) < 128; i++)
+    for (uint32_t code; i < length && (code = character_at(text, character_size, i)) < 128; i++) {
+        if (symbols && is_ascii_symbol(code)) break;
         out[i] = fold_ascii(code);
+    }
     return i;
 }
 
@@ -179,7 +188,7 @@ INLINE uint8_t *extend(Buffer *buffer, uint8_t *out, size_t more) {
 }
 
 INLINE ptrdiff_t normalize_sized(const Unicode *unicode, Scratch *scratch, const Document *document,
-                                 int size) {
+                                 int size, bool symbols) {
     const uint8_t *text = document->data;
     size_t length = document->length, i = 0;
     uint8_t *out = reserve(&scratch->text, TEXT_MARGIN + length);
@@ -188,7 +197,7 @@ INLINE ptrdiff_t normalize_sized(const Unicode *unicode, Scratch *scratch, const
     out += TEXT_MARGIN;
     /* There is always a byte of room for each character still to come. */
     while (i < length) {
-        size_t run = fold_ascii_run(text + i * size, size, length - i, out);
+        size_t run = fold_ascii_run(text + i * size, size, length - i, out, symbols);
         i += run, out += run;
         if (i == length) break;
         uint32_t code = character_at(text, size, i), entry = entry_of(unicode, code);
@@ -224,13 +233,20 @@ INLINE ptrdiff_t normalize_sized(const Unicode *unicode, Scratch *scratch, const
     return out - (uint8_t *)scratch->text.data - TEXT_MARGIN;
 }
 
+static __attribute__((noinline)) ptrdiff_t
+normalize_with_symbols(const Spec *spec, Scratch *scratch, const Document *document) {
+    const Unicode unicode = spec->unicode;
+    return normalize_sized(&unicode, scratch, document, document->character_size, true);
+}
+
 /* Write the words to scratch->text, followed by 128 GAPs. Their length, or -1 if memory ran out. */
 static ptrdiff_t normalize(const Spec *spec, Scratch *scratch, const Document *document) {
     /* A local copy stays in registers, where the byte stores cannot alias it. */
     const Unicode unicode = spec->unicode;
+    if (spec->symbols) return normalize_with_symbols(spec, scratch, document);
     switch (document->character_size) {
-    case 1: return normalize_sized(&unicode, scratch, document, 1);
-    case 2: return normalize_sized(&unicode, scratch, document, 2);
-    default: return normalize_sized(&unicode, scratch, document, 4);
+    case 1: return normalize_sized(&unicode, scratch, document, 1, false);
+    case 2: return normalize_sized(&unicode, scratch, document, 2, false);
+    default: return normalize_sized(&unicode, scratch, document, 4, false);
     }
 }

@@ -2,7 +2,8 @@
  *
  * The readers of containers and `hash_plain` only look at memory: they change no reference count,
  * run no Python code and set no error. So any thread may call them while the thread that owns the
- * objects holds the GIL for it. They decline whatever is unusual, and `hash_any` takes that. */
+ * objects holds the GIL for it, or has them to itself. They decline whatever is unusual, and
+ * `hash_any` takes that. */
 
 /* How many objects ahead of their use they are fetched from memory. */
 #define LOOKAHEAD 16

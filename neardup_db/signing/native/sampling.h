@@ -175,6 +175,7 @@ static bool sign(const Spec *spec, Scratch *scratch, Document *document) {
     if (!collect(spec, scratch, document, &set)) return false;
     if (!set.count) {
         memset(record, 0, record_size(spec));
+        if (set.had_features) record[0] = ALL_IGNORED;
         return true;
     }
     size_t slot_count = spec->slots, sample_count = spec->samples * spec->supershingles;

@@ -1,9 +1,10 @@
-/* Feature hashes as a set: without repeats, and sorted for storage. */
+/* Feature hashes as a set: without repeats or ignored ones, and sorted for storage. */
 
 typedef struct {
     uint64_t *hashes;
     double *weights; /* NULL unless the spec is weighted. */
     size_t count;
+    bool had_features; /* Ignored ones too. */
 } Set;
 
 INLINE int bit_length(uint64_t number) { return number ? 64 - __builtin_clzll(number) : 0; }
@@ -32,6 +33,39 @@ INLINE void insert_all(Set *set, uint32_t *table, int bits, const uint64_t *hash
     set->count = distinct;
 }
 
+/* Most hashes that count are told by one bit of their bucket's filter. */
+INLINE bool is_ignored(const Ignored *ignored, uint64_t hash) {
+    const uint32_t *bucket = ignored->buckets + 2 * (hash >> (64 - ignored->bits));
+    if (!(bucket[1] >> (hash & 31) & 1)) return false;
+    for (uint32_t at = bucket[0]; at < bucket[2]; at++)
+        if (ignored->hashes[at] == hash) return true;
+    return false;
+}
+
+/* Is this text passages from end to end, with only the shingles that straddle two of them left? */
+static bool only_seams_left(const Spec *spec, const uint64_t *shingles, size_t count) {
+    const Ignored *ignored = &spec->ignored;
+    if (!count || !is_ignored(ignored, shingles[0]) || !is_ignored(ignored, shingles[count - 1]))
+        return false;
+    /* For characters, a space may stand between the two. */
+    size_t longest_step = spec->width + (spec->unit == UNIT_CHAR && spec->width > 1);
+    for (size_t at = 0, step; at + longest_step < count - 1; at += step)
+        for (step = longest_step; !is_ignored(ignored, shingles[at + step]);)
+            if (!--step) return false;
+    return true;
+}
+
+static void drop_ignored(const Ignored ignored, Set *set) {
+    size_t kept = 0;
+    for (size_t i = 0; i < set->count; i++) {
+        if (i + 16 < set->count)
+            __builtin_prefetch(ignored.buckets + 2 * (set->hashes[i + 16] >> (64 - ignored.bits)));
+        if (set->weights) set->weights[kept] = set->weights[i];
+        kept += !is_ignored(&ignored, set->hashes[kept] = set->hashes[i]);
+    }
+    set->count = kept;
+}
+
 /* The distinct features of a document. The weights of repeats add up. */
 static bool collect(const Spec *spec, Scratch *scratch, const Document *document, Set *set) {
     bool hashed = !document->character_size;
@@ -40,10 +74,11 @@ static bool collect(const Spec *spec, Scratch *scratch, const Document *document
     /* A sparse table mispredicts less, which pays for as long as it fits the caches. */
     int bits = bit_length(count + count / 2) + (count < 1 << 10 ? 3 : count < 1 << 15 ? 2 : 0);
     uint32_t *table = reserve(&scratch->table, (size_t)4 << bits);
-    *set = (Set){reserve(&scratch->hashes, 8 * count), NULL, 0};
+    *set = (Set){reserve(&scratch->hashes, 8 * count), NULL, 0, count > 0};
     if (!table || !set->hashes) return false;
     memset(table, 0, (size_t)4 << bits);
     const uint64_t *hashes = hashed ? document->data : set->hashes;
+    if (spec->ignored.bits && !hashed && only_seams_left(spec, hashes, count)) return true;
     if (spec->weighted) {
         if (!(set->weights = reserve(&scratch->weights, 8 * count))) return false;
         insert_all(set, table, bits, hashes, document->weights, count, true, true);
@@ -52,6 +87,7 @@ static bool collect(const Spec *spec, Scratch *scratch, const Document *document
     } else {
         insert_all(set, table, bits, hashes, NULL, count, false, false);
     }
+    if (spec->ignored.bits) drop_ignored(spec->ignored, set);
     return true;
 }
 
@@ -106,5 +142,5 @@ static void keep_sampled(Set *set, uint32_t modulus) {
         uint64_t hash = set->hashes[kept] = set->hashes[i];
         kept += (uint32_t)hash % modulus == 0;
     }
-    *set = (Set){set->hashes, NULL, kept};
+    set->weights = NULL, set->count = kept;
 }

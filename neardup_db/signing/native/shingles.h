@@ -97,6 +97,16 @@ static ptrdiff_t hash_words(const Spec *spec, Scratch *scratch, const uint8_t *t
     return count;
 }
 
+/* The character at `*at` in normalized text, which moves past it. */
+INLINE uint32_t next_character(const uint8_t *text, size_t *at) {
+    uint32_t code = text[(*at)++];
+    if (code >= 0x80) {
+        int more = 1 + (code >= 0xE0) + (code >= 0xF0);
+        for (code &= 63 >> more; more--;) code = code << 6 | (text[(*at)++] & 63);
+    }
+    return code;
+}
+
 /* The characters of the words, with one space wherever separators stood between two. */
 static ptrdiff_t hash_characters(const Spec *spec, Scratch *scratch, const uint8_t *text,
                                  size_t length) {
@@ -105,18 +115,34 @@ static ptrdiff_t hash_characters(const Spec *spec, Scratch *scratch, const uint8
     size_t count = 0;
     bool after_gap = true;
     for (size_t i = 0; i < length;) {
-        uint32_t code = text[i++];
+        uint32_t code = next_character(text, &i);
         if (code == BREAK) continue;
-        if (code >= 0x80) {
-            int more = 1 + (code >= 0xE0) + (code >= 0xF0);
-            for (code &= 63 >> more; more--;) code = code << 6 | (text[i++] & 63);
-        }
         bool gap = code == GAP;
         out[count] = hash_number(code | gap * ' ', key);
         count += !(gap & after_gap);
         after_gap = gap;
     }
     return count - (count && after_gap);
+}
+
+/* With symbols, a space stands only between two words that would otherwise run together. */
+static ptrdiff_t hash_packed_characters(const Spec *spec, Scratch *scratch, const uint8_t *text,
+                                        size_t length) {
+    uint64_t *out = reserve(&scratch->hashes, 8 * length), key = spec->keys[KEY_TOKEN];
+    if (!out) return -1;
+    size_t count = 0;
+    bool after_gap = false, after_run = false;
+    for (size_t i = 0; i < length;) {
+        uint32_t code = next_character(text, &i);
+        if (code > BREAK) {
+            if (after_gap && after_run && (entry_of(&spec->unicode, code) & KIND) == LETTER)
+                out[count++] = hash_number(' ', key);
+            out[count++] = hash_number(code, key);
+        }
+        after_gap = code == GAP;
+        if (!after_gap) after_run = code != BREAK;
+    }
+    return count;
 }
 
 static ptrdiff_t hash_bytes(const Spec *spec, Scratch *scratch, const uint8_t *data,
@@ -154,8 +180,9 @@ static ptrdiff_t hash_shingles(const Spec *spec, Scratch *scratch, const Documen
         ptrdiff_t length = normalize(spec, scratch, document);
         if (length < 0) return -1;
         const uint8_t *text = (uint8_t *)scratch->text.data + TEXT_MARGIN;
-        count =
-            (spec->unit == UNIT_WORD ? hash_words : hash_characters)(spec, scratch, text, length);
+        count = spec->unit == UNIT_WORD ? hash_words(spec, scratch, text, length)
+                : spec->symbols         ? hash_packed_characters(spec, scratch, text, length)
+                                        : hash_characters(spec, scratch, text, length);
     }
     return count < 0 ? -1 : (ptrdiff_t)roll_shingles(scratch->hashes.data, count, spec->width);
 }

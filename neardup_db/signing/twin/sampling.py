@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from neardup_db.arrays import Ragged, spans
+from neardup_db.arrays import Ragged, firsts, spans
 from neardup_db.errors import InputError
 from neardup_db.signing import hashing
 from neardup_db.signing.content import read_row
@@ -20,7 +20,8 @@ from neardup_db.signing.hashing import (
     hash_numbers,
     mix,
 )
-from neardup_db.signing.kernel import MAX_LENGTH, Bytes, Item, Rows, Spec
+from neardup_db.signing.ignoring import only_seams_left
+from neardup_db.signing.kernel import ALL_IGNORED, MAX_LENGTH, Bytes, Item, Rows, Spec
 from neardup_db.signing.twin.shingles import hash_shingles, keys_of
 
 Values: TypeAlias = NDArray[np.uint32]
@@ -42,11 +43,13 @@ def sign(
     for place in range(len(items)):
         try:
             item = read_row(items, place) if isinstance(items, Ragged) else items[place]
-            hashes, weights = _collect(spec, item)
+            hashes, weights, had_features = _collect(spec, item)
         except (InputError, MemoryError):
             return place
         if len(hashes):
             rows[place] = _record(spec, hashes, weights)
+        elif had_features:
+            rows["digest"][place] = ALL_IGNORED
         if spec.exact:
             features.append(hashes.astype("<u8").tobytes() + weights.astype("<f8").tobytes())
         if spec.modulus:
@@ -59,20 +62,28 @@ def _joined(rows: list[bytes]) -> Rows:
     return ragged.data.tobytes(), ragged.offsets.tobytes()
 
 
-def _collect(spec: Spec, item: Item) -> tuple[Hashes, Weights]:
-    """The distinct hashes in order and, if the spec is weighted, their summed weights."""
+def _collect(spec: Spec, item: Item) -> tuple[Hashes, Weights, bool]:
+    """The distinct hashes that count, in order; their summed weights, if the spec is weighted; and
+    whether the item has any features, counting or not."""
     if isinstance(item, tuple):
         hashes, given = np.frombuffer(item.hashes, np.uint64), np.frombuffer(item.weights)
     else:
         hashes, given = hash_shingles(spec, item), np.zeros(0)
     if len(hashes) > MAX_LENGTH:
         raise MemoryError
+    had_features = len(hashes) > 0
+    if spec.ignored:
+        table = np.frombuffer(spec.ignored, "<u8")
+        ignored = table.take(table.searchsorted(hashes), mode="clip") == hashes
+        if not isinstance(item, tuple) and only_seams_left(ignored, spec.width, spec.unit):
+            ignored[:] = True
+        hashes, given = hashes[~ignored], given[~ignored] if len(given) else given
     if not spec.weighted:
         hashes = np.sort(hashes)
-        return np.concatenate([hashes[:1], hashes[1:][hashes[1:] != hashes[:-1]]]), given
+        return hashes[firsts(hashes)], given, had_features
     hashes, places = np.unique(hashes, return_inverse=True)
     weights = np.bincount(places, given if len(given) else None).astype(np.float64)
-    return hashes, np.minimum(weights, sys.float_info.max)
+    return hashes, np.minimum(weights, sys.float_info.max), had_features
 
 
 def _record(spec: Spec, hashes: Hashes, weights: Weights) -> tuple[Any, ...]:

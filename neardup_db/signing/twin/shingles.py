@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from neardup_db.signing import hashing, unicode
+from neardup_db.signing import hashing
 from neardup_db.signing.hashing import (
     GOLDEN,
     SHINGLE_BASE,
@@ -16,6 +16,7 @@ from neardup_db.signing.hashing import (
     mix,
 )
 from neardup_db.signing.kernel import BYTE, FEATURE, WORD, Spec
+from neardup_db.signing.unicode import codes_of, tokenizer
 
 
 def keys_of(spec: Spec) -> Hashes:
@@ -27,9 +28,9 @@ def hash_shingles(spec: Spec, sequence: str | bytes) -> Hashes:
     if isinstance(sequence, bytes) or spec.unit == BYTE:
         tokens = _hash_symbols(spec, sequence if isinstance(sequence, bytes) else _utf8(sequence))
     elif spec.unit == WORD:
-        tokens = _hash_words(spec, unicode.words(sequence))
+        tokens = _hash_words(spec, tokenizer(spec.symbols, spec.accents).words(sequence))
     else:
-        tokens = _hash_symbols(spec, unicode.characters(sequence))
+        tokens = _hash_symbols(spec, tokenizer(spec.symbols, spec.accents).characters(sequence))
     width = min(spec.width, len(tokens)) or 1
     count = len(tokens) - width + 1
     polynomials = np.zeros(count, np.uint64)
@@ -50,7 +51,7 @@ def _hash_words(spec: Spec, words: list[str]) -> Hashes:
 
 
 def _hash_symbols(spec: Spec, symbols: str | bytes) -> Hashes:
-    codes = unicode.codes_of(symbols) if isinstance(symbols, str) else np.frombuffer(symbols, "u1")
+    codes = codes_of(symbols) if isinstance(symbols, str) else np.frombuffer(symbols, "u1")
     return hash_numbers(codes.astype(np.uint64), keys_of(spec)[hashing.TOKEN])
 
 

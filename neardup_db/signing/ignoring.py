@@ -1,0 +1,52 @@
+"""The shingles that `ignore` stops from counting, and the table in which a kernel finds them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+import numpy as np
+
+from neardup_db.arrays import Mask
+from neardup_db.errors import LimitError
+from neardup_db.signing.kernel import BYTE, CHAR, Kernel, Spec
+
+
+def ignored_texts(ignore: Iterable[str], unit: int) -> tuple[str | bytes, ...]:
+    """The passages and their lines. A line shorter than the width has a shingle of its own."""
+    texts = {each for passage in ignore for each in (passage, *passage.splitlines())}
+    return tuple(text.encode("utf-8", "surrogatepass") if unit == BYTE else text for text in texts)
+
+
+def only_seams_left(ignored: Mask, width: int, unit: int) -> bool:
+    """Whether a text is passages from end to end, given which of its shingles are ignored.
+
+    What is left of it then are the shingles that straddle two passages, and those go too.
+    """
+    places = ignored.nonzero()[0]
+    # For characters, a space may stand between the two.
+    longest_step = width + (unit == CHAR and width > 1)
+    return bool(
+        len(places) and ignored[0] and ignored[-1] and (np.diff(places) <= longest_step).all()
+    )
+
+
+@lru_cache(4)
+def with_ignored(spec: Spec, ignore: tuple[str, ...], kernel: Kernel) -> Spec:
+    """The spec with the table of the shingles of `ignore`.
+
+    A hash's top bits number its bucket. A bucket is two 32-bit words: the place of its first
+    hash, and a filter, in which each of its hashes sets the bit that its low 5 bits name.
+    """
+    texts = ignored_texts(ignore, spec.unit)
+    plain = spec._replace(weighted=False, exact=True, modulus=0)
+    result = kernel.sign(plain, texts, np.empty((len(texts), spec.record.itemsize), np.uint8), 1)
+    if isinstance(result, int) or result[0] is None:
+        raise LimitError("The texts of ignore do not fit in memory")
+    hashes = np.unique(np.frombuffer(result[0][0], "<u8"))
+    bits = max(1, len(hashes).bit_length())
+    numbers = (hashes >> np.uint64(64 - bits)).astype(np.intp)
+    buckets = np.zeros((2**bits + 1, 2), "<u4")
+    buckets[1:, 0] = np.bincount(numbers, minlength=2**bits).cumsum()
+    np.bitwise_or.at(buckets[:, 1], numbers, np.uint32(1) << (hashes.astype(np.uint32) & 31))
+    return spec._replace(ignored=hashes.tobytes(), ignored_buckets=buckets.tobytes())
