@@ -32,6 +32,11 @@ MAX_IGNORED_CHARACTERS = 4_000_000
 # No signature depends on these, so they can change, and are not in the fingerprint.
 CONFIGURABLE = ("threshold", "html_rules", "min_features")
 _UNSIGNED = (*CONFIGURABLE, "preset")
+# The settings that mean nothing for a unit, each with the one value that it can have there.
+_NEEDLESS: dict[str, dict[str, Any]] = {
+    "byte": {"symbols": False, "accents": True},
+    "feature": {"symbols": False, "accents": True, "ignore": ()},
+}
 _DEFAULTS: dict[str, Any] = {
     "threshold": 0.8,
     "unit": "word",
@@ -84,6 +89,10 @@ class Settings:
             if given.get("width", 1) != 1:
                 raise SettingsError("width does not apply to unit='feature', which has no shingles")
             values["width"] = 1
+        for name, unset in _NEEDLESS.get(values["unit"], {}).items():
+            if given.get(name, unset) != unset:
+                raise SettingsError(f"{name} does not apply to unit={values['unit']!r}")
+            values[name] = unset
         if "layout" not in values:
             values["layout"] = derive_layout(values["threshold"], values["exact"])
         # The sketch's error grows as similarity falls.

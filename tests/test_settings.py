@@ -118,6 +118,13 @@ def test_features_have_no_width():
         Settings.create(unit="feature", width=3)
 
 
+def test_settings_for_text_are_refused_where_there_is_none_unless_a_preset_brings_them():
+    for unit, given in [("byte", {"symbols": True}), ("feature", {"ignore": ["a"]})]:
+        with pytest.raises(SettingsError, match=f"does not apply to unit='{unit}'"):
+            Settings.create(unit=unit, **given)
+    assert Settings.create(unit="byte", preset="noisy").accents
+
+
 def test_misspelt_and_conflicting_settings_are_named():
     for check in (Settings.create, Settings.create().require):
         with pytest.raises(SettingsError, match=r"'treshold'.*Did you mean 'threshold'"):

@@ -9,6 +9,8 @@ def too_short(signer: Signer, signatures: Signatures) -> Mask:
 
     With `weighted`, a feature counts as often as its weight says, and all together at least once.
     """
-    sizes = signer.record.field(signatures, "size")
-    short: Mask = (sizes > 0) & (sizes.clip(1) < signer.settings.min_features)
+    short = signer.record.all_ignored(signatures)
+    if (fewest := signer.settings.min_features) > 1:
+        sizes = signer.record.field(signatures, "size")
+        short = short | ((sizes > 0) & (sizes < fewest))
     return short
