@@ -1,18 +1,32 @@
 """All that differs between operating systems: syncs, locks, limits and forks."""
 
 import errno
-import fcntl
 import mmap
 import os
-import resource
 import stat
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from xxhash import xxh3_64_hexdigest
+
+from neardup_db.errors import NearDupError
+from neardup_db.scopes import scoped
+
+
+class UnsupportedSystemError(NearDupError, ImportError):
+    """This operating system lacks the locks that an index needs."""
+
+
+try:
+    import fcntl
+    import resource
+except ImportError:
+    raise UnsupportedSystemError(
+        "neardup-db runs on Linux and macOS, not on Windows. Use WSL or a Linux container."
+    ) from None
 
 # Whether two file names that differ only in case usually name one file.
 IGNORES_CASE: bool = sys.platform == "darwin"
@@ -35,6 +49,12 @@ def has_address_space(size: int) -> bool:
     except (OSError, OverflowError):
         return False
     return True
+
+
+def identity_of(file: Path | str | int) -> tuple[int, int]:
+    """What tells a file from all others under any name, for as long as it exists or is open."""
+    status = os.stat(file)  # noqa: PTH116
+    return status.st_dev, status.st_ino
 
 
 def free_space(folder: Path) -> int:
@@ -61,7 +81,43 @@ def unlock(descriptor: int) -> None:
     fcntl.flock(descriptor, fcntl.LOCK_UN)
 
 
+def reset_semaphore(name: bytes, if_taken: Callable[[], object]) -> None:
+    """Make a named semaphore free. If it was taken, `if_taken` is called first."""
+    import ctypes
+
+    libc = _libc()
+    semaphore = ctypes.c_void_p(libc.sem_open(name, 0))
+    if semaphore.value in (None, ctypes.c_void_p(-1).value):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), os.fsdecode(name))
+    try:
+        if libc.sem_trywait(semaphore):
+            if_taken()
+        while not libc.sem_trywait(semaphore):
+            pass
+        libc.sem_post(semaphore)
+    finally:
+        libc.sem_close(semaphore)
+
+
+@cache
+def _libc() -> Any:
+    import ctypes
+
+    libc = ctypes.CDLL(None, use_errno=True)
+    libc.sem_open.restype = ctypes.c_void_p
+    return libc
+
+
 def sync_file(descriptor: int) -> None:
+    """On macOS, `fsync` stops at the drive's cache, so this goes further, as LMDB does."""
+    if (full_sync := getattr(fcntl, "F_FULLFSYNC", None)) is not None:
+        try:
+            fcntl.fcntl(descriptor, full_sync)
+            return
+        except OSError as error:
+            # Some file systems have no such call.
+            if error.errno not in (errno.ENOTSUP, errno.EINVAL, errno.ENOTTY):
+                raise
     os.fsync(descriptor)
 
 
@@ -77,7 +133,7 @@ def sync_path(path: Path) -> None:
 sync_folder = sync_path
 
 
-@contextmanager
+@scoped
 def atomic_write(
     path: Path, draft: Path | None = None, *, sync_parent: bool = True
 ) -> Iterator[BinaryIO]:

@@ -1,12 +1,14 @@
 """How a verb ends: errors and warnings as plain lines, signals, and closed pipes."""
 
 import io
+import logging
 import os
 import signal
 import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 
 import click
 
@@ -18,13 +20,15 @@ FAILED = 1
 WRONG_USAGE = 2
 MATCHED = 3
 # What a shell reports for any other tool whose reader has gone.
-CLOSED_PIPE = 128 + signal.SIGPIPE
+CLOSED_PIPE = 141
 
 
 @contextmanager
 def plain_exits(ctx: click.Context) -> Iterator[None]:
     try:
-        with stopping_on_signals(), _plain_warnings():
+        # On Windows, this is where the command says that it cannot run.
+        import_module("neardup_db.system")
+        with stopping_on_signals(), _plain_warnings(), _plain_log():
             yield
     except KeyboardInterrupt as stop:
         _explain("Stopped.", stop)
@@ -72,6 +76,23 @@ def _abandon_output() -> None:
                 stream.flush()
         except OSError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+class _Teller(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(OSError):
+            tell(record.getMessage())
+
+
+@contextmanager
+def _plain_log() -> Iterator[None]:
+    """Show what the library logs, such as a long wait for a lock."""
+    log, handler = logging.getLogger("neardup_db"), _Teller(logging.WARNING)
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
 
 
 @contextmanager

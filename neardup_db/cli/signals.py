@@ -10,8 +10,6 @@ from types import FrameType
 from typing import Any
 
 _STOPS = (signal.SIGINT, signal.SIGTERM)
-# Harmless by default, so one that comes late does nothing.
-_NUDGE = signal.SIGURG
 
 
 class Stopped(KeyboardInterrupt):
@@ -43,7 +41,8 @@ def stopping_on_signals() -> Iterator[None]:
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
             heeded = [number for number in _STOPS if signal.getsignal(number) is not signal.SIG_IGN]
-            handle(_NUDGE, lambda number, frame: None)
+            # Harmless by default, so a nudge that comes late does nothing.
+            handle(signal.SIGURG, lambda number, frame: None)
             stack.enter_context(_nudging(lambda: handled))
             for number in heeded:
                 handle(number, stop)
@@ -63,7 +62,7 @@ def _nudging(is_handled: Callable[[], bool]) -> Iterator[None]:
     def watch() -> None:
         while numbers := os.read(reader, 64):
             while any(number in numbers for number in _STOPS) and not is_handled():
-                signal.pthread_kill(main, _NUDGE)
+                signal.pthread_kill(main, signal.SIGURG)
                 time.sleep(0.02)
         os.close(reader)
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import mmap
 import os
-import sys
 import threading
 import time
+import weakref
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,9 @@ import lmdb
 
 from neardup_db import system
 from neardup_db.errors import NearDupError, ReadOnlyError, StorageError
-from neardup_db.store import faults
+from neardup_db.store import faults, second_open, semaphores
 from neardup_db.store.codec.blocks import map_file
+from neardup_db.store.data_file import DataFile
 from neardup_db.store.recovery import pages
 
 DATA_FILE = "data.mdb"
@@ -24,64 +25,91 @@ MAX_READERS = 1022
 
 _LOCK_FILE = "lock.mdb"
 _HEADROOM = 1 << 38
+# The whole address space would hold only a few hundred such maps.
+_FEW_FILES, _HEADROOM_AMONG_MANY = 32, 1 << 31
 _LEAST_HEADROOM = 1 << 20
 _SMALLEST_FILE = 3 * 4096
 _PATIENCE = 2.0
 
-# Reentrant, since the garbage collector can end a transaction while this is held.
+# Held while a file opens or closes, and over a fork.
 _guard = threading.RLock()
-_changed = threading.Condition(_guard)
-_shared: dict[tuple[int, int], Environment] = {}
+_shared: weakref.WeakValueDictionary[tuple[int, int], Environment] = weakref.WeakValueDictionary()
 
 
 class Environment:
-    """One generation's open LMDB file. It closes with the last of its users and transactions."""
+    """One generation's open LMDB file. It closes with the last of its users and transactions.
+
+    Those are known by weak references, not by counts, which an interrupt could leave wrong.
+    """
+
+    _uses_semaphores: bool | None = None
 
     def __init__(self, folder: Path, *, create: bool) -> None:
-        self.folder, self.index = folder, folder.parent
+        self.folder = folder
         self.inherited = False
-        self._users = 1
-        self._transactions = 0
+        self._users: set[object] = set()
+        # Whether each is still open. One that has ended keeps its reader slot until it is freed.
+        self._transactions: dict[object, bool] = {}
+        self._admission = threading.RLock()
         self._wants_reopen = False
-        self._draining = False
         self._next_reader_check = 0.0
-        self._headroom = _HEADROOM
+        # First, so that it is freed first: that drops the process's locks on the lock file.
+        self._semaphore: semaphores.Semaphore | None = None
         self._raw: Any = None
         self.mapped: object = None
+        self.identity = (0, 0)
         self._open(create=create)
-        self._identity = _identity(folder)
+
+    @property
+    def index(self) -> Path:
+        return self.folder.parent
 
     @classmethod
-    def share(cls, folder: Path, *, create: bool = False) -> Environment:
+    def share(cls, folder: Path, *, create: bool = False, user: object = None) -> Environment:
+        """The file, open for as long as `user` lives, or without one, until `release`."""
         with _guard, faults.explained(folder.parent):
             if not create and not (folder / DATA_FILE).is_file():
                 raise faults.damage(folder.parent, f"{folder.name}/{DATA_FILE} is missing")
-            environment = None if create else _shared.get(_identity(folder))
+            environment = None if create else _shared.get(system.identity_of(folder / DATA_FILE))
             if environment is None:
                 environment = cls(folder, create=create)
-                _shared[environment._identity] = environment
-            else:
-                environment._users += 1
+            users, environment.folder = environment._users, folder
+            if environment._raw is None:
+                environment._open(create=False)
+            users.add(None if user is None else weakref.ref(user, users.discard))
             return environment
 
     def release(self) -> None:
+        self._users.discard(None)
+        self.close_if_unused()
+
+    def close_if_unused(self) -> None:
+        """It would close when it is dropped, but a traceback can put that off."""
         with _guard:
-            self._users -= 1
-            self._close_if_unused()
+            if not (self._users or self._is_busy() or self.inherited):
+                self._close()
+                vars(self).pop("file", None)
+                if _shared.get(self.identity) is self:
+                    del _shared[self.identity]
 
     def begin(self, write: bool) -> Any:
-        """Start one of LMDB's transactions, which must be given to `end`."""
-        deadline = None
+        """Start one of LMDB's transactions, which is to be given to `end`, or dropped."""
+        deadline, raw, transactions, ticket = None, None, self._transactions, object()
         while True:
-            self._admit(write)
             try:
-                if write and (now := time.monotonic()) > self._next_reader_check:
-                    # A killed reader would keep every later version of every page alive.
-                    self._raw.reader_check()
-                    self._next_reader_check = now + 0.2
-                return self._raw.begin(write=write, buffers=True)
+                with self._admission:
+                    if self._raw is None or self._wants_reopen or (write and self._is_cramped()):
+                        self._reopen()
+                    transactions[ticket] = True
+                if write:
+                    self._prepare_to_write()
+                raw = self._raw.begin(write=write, buffers=True)
+                transactions[weakref.ref(raw, transactions.pop)] = True
+                del transactions[ticket]
+                return raw
             except BaseException as error:
-                self._leave()
+                raw = None
+                transactions.pop(ticket, None)
                 if not isinstance(error, lmdb.Error):
                     raise
                 deadline = deadline or time.monotonic() + _PATIENCE
@@ -89,16 +117,23 @@ class Environment:
                     raise self.explain(error) from error
 
     def end(self, raw: Any) -> None:
-        if not self.inherited:
+        """If an interrupt stops this, it can be called again."""
+        if self.inherited or not self._transactions[key := weakref.ref(raw)]:
+            return
+        overtaken = False
+        if self._unseen:
             # Writers cannot see a reader without a lock, and reuse its pages two commits on.
-            overtaken = self._unseen and self.last_commit() - raw.id() >= 2
-            raw.abort()
-            self._leave()
-            if overtaken:
-                raise StorageError(
-                    f"{self.index} was written to during a read. To read beside a writer, "
-                    f"a process needs permission to write {self.folder.name}/{_LOCK_FILE}."
-                )
+            with suppress(lmdb.Error):
+                overtaken = self.last_commit() - raw.id() >= 2
+        raw.abort()
+        self._transactions[key] = False
+        if not self._users:
+            self.close_if_unused()
+        if overtaken:
+            raise StorageError(
+                f"{self.index} was written to during a read. To read beside a writer, "
+                f"a process needs permission to write {self.folder.name}/{_LOCK_FILE}."
+            )
 
     def last_commit(self) -> int:
         """The number of the newest commit in the file, which readers may not see yet."""
@@ -109,7 +144,9 @@ class Environment:
         path = self.folder / DATA_FILE
         with suppress(OSError):
             if path.stat().st_size < (used := self.used_bytes()):
-                os.truncate(path, used)
+                with path.open("r+b") as file:
+                    if system.identity_of(file.fileno()) == self.identity:
+                        file.truncate(used)
 
     def used_bytes(self) -> int:
         return int(self._raw.info()["last_pgno"] + 1) * self._page_size
@@ -126,22 +163,19 @@ class Environment:
             pages.mark_failed_commit(self.folder / DATA_FILE)
         return explained
 
-    def _admit(self, write: bool) -> None:
-        with _guard:
-            if self._draining:
-                _changed.wait_for(lambda: not self._draining, _PATIENCE)
-            if self._raw is None or self._wants_reopen or (write and self._is_cramped()):
-                self._reopen()
-            if write and self._readonly:
-                raise ReadOnlyError(f"The files of {self.index} are read-only.")
-            self._transactions += 1
+    def _prepare_to_write(self) -> None:
+        if self._readonly:
+            raise ReadOnlyError(f"The files of {self.index} are read-only.")
+        if self._semaphore is not None:
+            with faults.explained(self.index):
+                self._semaphore.recover(self.last_commit())
+        if (now := time.monotonic()) > self._next_reader_check:
+            # A killed reader would keep every later version of every page alive.
+            self._raw.reader_check()
+            self._next_reader_check = now + 0.2
 
-    def _leave(self) -> None:
-        with _guard:
-            self._transactions -= 1
-            if self._draining:
-                _changed.notify_all()
-            self._close_if_unused()
+    def _is_busy(self) -> bool:
+        return any(self._transactions.copy().values())
 
     def _is_cramped(self) -> bool:
         return self._readonly or self._map_size - self.used_bytes() < self._headroom // 2
@@ -156,22 +190,19 @@ class Environment:
 
     def _reopen(self) -> None:
         """Map the file afresh, if the transactions of this process end soon."""
-        self._draining = True
-        try:
-            patience = _PATIENCE if self._wants_reopen else 0.02
-            if _changed.wait_for(lambda: not self._transactions, patience):
-                if self._raw is not None:
-                    self._raw.close()
-                self._raw, self.mapped, self._wants_reopen = None, None, False
-                with faults.explained(self.index):
-                    self._open(create=False)
-        finally:
-            self._draining = False
-            _changed.notify_all()
+        deadline = time.monotonic() + (_PATIENCE if self._wants_reopen else 0.02)
+        while self._is_busy():
+            if time.monotonic() > deadline:
+                return
+            time.sleep(0.001)
+        with _guard, faults.explained(self.index):
+            self._close()
+            self._wants_reopen = False
+            self._open(create=False)
 
     def _open(self, *, create: bool) -> None:
         data, lock = self.folder / DATA_FILE, self.folder / _LOCK_FILE
-        size = 0 if create else data.stat().st_size
+        size, before = (0, None) if create else (data.stat().st_size, system.identity_of(data))
         if size < _SMALLEST_FILE and not create:
             raise faults.damage(self.index, f"{DATA_FILE} is truncated")
         if not create and (fault := pages.fault_at_open(data)):
@@ -183,57 +214,74 @@ class Environment:
             # LMDB maps this file sparse, and would die of SIGBUS on a full disk.
             _reserve(lock, 192 + 64 * MAX_READERS)
         # Map this much more than the file, leaving twice that for the rest of the program.
-        headroom = _HEADROOM
+        headroom = wanted = _HEADROOM if len(_shared) < _FEW_FILES else _HEADROOM_AMONG_MANY
         while headroom > _LEAST_HEADROOM and not system.has_address_space(size + 3 * headroom):
             headroom //= 2
         self._headroom = headroom
         self._map_size = (size + self._headroom) // mmap.PAGESIZE * mmap.PAGESIZE
-        self._raw = lmdb.open(
-            str(self.folder),
-            map_size=self._map_size,
-            readonly=self._readonly,
-            lock=may_lock,
-            create=False,
-            mode=0o666,
-            max_readers=MAX_READERS,
-            # A spare keeps its reader slot, which a forked child would free under the parent.
-            max_spare_txns=0,
-            lib_version=0,
-        )
-        self._page_size = int(self._raw.stat()["psize"])
-        # Where addresses are short, the program needs them more than searches do.
-        if self._headroom == _HEADROOM:
-            # Reading ahead warms a cold file many times faster, but thrashes if it cannot stay.
-            readahead = size < system.memory_size()
+        if may_lock and Environment._uses_semaphores is None:
+            with self._open_lmdb():
+                Environment._uses_semaphores = semaphores.are_named_in(lock)
+        raw = None
+        try:
+            raw = self._open_lmdb()
+            self._page_size = int(raw.stat()["psize"])
             with data.open("rb", buffering=0) as file:
-                self.mapped = map_file(file.fileno(), self._map_size, self._page_size, readahead)
+                identity = system.identity_of(file.fileno())
+                if self.identity not in (identity, (0, 0)) or before not in (identity, None):
+                    raise faults.moved(self.index)
+                if not hasattr(self, "file"):
+                    self.file = DataFile(data)
+                # Where addresses are short, the program needs them more than searches do.
+                if headroom == wanted:
+                    # Reading ahead warms a cold file faster, but thrashes if it cannot stay.
+                    ahead = size < system.memory_size()
+                    self.mapped = map_file(file.fileno(), self._map_size, self._page_size, ahead)
+            self._files = [identity, *([system.identity_of(lock)] if may_lock else [])]
+            self.identity, _shared[identity] = identity, self
+            self._raw = raw
+        except BaseException:
+            # The traceback would keep the file open, and so from being opened again.
+            self._semaphore = self.mapped = raw = None
+            raise
 
-    def _close_if_unused(self) -> None:
-        if not (self._users or self._transactions or self.inherited):
-            _shared.pop(self._identity, None)
-            raw, self._raw, self.mapped = self._raw, None, None
-            if raw is not None:
-                raw.close()
+    def _open_lmdb(self) -> Any:
+        deadline = time.monotonic() + _PATIENCE
+        while True:
+            if Environment._uses_semaphores and not self._unseen:
+                self._semaphore = semaphores.Semaphore(self.folder / _LOCK_FILE)
+            try:
+                return lmdb.open(
+                    str(self.folder),
+                    map_size=self._map_size,
+                    readonly=self._readonly,
+                    lock=not self._unseen,
+                    create=False,
+                    mode=0o666,
+                    max_readers=MAX_READERS,
+                    # A spare keeps its reader slot, which a forked child would free.
+                    max_spare_txns=0,
+                    lib_version=0,
+                )
+            except lmdb.Error as error:
+                # Another thread has dropped this file's last environment, which is still closing.
+                if "already open" not in str(error) or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.001)
+
+    def _close(self) -> None:
+        raw, self._raw, self.mapped, self._semaphore = self._raw, None, None, None
+        if raw is not None:
+            raw.close()
 
     def _disown(self) -> None:
         """Leave the parent's file alone, in a forked child."""
         self.inherited, self.mapped = True, None
-        if self._raw is None:
-            return
-        if not self._transactions:
-            self._raw.close()
-            return
-        # Closing would end the parent's transactions through the shared lock file. So it stays
-        # open for good, and py-lmdb's refusal of a second open is made to ignore the parent's.
-        import ctypes
-
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._raw))
-        _allow_second_open(self.folder)
-
-
-def _identity(folder: Path) -> tuple[int, int]:
-    status = (folder / DATA_FILE).stat()
-    return status.st_dev, status.st_ino
+        if self._transactions and self._raw is not None:
+            # Closing would end the parent's transactions through the shared lock file.
+            second_open.allow(self._files, keep=(self._raw, self._semaphore))
+        else:
+            self._close()
 
 
 def _reserve(path: Path, size: int) -> None:
@@ -248,19 +296,9 @@ def _reserve(path: Path, size: int) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _allow_second_open(folder: Path) -> None:
-    registry: Any = sys.modules["lmdb._envid"]
-    keys_of, pid = registry.env_keys, os.getpid()
-    inherited = keys_of(folder, True)
-    registry.env_keys = lambda *place: tuple(
-        (pid, key) if key in inherited else key for key in keys_of(*place)
-    )
-
-
 def _after_fork_in_child() -> None:
-    global _guard, _changed
+    global _guard
     _guard = threading.RLock()
-    _changed = threading.Condition(_guard)
     for environment in _shared.values():
         environment._disown()
     _shared.clear()

@@ -12,9 +12,11 @@ from neardup_db import system
 from neardup_db.errors import (
     CorruptionError,
     DiskFullError,
+    IndexNotFoundError,
     NearDupError,
     ReadOnlyError,
     StorageError,
+    UsageError,
 )
 
 _DAMAGE = (lmdb.CorruptedError, lmdb.InvalidError, lmdb.PageNotFoundError, lmdb.CursorFullError)
@@ -27,6 +29,14 @@ _ADVICE = ". Restore a backup, or run `neardup-db check --repair`."
 
 def damage(index: Path, what: str) -> CorruptionError:
     return CorruptionError(f"The index {index}{_IS_DAMAGED}{what}{_ADVICE}")
+
+
+def gone(index: Path) -> IndexNotFoundError:
+    return IndexNotFoundError(f"There is no index at {index} any more: it was moved or deleted.")
+
+
+def moved(index: Path) -> UsageError:
+    return UsageError(f"{index} was moved, replaced or deleted during this write, which is undone.")
 
 
 def what_is_damaged(error: CorruptionError) -> str:
@@ -53,6 +63,10 @@ def explain(error: Exception, index: Path) -> NearDupError:
         )
     if mentions(errno.EACCES, errno.EROFS, errno.EPERM):
         return ReadOnlyError(f"The index {index} is read-only or not permitted: {text}")
+    if mentions(errno.EMFILE):
+        return StorageError(
+            f"Too many files are open to use {index}. Close some indexes, or raise `ulimit -n`."
+        )
     at_limit, no_space = mentions(errno.EFBIG), mentions(errno.ENOSPC, errno.EDQUOT)
     # LMDB reports a short write, whatever stopped it, as an I/O error.
     if mentions(errno.EIO):
@@ -73,4 +87,7 @@ def explained(index: Path) -> Iterator[None]:
     except NearDupError:
         raise
     except (OSError, lmdb.Error) as error:
+        # A signal handler's own TimeoutError, which is an OSError, is no fault of the system.
+        if isinstance(error, TimeoutError) and error.errno is None:
+            raise
         raise explain(error, index) from error

@@ -3,11 +3,13 @@
 A generation is a whole copy of the index, in one LMDB file. Compaction and repair make new ones.
 """
 
+import mmap
 import os
 import re
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
+from io import FileIO
 from itertools import count
 from pathlib import Path
 
@@ -18,7 +20,7 @@ from neardup_db.index_folder import GENERATION, POINTER, POINTER_START, is_index
 from neardup_db.store import faults
 from neardup_db.store.environment import DATA_FILE, Environment
 from neardup_db.store.locks import FileLock
-from neardup_db.system import free_space, sync_path
+from neardup_db.system import free_space, identity_of, sync_path
 
 # The formats that this version opens.
 FORMATS = range(1, 2)
@@ -33,31 +35,37 @@ _SPACE_TO_CREATE = 1 << 18
 class Generation:
     """The generation that the pointer named when it was read."""
 
-    def __init__(self, environment: Environment, pointer: str, descriptor: int) -> None:
-        self.environment = environment
-        self._pointer = pointer
+    def __init__(self, folder: Path, pointer: FileIO, read: os.stat_result) -> None:
+        self._folder, self._pointer, self._data = folder, pointer.name, str(folder / DATA_FILE)
+        # A copy over the pointer keeps its inode, and changes its time.
+        self._version = read.st_ino, read.st_mtime_ns
         self._synced = False
-        # While the pointer file is open its inode is not reused, so `is_current` cannot be fooled.
-        self._descriptor = descriptor
-        self._inode = os.fstat(descriptor).st_ino
+        # While the pointer is mapped its inode is not reused, so `is_current` cannot be fooled.
+        self._pin = mmap.mmap(pointer.fileno(), 0, access=mmap.ACCESS_READ)
+        self.environment = Environment.share(folder, user=self)
 
-    def is_current(self) -> bool:
+    def is_current(self, *, to_write: bool = False) -> bool:
+        """A writer also makes sure that the data file itself has not been replaced."""
+        environment = self.environment
         try:
-            return os.stat(self._pointer).st_ino == self._inode and not self.environment.inherited  # noqa: PTH116
+            pointer = os.stat(self._pointer)  # noqa: PTH116
+            if (pointer.st_ino, pointer.st_mtime_ns) != self._version or environment.inherited:
+                return False
+            if to_write and identity_of(self._data) != environment.identity:
+                return False
         except OSError:
             return False
+        # The folder may have been opened under another name, and moved back.
+        environment.folder = self._folder
+        return True
 
     def sync_pointer(self) -> None:
         """Before the first write: whoever switched to this generation may have died too soon."""
         if not self._synced:
-            index = self.environment.index
+            index = self._folder.parent
             with faults.explained(index):
                 sync_path(index)
             self._synced = True
-
-    def __del__(self) -> None:
-        os.close(self._descriptor)
-        self.environment.release()
 
 
 class Folder:
@@ -102,7 +110,7 @@ class Folder:
                 marker, first = self.path / "CREATING", self.path / "generation-1"
                 self._write_pointer(marker, first)
                 sync_path(self.path)
-                self._discard(first)
+                self._discard(lambda: [first] if first.exists() else [], self.write_lock)
                 first.mkdir()
                 environment = Environment.share(first, create=True)
                 try:
@@ -114,25 +122,22 @@ class Folder:
 
     def open_current(self) -> Generation:
         while True:
-            descriptor = self._open_pointer()
-            try:
-                with faults.explained(self.path):
-                    environment = Environment.share(self._named_by(descriptor))
-                return Generation(environment, str(self._pointer), descriptor)
-            except BaseException as error:
-                replaced = not os.fstat(descriptor).st_nlink
-                os.close(descriptor)
-                # A compaction may have removed the generation after we read its name.
-                if not (replaced and isinstance(error, NearDupError)):
-                    raise
+            with faults.explained(self.path), self._open_pointer() as pointer:
+                read = os.fstat(pointer.fileno())
+                try:
+                    generation = Generation(self._named_by(pointer), pointer, read)
+                except NearDupError:
+                    # A compaction may have removed the generation after we read its name.
+                    if self._pointer.exists() and os.path.samestat(read, self._pointer.stat()):
+                        raise
+                else:
+                    # Or the name may have led into a folder that has just replaced this one.
+                    if generation.is_current():
+                        return generation
 
     def current(self) -> Path:
-        descriptor = self._open_pointer()
-        try:
-            with faults.explained(self.path):
-                return self._named_by(descriptor)
-        finally:
-            os.close(descriptor)
+        with faults.explained(self.path), self._open_pointer() as pointer:
+            return self._named_by(pointer)
 
     def start_generation(self) -> Environment:
         """An empty generation after the current one. The caller holds `compact_lock`."""
@@ -147,6 +152,7 @@ class Folder:
     def switch_to(self, generation: Path) -> None:
         """Make a finished generation current. The caller holds both locks."""
         with faults.explained(self.path):
+            self.compact_lock.require_in_place()
             draft = self.path / "CURRENT.new"
             self._write_pointer(draft, generation)
             self._publish(draft, generation)
@@ -183,11 +189,7 @@ class Folder:
     def remove_leftovers(self) -> None:
         """Remove all but the current generation. The caller holds `compact_lock`."""
         with faults.explained(self.path):
-            if leftovers := self.leftovers():
-                # The pointer must be durable before what it used to name is gone.
-                sync_path(self.path)
-            for path in leftovers:
-                self._discard(path)
+            self._discard(self.leftovers, self.compact_lock)
 
     def require_space(self, needed: int, purpose: str) -> None:
         with faults.explained(self.path):
@@ -199,18 +201,18 @@ class Folder:
             )
 
     def close(self) -> None:
-        self.write_lock.close()
-        self.compact_lock.close()
+        """A folder keeps nothing open."""
 
-    def _open_pointer(self) -> int:
-        with faults.explained(self.path):
-            try:
-                return os.open(self._pointer, os.O_RDONLY)
-            except FileNotFoundError:
-                raise faults.damage(self.path, "its CURRENT file is missing") from None
+    def _open_pointer(self) -> FileIO:
+        try:
+            return FileIO(str(self._pointer))
+        except (FileNotFoundError, NotADirectoryError):
+            if not self.generations():
+                raise faults.gone(self.path) from None
+            raise faults.damage(self.path, "its CURRENT file is missing") from None
 
-    def _named_by(self, descriptor: int) -> Path:
-        match = _POINTER.match(os.pread(descriptor, 256, 0))
+    def _named_by(self, pointer: FileIO) -> Path:
+        match = _POINTER.match(pointer.read(256))
         # There never was a format 0, so that is damage.
         if match and (format := int(match[1])):
             if format not in FORMATS:
@@ -229,15 +231,30 @@ class Folder:
     def _publish(self, draft: Path, generation: Path) -> None:
         for path in (generation / DATA_FILE, generation, self.path):
             sync_path(path)
+        self.write_lock.require_in_place()
+        self.compact_lock.require_in_place()
         draft.replace(self._pointer)
         sync_path(self.path)
 
-    def _discard(self, path: Path) -> None:
-        if path.is_dir():
-            # Renamed first: LMDB would put new files into a half-removed folder that it opens.
-            shutil.rmtree(path.rename(self.path / f"discarded-{_number(path)}"))
-        else:
-            path.unlink(missing_ok=True)
+    def _discard(self, choose: Callable[[], list[Path]], lock: FileLock) -> None:
+        """Remove what is chosen from the folder that is locked, whatever then takes its name."""
+        folder = os.open(self.path, os.O_RDONLY)
+        try:
+            chosen = {path: path.is_dir() for path in choose()}
+            lock.require_in_place()
+            if chosen:
+                # The pointer must be durable before what it used to name is gone.
+                sync_path(self.path)
+            for path, is_folder in chosen.items():
+                if is_folder:
+                    # Renamed first: LMDB would put new files into a half-removed folder.
+                    name = f"discarded-{_number(path)}"
+                    os.rename(path.name, name, src_dir_fd=folder, dst_dir_fd=folder)
+                    shutil.rmtree(name, dir_fd=folder)
+                else:
+                    os.unlink(path.name, dir_fd=folder)
+        finally:
+            os.close(folder)
 
 
 def make_folders(path: Path) -> None:

@@ -1,132 +1,225 @@
-"""Locks between threads and processes, which the system frees when their holder dies."""
+"""Locks between threads and processes, which the system frees when their holder dies.
+
+The threads of a process wait in line, and only the first has files open. It locks `NAME.queue` and
+then `NAME.lock`, so a busy writer cannot take the lock again ahead of a waiting process. While it
+waits it keeps touching the queue, and a queue that nobody touches is passed by: its holder has
+been stopped.
+"""
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 import time
 import weakref
+from collections import deque
+from collections.abc import Callable
+from io import FileIO
 from pathlib import Path
 
 from neardup_db import system
 from neardup_db.errors import LockTimeoutError, UsageError
+from neardup_db.scopes import Scope
 from neardup_db.store import faults
 
-_POLL = 0.001
+# All in seconds.
+_LONG_WAIT = 2.0
+_BETWEEN_REPORTS = 60.0
+_SHORTEST_POLL, _LONGEST_POLL = 0.0001, 0.002
+_BETWEEN_TOUCHES, _UNTOUCHED = 0.01, 0.1
 
-Pair = tuple[int, int]
+_ACTIVITIES = {"write": "writing to", "compact": "compacting or repairing"}
 
-_locks: weakref.WeakSet[FileLock] = weakref.WeakSet()
-# For each lock that is held in this process: the thread, and its descriptors.
-_holders: dict[str, tuple[int, Pair]] = {}
+# By the folder's identity and the lock's name, so that all handles on one folder share a line.
+_lines: weakref.WeakValueDictionary[object, deque[Hold]] = weakref.WeakValueDictionary()
 
 
 class FileLock:
-    """An exclusive lock on `NAME.lock`, entered through `NAME.queue`.
-
-    A waiter holds the queue, so a busy writer cannot take the lock again ahead of it.
-    """
+    """An exclusive lock on a folder. It opens its files anew each time, as they may be replaced."""
 
     def __init__(self, index: Path, name: str) -> None:
-        self._index = index
-        self._queue, self._name = str(index / f"{name}.queue"), str(index / f"{name}.lock")
-        # A lock tells descriptors apart, not threads: each contender borrows a pair.
-        self._idle: list[Pair] = []
-        self._descriptors: list[int] = []
-        _locks.add(self)
+        self.index, self.name = index, name
+        self.queue, self.path = str(index / f"{name}.queue"), str(index / f"{name}.lock")
+        self._line: tuple[object, deque[Hold]] = None, deque()
+        self._next_report = 0.0
+        # The identity of the file that each thread has locked.
+        self.locked: dict[int, tuple[int, int]] = {}
 
     def acquire(self, timeout: float | None) -> Hold:
-        """Wait for the lock. Use the result in a `with`."""
-        thread = threading.get_ident()
-        if (holder := _holders.get(self._name)) and holder[0] == thread:
-            raise UsageError(
-                f"This thread is already writing to {self._index}; waiting for it would never end."
-            )
-        deadline = None if timeout is None else time.monotonic() + timeout
-        try:
-            pair = self._idle.pop()
-        except IndexError:
-            with faults.explained(self._index):
-                pair = self._open(self._queue), self._open(self._name)
-        hold = Hold(self, pair)
-        try:
-            if not (_take(pair[0], deadline) and _take(pair[1], deadline)):
-                raise LockTimeoutError(
-                    f"Another writer held {self._index} for more than {timeout:g} seconds."
-                )
-            system.unlock(pair[0])
-            _holders[self._name] = thread, pair
-        except BaseException:
-            system.unlock(pair[0])
-            hold.release()
-            raise
-        return hold
+        """For a `with`, which waits for the lock."""
+        return Hold(self, timeout)
 
     def try_acquire(self) -> Hold | None:
         try:
-            return self.acquire(0)
+            return self.acquire(0).__enter__()
         except (LockTimeoutError, UsageError):
             return None
 
-    def close(self) -> None:
-        """Close the descriptors that no thread is using."""
-        while self._idle:
-            for descriptor in self._idle.pop():
-                self._descriptors.remove(descriptor)
-                os.close(descriptor)
-
-    def _open(self, path: str) -> int:
-        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
-        self._descriptors.append(descriptor)
-        return descriptor
-
-    def _close_all(self) -> None:
-        descriptors, self._descriptors, self._idle = self._descriptors, [], []
-        for descriptor in descriptors:
-            os.close(descriptor)
-
-    __del__ = _close_all
-
-
-class Hold:
-    """One turn at a lock. If Ctrl-C cuts its release short, it ends when it is dropped."""
-
-    _pair: Pair | None = None
-
-    def __init__(self, lock: FileLock, pair: Pair) -> None:
-        self._lock, self._descriptors, self._pair = lock, lock._descriptors, pair
-
-    def __enter__(self) -> None:
-        pass
-
-    def release(self, *exception: object) -> None:
-        if (pair := self._pair) is None:
-            return
-        lock = self._lock
-        if (holder := _holders.get(lock._name)) and holder[1] is pair:
-            del _holders[lock._name]
-        # A fork closes the descriptors, and their numbers may now mean other files.
-        if self._descriptors is lock._descriptors:
-            system.unlock(pair[1])
-            self._pair = None
-            lock._idle.append(pair)
-
-    __exit__ = __del__ = release
-
-
-def _take(descriptor: int, deadline: float | None) -> bool:
-    while not system.lock(descriptor, wait=deadline is None):
-        if deadline is not None and time.monotonic() >= deadline:
+    def is_free(self) -> bool:
+        try:
+            with self.acquire(0):
+                return True
+        except (LockTimeoutError, UsageError):
             return False
-        time.sleep(_POLL)
-    return True
+
+    def is_in_place(self) -> bool:
+        """False if this thread holds a lock that no longer guards what is at the folder's path."""
+        locked = self.locked.get(threading.get_ident())
+        try:
+            return locked is None or locked == system.identity_of(self.path)
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+
+    def require_in_place(self) -> None:
+        if not self.is_in_place():
+            raise faults.moved(self.index)
+
+    def line(self) -> deque[Hold]:
+        key, cached = (system.identity_of(self.index), self.name), self._line
+        if cached[0] != key:
+            cached = self._line = key, _lines.setdefault(key, deque())
+        return cached[1]
+
+    def report_wait(self, whom: str) -> None:
+        if time.monotonic() >= self._next_report:
+            import logging
+
+            self._next_report = time.monotonic() + _BETWEEN_REPORTS
+            logging.getLogger("neardup_db").warning(
+                "Waiting for another %s that is %s %s.", whom, _ACTIVITIES[self.name], self.index
+            )
+
+
+class Hold(Scope["Hold"]):
+    """One thread's turn at a lock."""
+
+    # Ends what must not outlast the lock. It may be called again.
+    before_release: Callable[[], object] | None = None
+    _line: deque[Hold] | None = None
+    _queue: FileIO | None = None
+    _file: FileIO | None = None
+
+    def __init__(self, lock: FileLock, timeout: float | None) -> None:
+        self._lock, self._timeout, self._thread = lock, timeout, threading.get_ident()
+        # Released by the thread ahead, as it leaves.
+        self._call = threading.Lock()
+
+    @property
+    def is_held(self) -> bool:
+        if self.owner is None:
+            # One interrupt stopped the release, and another its repetition.
+            self.end()
+        return self._file is not None
+
+    def begin(self) -> Hold:
+        lock = self._lock
+        deadline = time.monotonic() + (math.inf if self._timeout is None else self._timeout)
+        try:
+            while True:
+                self._wait_for_threads(deadline)
+                self._wait_for_processes(deadline)
+                if lock.is_in_place():
+                    return self
+                self.release()
+        except (FileNotFoundError, NotADirectoryError):
+            raise faults.gone(lock.index) from None
+        except OSError:
+            with faults.explained(lock.index):
+                raise
+
+    def release(self) -> None:
+        if self.before_release is not None:
+            self.before_release()
+            self.before_release = None
+        if self._file is not None:
+            self._lock.locked.pop(self._thread, None)
+        _let_go(self._queue)
+        _let_go(self._file)
+        self._queue = self._file = None
+        if (line := self._line) is not None:
+            if self in (waiting := list(line)):
+                line.remove(self)
+                waiting = list(line)
+            if waiting:
+                waiting[0]._wake()
+            self._line = None
+
+    def _wake(self) -> None:
+        try:  # noqa: SIM105
+            self._call.release()
+        except RuntimeError:
+            pass
+
+    def _wait_for_threads(self, deadline: float) -> None:
+        line = self._lock.line()
+        for other in list(line):
+            if other._thread == self._thread:
+                if other.owner is not None:
+                    raise UsageError(
+                        f"This thread is already writing to {self._lock.index}; "
+                        "waiting for it would never end."
+                    )
+                other.end()
+        self._line = line
+        line.append(self)
+        while (first := line[0]) is not self:
+            patience = min(self._time_left(deadline), _LONG_WAIT)
+            called = self._call.acquire(timeout=patience)
+            if not called and patience == _LONG_WAIT and line[0] is first and first.has_lock:
+                self._lock.report_wait("thread")
+
+    @property
+    def has_lock(self) -> bool:
+        return self._thread in self._lock.locked
+
+    def _wait_for_processes(self, deadline: float) -> None:
+        lock, start, touched = self._lock, time.monotonic(), -math.inf
+        self._queue = queue = FileIO(lock.queue, "a")
+        self._file = file = FileIO(lock.path, "a")
+        is_next = False
+        while True:
+            is_next = is_next or system.lock(queue.fileno(), wait=False)
+            may_try = is_next or abs(time.time() - os.fstat(queue.fileno()).st_mtime) > _UNTOUCHED
+            if may_try and system.lock(file.fileno(), wait=False):
+                break
+            left, now = self._time_left(deadline), time.monotonic()
+            if is_next and now - touched > _BETWEEN_TOUCHES:
+                os.utime(queue.fileno())
+                touched = now
+            if now - start > _LONG_WAIT:
+                lock.report_wait("process")
+            time.sleep(min(max((now - start) / 8, _SHORTEST_POLL), _LONGEST_POLL, left))
+        _let_go(queue)
+        lock.locked[self._thread] = system.identity_of(file.fileno())
+
+    def _time_left(self, deadline: float) -> float:
+        if (left := deadline - time.monotonic()) <= 0:
+            raise LockTimeoutError(
+                f"Another writer held {self._lock.index} for more than {self._timeout:g} seconds."
+            )
+        return left
+
+    def disown(self) -> None:
+        """In a forked child, whose copies of the files would keep a killed parent's lock held."""
+        for file in (self._queue, self._file):
+            if file is not None:
+                file.close()
+        self._lock.locked.clear()
+        self._queue = self._file = self._line = None
+
+
+def _let_go(file: FileIO | None) -> None:
+    if file is not None and not file.closed:
+        # Closing is not enough while a child that is being started has a copy.
+        system.unlock(file.fileno())
+        file.close()
 
 
 def _after_fork_in_child() -> None:
-    # A child's copy of a descriptor would keep the lock held after its parent is killed.
-    _holders.clear()
-    for lock in _locks:
-        lock._close_all()
+    for line in _lines.values():
+        while line:
+            line.pop().disown()
 
 
 system.on_fork(after_in_child=_after_fork_in_child)

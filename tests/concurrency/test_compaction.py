@@ -35,7 +35,7 @@ def test_another_process_writes_without_waiting_during_the_copy(tmp_path):
 def test_a_backlog_is_replayed_before_writers_are_held_up(tmp_path, monkeypatch):
     def catch_up(*arguments):
         changes = original(*arguments)
-        replayed.append((changes, not index._database.folder.write_lock.try_acquire()))
+        replayed.append((changes, not index._database.folder.write_lock.is_free()))
         return changes
 
     def meanwhile(done):

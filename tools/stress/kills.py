@@ -23,13 +23,13 @@ from neardup_db.engine.lsm.database import Database
 from neardup_db.engine.lsm.writer import Writer
 from neardup_db.engine.upkeep import compaction
 from neardup_db.store.folder import Folder
-from neardup_db.store.locks import FileLock
+from neardup_db.store.locks import Hold
 from neardup_db.store.transaction import Transaction
 from tools.stress import workload
 
 # A kill counts under the first of these that its victim was inside.
 _PHASES = {
-    "waiting for a lock": (FileLock, "acquire"),
+    "waiting for a lock": (Hold, "begin"),
     "creation": (Folder, "create"),
     "switch of generations": (Folder, "switch_to"),
     "flush": (Writer, "_flush"),

@@ -1,7 +1,8 @@
 """Users' ids, metadata, times and labels, to and from the bytes and integers of a row."""
 
 import numbers
-from datetime import UTC, datetime, timedelta
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta, timezone
 from typing import Any
 
 import msgpack
@@ -19,6 +20,13 @@ MAX_META_DEPTH = 100
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _TEXT = "surrogatepass"
+# How msgpack starts the only kind of timestamp that can lie outside the years 1 to 9999.
+_WIDE_TIMESTAMP = b"\xc7\x0c\xff"
+_FARTHEST_ZONE = timedelta(days=1) - _MICROSECOND
+
+
+class EncodedMeta(bytes):
+    """Metadata that has been through `encode_meta`."""
 
 
 def encode_id(id: Id) -> bytes:
@@ -39,6 +47,8 @@ def encode_id(id: Id) -> bytes:
 def encode_meta(meta: Any) -> bytes:
     if meta is None:
         return b""
+    if type(meta) is EncodedMeta:
+        return meta
     _check_shape(meta)
     try:
         encoded: bytes = msgpack.packb(meta, unicode_errors=_TEXT, datetime=True)
@@ -49,13 +59,42 @@ def encode_meta(meta: Any) -> bytes:
         ) from error
     if len(encoded) > MAX_META_BYTES:
         raise LimitError(f"Metadata may have at most {MAX_META_BYTES:,} bytes.")
+    if _WIDE_TIMESTAMP in encoded:
+        try:
+            _unpack(encoded)
+        except OverflowError:
+            raise InputError(
+                "The metadata cannot be stored: in UTC, a time is outside the years 1 to 9999."
+            ) from None
     return encoded
 
 
 def decode_meta(encoded: bytes | bytearray) -> Any:
     if not encoded:
         return None
-    return msgpack.unpackb(encoded, strict_map_key=False, unicode_errors=_TEXT, timestamp=3)
+    try:
+        return _unpack(encoded)
+    except OverflowError:
+        # Version 1.0 stored times that do not fit a datetime in UTC.
+        return _with_zoned_times(_unpack(encoded, timestamp=0))
+
+
+def _unpack(encoded: bytes | bytearray, timestamp: int = 3) -> Any:
+    return msgpack.unpackb(encoded, strict_map_key=False, unicode_errors=_TEXT, timestamp=timestamp)
+
+
+def _with_zoned_times(value: Any) -> Any:
+    """Each timestamp as a datetime, in UTC or else in a zone where it fits."""
+    if isinstance(value, dict):
+        return {_with_zoned_times(key): _with_zoned_times(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_with_zoned_times, value))
+    if isinstance(value, msgpack.Timestamp):
+        for offset in (timedelta(0), -_FARTHEST_ZONE, _FARTHEST_ZONE):
+            with suppress(OverflowError):
+                since = value.to_unix_nano() // 1000 * _MICROSECOND + offset
+                return (_EPOCH + since).replace(tzinfo=timezone(offset))
+    return value
 
 
 def encode_time(moment: datetime | float) -> int:

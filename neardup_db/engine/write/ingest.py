@@ -15,6 +15,7 @@ from neardup_db.engine.lsm.database import Database
 from neardup_db.engine.lsm.writer import Writer
 from neardup_db.engine.query.containment import FEWEST_SAMPLES
 from neardup_db.engine.write import pipeline
+from neardup_db.engine.write.verdicts.length import too_short as is_too_short
 from neardup_db.errors import InputError, SettingsError
 from neardup_db.results import AddResult, Id, Progress
 from neardup_db.store.rows import Rows
@@ -31,6 +32,9 @@ _MOST_MEGASHINGLES = 1 << 22
 def store(writer: Writer, batch: Batch) -> AddResult:
     """Add a batch as if row by row: an id's last row wins, and an empty one deletes."""
     signer = writer.signer
+    if count := int(np.count_nonzero(short := is_too_short(signer, batch.signatures))):
+        left_out = AddResult(too_short=count, below_min_features=count)
+        return store(writer, batch.where(~short)) + left_out
     filled = signer.record.has_features(batch.signatures)
     stored = int(np.count_nonzero(filled))
     empty, too_short = len(batch) - stored, 0

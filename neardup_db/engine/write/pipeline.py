@@ -1,7 +1,7 @@
 """Bulk calls: cutting a stream into pieces, and signing one while the last is being used."""
 
+import _thread
 import math
-import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -66,19 +66,19 @@ class _Signing(Generic[Signed]):
         self, sign: Callable[[list[Any]], Signed], items: list[Any], *, background: bool
     ) -> None:
         self._signed: list[Signed] = []
-        self._error: Exception | None = None
-        self._thread = None
+        self._error: BaseException | None = None
+        self._running = _thread.allocate_lock()
+        self._running.acquire()
         if background:
-            self._thread = threading.Thread(target=self._run, args=(sign, items), daemon=True)
-            try:
-                return self._thread.start()
-            except RuntimeError:
-                self._thread = None
+            # `Thread.start` can turn an interrupt into another error, and leave the thread stuck.
+            with suppress(RuntimeError):
+                _thread.start_new_thread(self._run, (sign, items))
+                return
         self._run(sign, items)
 
     def wait(self) -> None:
-        if self._thread is not None:
-            self._thread.join()
+        with self._running:
+            pass
 
     def results(self, *, more_follows: bool) -> Iterator[tuple[Signed, bool]]:
         self.wait()
@@ -88,12 +88,15 @@ class _Signing(Generic[Signed]):
             raise self._error
 
     def _run(self, sign: Callable[[list[Any]], Signed], items: list[Any]) -> None:
-        while items and not self._signed:
-            try:
-                self._signed.append(sign(items))
-            except Exception as error:
-                self._error = error
-                items = items[: error.position or 0] if isinstance(error, InputError) else []
+        try:
+            while items and not self._signed:
+                try:
+                    self._signed.append(sign(items))
+                except BaseException as error:
+                    self._error = error
+                    items = items[: error.position or 0] if isinstance(error, InputError) else []
+        finally:
+            self._running.release()
 
 
 def _content_of(item: Any) -> Any:
