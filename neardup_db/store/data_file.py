@@ -4,6 +4,8 @@ import os
 import sys
 from pathlib import Path
 
+from neardup_db.store.codec.blocks_numpy import TreeShape
+from neardup_db.store.recovery import accounts
 from neardup_db.store.recovery.pages import META_SIZE, Meta, PageError, PageFile
 
 
@@ -16,9 +18,9 @@ class DataFile(PageFile):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         # Whether its pages have been accounted for, as far as reading and writing call for.
-        self.fit_to_read = self.fit_to_write = False
+        self._fit_to_read = self._fit_to_write = False
         self._size = 0
-        self._known: tuple[bytes, Meta] | None = None
+        self._known: tuple[bytes, Meta, TreeShape] | None = None
 
     def __del__(self) -> None:
         self.close()
@@ -37,15 +39,23 @@ class DataFile(PageFile):
         other = self.read((commit + 1) % 2 * self.page_size, META_SIZE)
         return raw, int.from_bytes(other[-8:], sys.byteorder) <= commit
 
-    def meta_of(self, commit: int, raw: bytes) -> Meta:
-        """What that page says. Its `pages` leaves out any that the file does not have."""
+    def commit_of(self, commit: int, raw: bytes) -> tuple[Meta, TreeShape]:
+        """What that page says, and the main tree as far as the file has it."""
         if (known := self._known) and known[0] == raw and known[1].commit == commit:
-            return known[1]
+            return known[1:]
         meta = self.meta(commit % 2, raw)
         if meta.commit != commit:
             raise PageError("a meta page has the wrong commit number")
         self.require_whole()
-        if meta.pages > (pages := self._size // self.page_size):
-            meta = meta._replace(pages=pages)
-        self._known = raw, meta
-        return meta
+        if not self._fit_to_read:
+            accounts.require_fit_to_read(self, meta)
+            self._fit_to_read = True
+        tree = meta.main.root, meta.main.depth, min(meta.pages, self._size // self.page_size)
+        self._known = raw, meta, tree
+        return meta, tree
+
+    def require_fit_to_write(self, meta: Meta) -> None:
+        # Only the list of free pages can tell a file that is short from one that is cut short.
+        if not self._fit_to_write or meta.pages * self.page_size > self._size:
+            accounts.require_fit_to_write(self, meta)
+            self._fit_to_write = True

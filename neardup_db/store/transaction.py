@@ -7,25 +7,21 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any
 
-import lmdb
 import numpy as np
 from xxhash import xxh3_64_digest as checksum
 
 from neardup_db.arrays import Ints, offsets_of
-from neardup_db.errors import CorruptionError, NearDupError, UsageError
-from neardup_db.store import faults
 from neardup_db.store.codec.blocks import find, pack, unpack
 from neardup_db.store.codec.blocks_numpy import seek
-from neardup_db.store.environment import Environment
-from neardup_db.store.rows import KEY_LIMIT, RECORD_PREFIX, Rows, RowTable
+from neardup_db.store.codec.pages_numpy import HEADER_SIZE
+from neardup_db.store.raw_transaction import FAULTS, RawTransaction
+from neardup_db.store.rows import KEY_LIMIT, Rows, RowTable
 
-# With LMDB's 16-byte header, a block of this size fills one page.
-BLOCK_SIZE = 4080
+# A block fills one page of the file, up to the largest that LMDB has.
+BLOCK_SIZE = 32768 - HEADER_SIZE
 ALL = sys.maxsize
 
 _INT64 = np.dtype(np.int64)
-# The codec reports a damaged block as a ValueError.
-_FAULTS = (lmdb.Error, ValueError)
 _SEEK_KEY = struct.Struct(">QQ")
 _BLOCK_PLACE = struct.Struct("<8xQ8xQ")
 
@@ -36,53 +32,15 @@ Keys = Any
 TableNumbers = tuple[int, ...]
 
 
-class Transaction:
+class Transaction(RawTransaction):
     """A read of one commit, or the making of the next by the holder of the write lock.
 
     Every read is checksummed and copied, so no result points into the map.
     """
 
-    _raw: Any = None
-
-    def __init__(self, environment: Environment, *, write: bool = False) -> None:
-        self.environment = environment
-        self._raw = raw = environment.begin(write)
-        # LMDB's number for the commit that this began from.
-        self.base: int = raw.id() - write
-        self.bytes_written = 0
-        self._cursor = raw.cursor()
-        self._freed_pages = False
-        # Dropped at the first change, which the file does not show until the commit.
-        self._mapped = environment.mapped
-
-    def commit(self) -> None:
-        try:
-            self._live().commit()
-            if self._freed_pages:
-                self.environment.cover_free_pages()
-        except (lmdb.Error, OSError) as error:
-            raise self.environment.explain(error) from error
-        finally:
-            self.close()
-
-    def close(self) -> None:
-        raw, self._raw, self._cursor, self._mapped = self._raw, None, None, None
-        if raw is not None:
-            self.environment.end(raw)
-
-    __del__ = close
-
-    def record(self, name: bytes) -> bytes:
-        try:
-            value = bytes(self._live().get(RECORD_PREFIX + name, b""))
-        except lmdb.Error as error:
-            raise self.environment.explain(error) from error
-        if checksum(value[8:]) != value[:8]:
-            raise self.damage(f"the {name.decode()} record is missing or fails its checksum")
-        return value[8:]
-
-    def set_record(self, name: bytes, body: bytes) -> None:
-        self._put([(RECORD_PREFIX + name, body)])
+    @property
+    def block_size(self) -> int:
+        return min(self._file.page_size - HEADER_SIZE, BLOCK_SIZE)
 
     def find(self, table: RowTable, keys: Ints) -> tuple[Ints, Rows]:
         """The places in `keys` that have a row, and those rows. Sorted keys are fastest."""
@@ -132,7 +90,7 @@ class Transaction:
 
     def append(self, table: RowTable, rows: Rows) -> None:
         """Write sorted rows whose keys fall inside no stored block."""
-        self._put(pack(table.number, rows.cells, table.width, rows.data, BLOCK_SIZE))
+        self._put(pack(table.number, rows.cells, table.width, rows.data, self.block_size))
 
     def edit(self, table: RowTable, keys: Ints, change: Callable[[Rows], Rows]) -> None:
         """Pass the blocks where these sorted keys belong through `change`, and pack them again.
@@ -141,7 +99,7 @@ class Transaction:
         """
         blocks, gaps = self._blocks_around(table, keys.tolist())
         rows = change(self._unpack(table, blocks))
-        self._delete(blocks)
+        self._delete([key for key, _, _ in blocks])
         cuts = [0, *rows.keys.searchsorted(np.array(gaps, np.int64), "right").tolist(), len(rows)]
         offsets = offsets_of(rows.cells[:, -1])
         for start, stop in pairwise(cuts):
@@ -163,27 +121,19 @@ class Transaction:
     def drop_through(self, table: RowTable, key: int = KEY_LIMIT, value: int = ALL) -> None:
         """Remove the rows of a table sorted by two columns, up to and with (`key`, `value`)."""
         self._live()
-        self._freed_pages, self._mapped = True, None
+        self._freed_pages = True
         start, end = _SEEK_KEY.pack(table.number, 0), struct.pack(">QQQ", table.number, key, value)
         try:
-            if seek(self._cursor, start):
-                while b"" < bytes(self._cursor.key()) <= end:
-                    self._cursor.delete()
-        except _FAULTS as error:
+            if seek(cursor := self._cursor_to_change(), start):
+                while b"" < bytes(cursor.key()) <= end:
+                    cursor.delete()
+        except FAULTS as error:
             raise self._explain(error) from error
         if first := next(self._blocks_from(table, start), None):
             rows = self._unpack(table, [first])
-            self._delete([first])
+            self._delete([first[0]])
             later = (rows.keys > key) | (rows.keys == key) & (rows.cells[:, 1] > value)
             self.append(table, rows.where(later))
-
-    def damage(self, what: str) -> CorruptionError:
-        return faults.damage(self.environment.index, what)
-
-    def _live(self) -> Any:
-        if self._raw is None or self.environment.inherited:
-            raise UsageError("This snapshot has ended, or was begun before a fork.")
-        return self._raw
 
     def _find(
         self, shape: RowTable, tables: TableNumbers, lows: Any, highs: Any, each: int, total: int
@@ -192,22 +142,18 @@ class Transaction:
         try:
             cursor, width, mapped = self._cursor, shape.width, self._mapped
             return find(
-                cursor, checksum, tables, width, lows, highs, each, total, mapped, self.base
+                cursor, checksum, tables, width, lows, highs, each, total, mapped, self._tree
             )
-        except _FAULTS as error:
+        except FAULTS as error:
             raise self._explain(error) from error
-
-    def _explain(self, error: Exception) -> NearDupError:
-        is_damage = isinstance(error, ValueError)
-        return self.damage(str(error)) if is_damage else self.environment.explain(error)
 
     def _blocks_from(self, table: RowTable, position: bytes) -> Iterator[Block]:
         """The table's blocks from this LMDB key on. Nothing else may move the cursor meanwhile."""
         self._live()
         try:
-            moved = seek(self._cursor, position)
+            moved = seek(cursor := self._cursor(), position)
             while moved:
-                key, block = self._cursor.item()
+                key, block = cursor.item()
                 if checksum(block[8:]) != block[:8]:
                     raise self.damage("a block fails its checksum")
                 number, last = _BLOCK_PLACE.unpack_from(block)
@@ -216,8 +162,8 @@ class Transaction:
                 if number != table.number:
                     return
                 yield bytes(key), block, last
-                moved = self._cursor.next()
-        except _FAULTS as error:
+                moved = cursor.next()
+        except FAULTS as error:
             raise self._explain(error) from error
 
     def _slice_from(self, table: RowTable, position: bytes, stop: int, size: int) -> list[Block]:
@@ -238,7 +184,7 @@ class Transaction:
             for key, block, last in self._blocks_from(table, position):
                 wanted = place < len(keys) and keys[place] <= last
                 # Taking in a small neighbor keeps edits from leaving ever smaller blocks.
-                if not wanted and len(blocks[-1][1]) + len(block) > BLOCK_SIZE + BLOCK_SIZE // 8:
+                if not wanted and len(blocks[-1][1]) + len(block) > self.block_size * 9 // 8:
                     gaps.append(blocks[-1][2])
                     break
                 blocks.append((key, block, last))
@@ -252,20 +198,3 @@ class Transaction:
             return table.rows(*unpack([block for _, block, _ in blocks], table.width))
         except ValueError as error:
             raise self.damage(str(error)) from error
-
-    def _put(self, items: list[tuple[bytes, bytes]]) -> None:
-        put, self._mapped = self._live().put, None
-        try:
-            for key, body in items:
-                put(key, checksum(body) + body)
-                self.bytes_written += len(body)
-        except lmdb.Error as error:
-            raise self.environment.explain(error) from error
-
-    def _delete(self, blocks: list[Block]) -> None:
-        self._freed_pages, self._mapped = True, None
-        try:
-            for key, _, _ in blocks:
-                self._raw.delete(key)
-        except lmdb.Error as error:
-            raise self.environment.explain(error) from error

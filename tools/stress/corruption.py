@@ -22,7 +22,8 @@ import click
 
 from neardup_db import CorruptionError, Document, FormatError, Index, NearDupError, check
 from neardup_db.engine.upkeep.repair import LOST_IDS
-from neardup_db.store.recovery.pages import BRANCH, LEAF, PageFile
+from neardup_db.store.codec.pages_numpy import BRANCH, LEAF
+from neardup_db.store.recovery.pages import PageFile
 from tools.stress import workload
 
 _DOCUMENTS = 600

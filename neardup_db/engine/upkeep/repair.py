@@ -79,7 +79,7 @@ def rebuild(folder: Folder, progress: Progress) -> list[str]:
         header = read_spare(damaged) or min(remains.records[SETTINGS_RECORD], default=None)
         if header is None:
             raise _hopeless(folder, "no copy of its settings can be read")
-        signer = Signer(Settings.from_dict(msgpack.unpackb(header)["settings"]))
+        signer = Signer(Settings.from_header(msgpack.unpackb(header)))
         with new_generation(folder, signer, header, len(file) * file.page_size) as draft:
             if lost := _Repair(remains, draft, ids).run(progress):
                 kept = folder.set_aside(damaged)
@@ -149,7 +149,10 @@ class _Repair:
         if self.unlabelled:
             yield f"{self.unlabelled:,} documents lost their batch or source label."
         if self.remains.may_have_lost(NOTES):
-            yield "The saved progress of dedupe runs, if there was any, may be lost."
+            yield (
+                "The saved progress of dedupe runs, and settings changed by configure, "
+                "may be lost: compare them with stats."
+            )
 
     def _ranges(self, table: RowTable) -> Ints:
         return np.concatenate([blocks.ranges(table) for blocks in self.remains.both])

@@ -10,6 +10,7 @@ except ImportError:
     from neardup_db.store.codec import blocks_numpy as codec  # type: ignore[no-redef]
 
 pack, unpack = codec.pack, codec.unpack
-map_file, find = codec.map_file, codec.find
+map_file, find, find_record = codec.map_file, codec.find, codec.find_record
+read_page = codec.read_page
 merge, find_pairs = codec.merge, codec.find_pairs
 distinct_numbers, unions = codec.distinct_numbers, codec.unions

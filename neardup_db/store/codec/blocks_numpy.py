@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from neardup_db.arrays import Ints, offsets_of, spans
+from neardup_db.store.codec.pages_numpy import read_page as read_page
 
 CHECKSUM_SIZE = 8
 HEADER = struct.Struct("<QQQHBB")
@@ -21,6 +22,9 @@ _HAS_PAYLOAD = 128
 _MAX_ROWS = 65535
 _LARGEST_KEY = (1 << 56) - 1
 _POWERS = np.uint64(1) << np.arange(64, dtype=np.uint64)
+
+# A tree's root page and depth, and the number of the first page that it cannot use.
+TreeShape = tuple[int, int, int]
 
 
 def pack(
@@ -54,8 +58,13 @@ def map_file(descriptor: int, size: int, page_size: int, readahead: bool, /) -> 
     return None
 
 
+def find_record(mapped: object, tree: TreeShape, key: bytes, /) -> bytes | None:
+    """The value under a key of the first leaf, if the map shows one. The twin has no map."""
+    return None
+
+
 def find(
-    cursor: Any,
+    open_cursor: Callable[[], Any],
     checksum: Callable[[Any], bytes],
     tables: tuple[int, ...],
     width: int,
@@ -64,15 +73,16 @@ def find(
     each: int,
     total: int,
     mapped: object = None,
-    commit: int = 0,
+    tree: TreeShape = (0, 0, 0),
     /,
 ) -> tuple[bytearray, bytearray, bytearray]:
     """For each table and range of keys, its first `each` rows: range numbers, cells and payload.
 
     No further range is started once there are `total` rows. With `mapped`, the caller vouches
-    that the cursor sees just what this `commit` wrote to that file.
+    that a cursor would see just this `tree` of that file.
     """
     needles, cells, data = bytearray(), bytearray(), bytearray()
+    cursor = open_cursor()
     for table in tables:
         search = _Search(cursor, checksum, table, width)
         for needle, (low, high) in enumerate(zip(lows.tolist(), highs.tolist(), strict=True)):
@@ -129,9 +139,10 @@ def seek(cursor: Any, position: bytes) -> bool:
     moved = bool(cursor.set_range(position))
     if moved:
         table, first, last = _place(cursor.value())
-        if (table, last) < sought:
+        if (table, last) < sought or not _is_under(cursor.key(), table, last):
             raise ValueError(_MISPLACED)
-        if (table, first) <= sought:
+        # Postings can share a key, so some with this one could be in the block before.
+        if (table, first) < sought:
             return True
     # The records come before every block.
     if not (cursor.prev() if moved else cursor.last()):
@@ -142,6 +153,10 @@ def seek(cursor: Any, position: bytes) -> bool:
     if passed and cursor.key()[:8] != bytes(8):
         raise ValueError(_MISPLACED)
     return moved and bool(cursor.next())
+
+
+def _is_under(key: Any, table: int, last: int) -> bool:
+    return len(key) >= _SEEK_KEY.size and _SEEK_KEY.unpack_from(key) == (table, last)
 
 
 def _place(block: Any) -> tuple[int, ...]:
@@ -178,7 +193,7 @@ class _Search:
         if self.checksum(block[CHECKSUM_SIZE:]) != block[:CHECKSUM_SIZE]:
             raise ValueError("a block fails its checksum")
         table, first, last = _place(block)
-        if (table, first) < (self.table, least):
+        if (table, first) < (self.table, least) or not _is_under(self.cursor.key(), table, last):
             raise ValueError(_MISPLACED)
         if table != self.table:
             return False

@@ -6,25 +6,26 @@ import struct
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-HEADER_SIZE = 16
-BRANCH, LEAF, OVERFLOW, _META = 1, 2, 4, 8
+from neardup_db.store.codec.blocks import read_page
+from neardup_db.store.codec.pages_numpy import BRANCH, HEADER_SIZE, LEAF, NODE
 
-_HEADER = struct.Struct("=QxxHHH")
-_NODE = struct.Struct("=IHH")
+OVERFLOW, _META = 4, 8
+
 _META_PAGE = struct.Struct("=QxxH4xII16x" + "IHH4QQ" * 2 + "QQ")
+_LINK = struct.Struct("=qqq")
 META_SIZE = _META_PAGE.size
 _MAGIC, _VERSION = 0xBEEFC0DE, 1
-_INTEGER_KEYS, _STORED_APART = 8, 1
-_NO_PAGE = (1 << 64) - 1
+_INTEGER_KEYS = 8
+NO_PAGE = (1 << 64) - 1
 _DEEPEST = 32
 
 
-class PageError(Exception):
+class PageError(ValueError):
     """The error for a page that is not what its place calls for."""
 
 
@@ -99,6 +100,17 @@ class PageFile:
     def read(self, offset: int, size: int) -> bytes:
         return os.pread(self._descriptor, size, offset)
 
+    def prefetch(self, numbers: list[int]) -> None:
+        """Have the disk fetch these pages side by side."""
+        if len(numbers) > 1 and hasattr(os, "posix_fadvise"):
+            for number in numbers:
+                size = self.page_size
+                os.posix_fadvise(self._descriptor, number * size, size, os.POSIX_FADV_WILLNEED)
+
+    def span(self, size: Any) -> Any:
+        """How many pages a value of this size has, if it is stored apart. It may be an array."""
+        return (size + HEADER_SIZE - 1) // self.page_size + 1
+
     def raw_metas(self) -> list[bytes]:
         return [self.read(slot * self.page_size, _META_PAGE.size) for slot in (0, 1)]
 
@@ -112,8 +124,8 @@ class PageFile:
 
     def true_commit(self, meta: Meta) -> int:
         """Each commit but the first files what it freed under its number: a second witness."""
-        if meta.free.root == _NO_PAGE:
-            return int(meta.main.root != _NO_PAGE)
+        if meta.free.root == NO_PAGE:
+            return int(meta.main.root != NO_PAGE)
         number = meta.free.root
         for _ in range(_DEEPEST):
             kind, nodes = self.nodes(number)
@@ -137,48 +149,26 @@ class PageFile:
 
     def nodes(self, number: int) -> tuple[int, list[Node]]:
         """A branch or a leaf. In a branch, each node's `page` is a child."""
-        size = self.page_size
         if not 2 <= number < len(self):
             raise PageError(f"page {number} is outside the file")
-        page = self.read(number * size, size)
-        stored, kind, lower, upper = _HEADER.unpack_from(page)
-        malformed = PageError(f"page {number} is malformed")
-        if stored != number or kind not in (BRANCH, LEAF):
-            raise malformed
-        if lower % 2 or not HEADER_SIZE < lower <= upper <= size:
-            raise malformed
-        nodes, used = [], 0
-        for at in memoryview(page)[HEADER_SIZE:lower].cast("H"):
-            if not upper <= at <= size - _NODE.size:
-                raise malformed
-            length, flags, key_size = _NODE.unpack_from(page, at)
-            start = at + _NODE.size + key_size
-            key = page[at + _NODE.size : start]
-            if kind == BRANCH:
-                node, end = Node(key, 0, 0, length | flags << 32), start
-            elif flags == _STORED_APART and start + 8 <= size:
-                (first,) = struct.unpack_from("=Q", page, start)
-                node, end = Node(key, first * size + HEADER_SIZE, length, first), start + 8
-            else:
-                node, end = Node(key, number * size + start, length, 0), start + length
-            if end > size or (kind == LEAF and flags > _STORED_APART):
-                raise malformed
-            nodes.append(node)
-            used += end - at + (end - at) % 2
-        if used != size - upper:
-            raise malformed
-        return kind, nodes
+        found = read_page(self.read(number * self.page_size, self.page_size), number)
+        if found is None:
+            raise PageError(f"page {number} is malformed")
+        kind, keys, links = found[:3]
+        return kind, [
+            Node(key, *link) for key, link in zip(keys, _LINK.iter_unpack(links), strict=True)
+        ]
 
     def loose_nodes(self, number: int) -> Iterator[Node]:
         """Whatever looks like a value inside a leaf, however damaged that is."""
         size = self.page_size
         page = self.read(number * size, size)
         for at in sorted(set(memoryview(page)[HEADER_SIZE : size // 4].cast("H"))):
-            if HEADER_SIZE < at <= size - _NODE.size:
-                length, flags, key_size = _NODE.unpack_from(page, at)
-                start = at + _NODE.size + key_size
+            if HEADER_SIZE < at <= size - NODE.size:
+                length, flags, key_size = NODE.unpack_from(page, at)
+                start = at + NODE.size + key_size
                 if not flags and length and start + length <= size:
-                    yield Node(page[at + _NODE.size : start], number * size + start, length, 0)
+                    yield Node(page[at + NODE.size : start], number * size + start, length, 0)
 
 
 class Walk:
@@ -190,7 +180,7 @@ class Walk:
 
     def leaves(self, tree: Tree, *, ordered: bool = True) -> Iterator[Leaf]:
         """With `ordered`, a search for each key that is given would find it."""
-        if tree.root != _NO_PAGE:
+        if tree.root != NO_PAGE:
             yield from self._below(tree.root, min(tree.depth, _DEEPEST), b"", None, ordered)
 
     def value(self, node: Node) -> bytes:
@@ -214,7 +204,7 @@ class Walk:
                 if commit <= last or not 0 <= numbers[0] < len(numbers):
                     raise malformed
                 last, numbers = commit, numbers[1 : 1 + numbers[0]]
-                if (np.diff(numbers) >= 0).any():
+                if (numbers[1:] >= numbers[:-1]).any():
                     raise malformed
                 lists.append(numbers)
         free = np.concatenate(lists)
@@ -248,6 +238,18 @@ class Walk:
         if first + span > len(self.reached) or 1 in self.reached[first : first + span]:
             raise PageError(f"page {first} is used twice, or runs past the end of the file")
         self.reached[first : first + span] = b"\1" * span
+
+
+def sound_page(file: PageFile, number: int, depth: int, limit: int) -> tuple[list[bytes], Any]:
+    """The keys and links of a tree's page, `depth` levels from its bottom. See `read_page`."""
+    size = file.page_size
+    found = read_page(file.read(number * size, size), number) if number < limit else None
+    if found is None or found[0] != (LEAF if depth == 1 else BRANCH) or not 0 < depth <= _DEEPEST:
+        raise PageError(f"page {number} is malformed or outside the file")
+    kind, keys, links, in_order, reach = found
+    if not in_order or reach > limit or (kind == BRANCH and len(keys) < 2):
+        raise PageError(f"page {number} has keys out of order, or points outside the file")
+    return keys, memoryview(links).cast("q")
 
 
 def fault_at_open(path: Path) -> str | None:

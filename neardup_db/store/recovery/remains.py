@@ -12,17 +12,9 @@ from neardup_db.arrays import Ints
 from neardup_db.store.codec import blocks_numpy
 from neardup_db.store.codec.blocks import unpack
 from neardup_db.store.codec.blocks_numpy import CHECKSUM_SIZE, HEADER
+from neardup_db.store.codec.pages_numpy import HEADER_SIZE, LEAF
 from neardup_db.store.recovery.audit import fits, is_intact, table_of
-from neardup_db.store.recovery.pages import (
-    HEADER_SIZE,
-    LEAF,
-    OVERFLOW,
-    Meta,
-    Node,
-    PageError,
-    PageFile,
-    Walk,
-)
+from neardup_db.store.recovery.pages import OVERFLOW, Meta, Node, PageError, PageFile, Walk
 from neardup_db.store.rows import KEY_LIMIT, RECORD_PREFIX, Rows, RowTable
 
 _FIRST, _LAST, _OFFSET, _SIZE = range(4)

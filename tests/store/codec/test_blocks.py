@@ -102,7 +102,7 @@ def test_find_gives_what_a_scan_would(codec, environment, seed):
     with closing(Transaction(environment, write=True)) as transaction:
         for number, (cells, data) in tables.items():
             transaction._put(pack(number, cells, width, data, 600))
-        cursor = transaction._raw.cursor()
+        cursor = transaction._cursor
         for asked, each, total in ((np.sort(lows), ALL, ALL), (lows, 3, ALL), (lows, 70, 40)):
             highs = np.minimum(asked + chance.choice([0, 0, 2, 1 << 30], 27), KEY_LIMIT - 1)
             # Tables 3, 17 and 20 are empty: before, between and after the others.
@@ -155,7 +155,7 @@ def test_scrambled_blocks_never_take_the_native_codec_out_of_bounds(native, envi
             transaction._put([(key, bytes(body))])
             with suppress(ValueError):
                 _, payload = native.unpack(sealed([(key, bytes(body))]), width)
-                keys, cursor = cells[:, 0].copy(), transaction._raw.cursor()
+                keys, cursor = cells[:, 0].copy(), transaction._cursor
                 found = native.find(cursor, checksum, (table,), width, keys, keys, 2, ALL)
                 outcomes.append(len(payload) < len(body) and len(found[1]) == width * len(found[0]))
     assert all(outcomes)

@@ -48,9 +48,9 @@ def test_the_map_gives_what_a_cursor_does(filled, tmp_path, count, reach):
     with closing(Transaction(filled)) as transaction:
         for _ in range(20):
             lows = chance.integers(-2000, SPAN + 2000, count).clip(0)
-            expected = find(transaction._raw.cursor(), lows, reach)
+            expected = find(transaction._raw.cursor, lows, reach)
             # With no cursor to fall back on, only the map can answer.
-            assert find(None, lows, reach, mapped, transaction.base) == expected
+            assert find(None, lows, reach, mapped, transaction._tree) == expected
 
 
 def test_a_snapshot_keeps_its_answers_through_later_commits(environment):
@@ -77,7 +77,7 @@ def test_a_damaged_tree_is_refused_or_gives_the_right_answer(filled, tmp_path):
     chance, copy = np.random.default_rng(1), tmp_path / "copy"
     lows = chance.integers(SPAN, size=200)
     with closing(Transaction(filled)) as transaction:
-        commit, expected = transaction.base, find(transaction._raw.cursor(), lows, 0)
+        tree, expected = transaction._tree, find(transaction._raw.cursor, lows, 0)
     copy.write_bytes((tmp_path / DATA_FILE).read_bytes())
     with PageFile(copy) as file:
         size, kinds = file.page_size, [file.kind(number)[0] for number in range(len(file))]
@@ -91,7 +91,7 @@ def test_a_damaged_tree_is_refused_or_gives_the_right_answer(filled, tmp_path):
         part = page[start : start + chance.choice([1, 2, 64, size])]
         part[:] = chance.integers(chance.choice([1, 256]), size=len(part))
         with suppress(ValueError):
-            outcomes.append(find(None, lows, 0, mapped, commit) == expected)
+            outcomes.append(find(None, lows, 0, mapped, tree) == expected)
         page[:] = sound
     assert all(outcomes)
     assert 50 < len(outcomes) < 550

@@ -1,4 +1,4 @@
-/* A cursor over stored blocks: a path in the tree where that can be read, or else LMDB's own. */
+/* A cursor over stored blocks: a path in the tree where that can be read, or else LMDB's own, guarded. */
 
 enum { SET_RANGE, NEXT, PREVIOUS, LAST, KEY, VALUE, METHODS };
 static PyObject *cursor_methods[METHODS];

@@ -11,6 +11,7 @@
 #include "block.h"
 #include "packing.h"
 #include "unpacking.h"
+#include "page.h"
 #include "tree.h"
 #include "cursor.h"
 #include "search.h"
@@ -21,6 +22,8 @@ static PyMethodDef methods[] = {
     {"unpack", unpack, METH_VARARGS, NULL},
     {"map_file", map_file, METH_VARARGS, NULL},
     {"find", find, METH_VARARGS, NULL},
+    {"find_record", find_record, METH_VARARGS, NULL},
+    {"read_page", read_page, METH_VARARGS, NULL},
     {"find_pairs", find_pairs, METH_VARARGS, NULL},
     {"merge", merge, METH_VARARGS, NULL},
     {"distinct_numbers", distinct_numbers, METH_O, NULL},

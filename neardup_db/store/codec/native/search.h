@@ -29,7 +29,14 @@ static int load_block(Search *search) {
     if (sum && !equal) refuse("a block fails its checksum");
     Py_XDECREF(body);
     Py_XDECREF(sum);
-    return equal ? parse(&search->block, value.start, value.size) : -1;
+    if (!equal || parse(&search->block, value.start, value.size)) return -1;
+    /* A damaged pointer can lead to another block, which has a good checksum of its own. */
+    Py_buffer key;
+    if (view_of(&search->cursor, KEY, &key)) return -1;
+    int fits = key.len >= 16 && load_big_endian(key.buf) == search->block.table &&
+               load_big_endian((const uint8_t *)key.buf + 8) == search->block.last;
+    PyBuffer_Release(&key);
+    return fits ? 0 : misplaced();
 }
 
 /* Checks that no block was passed over: see `seek` in the twin. */
@@ -70,8 +77,9 @@ static int seek(Search *search, uint64_t low, const Path *known) {
     int moved = move_to(&search->cursor, sought, known);
     if (moved < 0 || (moved && load_block(search))) return -1;
     if (moved && before((Position){block->table, block->last}, sought)) return misplaced();
-    if ((!moved || before(sought, (Position){block->table, block->first})) && confirm_gap(search, sought, moved))
-        return -1;
+    /* Rows with no payload can share a key, so some with this one could be in the block before. */
+    int inside = moved && before((Position){block->table, block->first}, (Position){search->table, low + block->has_payload});
+    if (!inside && confirm_gap(search, sought, moved)) return -1;
     return arrive(search, moved, low);
 }
 
@@ -128,21 +136,22 @@ static int search_table(Search *search, const uint64_t *low, const uint64_t *hig
 
 static PyObject *find(PyObject *module, PyObject *args) {
     Search search = {0};
-    PyObject *tables, *map = Py_None;
+    Tree *tree = &search.cursor.tree;
+    PyObject *open_cursor, *tables, *map = Py_None;
     Py_buffer lows, highs;
-    Py_ssize_t each, total, commit = 0;
+    Py_ssize_t each, total;
     Growing out[PARTS];
-    if (!PyArg_ParseTuple(args, "OOO!iy*y*nn|On", &search.cursor.lmdb, &search.checksum, &PyTuple_Type,
-                          &tables, &search.width, &lows, &highs, &each, &total, &map, &commit))
+    if (!PyArg_ParseTuple(args, "OOO!iy*y*nn|O(KiK)", &open_cursor, &search.checksum, &PyTuple_Type, &tables,
+                          &search.width, &lows, &highs, &each, &total, &map, &tree->root, &tree->depth, &tree->pages))
         return NULL;
-    if (PyCapsule_IsValid(map, "map") && open_tree(&search.cursor.tree, PyCapsule_GetPointer(map, "map"), commit))
-        search.cursor.lmdb = NULL;
-    int failed = start_output(out);
+    int failed = start_output(out) ||
+                 (!open_tree(tree, map) && !(search.cursor.lmdb = PyObject_CallNoArgs(open_cursor)));
     Py_ssize_t count = (lows.len < highs.len ? lows.len : highs.len) / 8;
     for (Py_ssize_t t = 0; !failed && t < PyTuple_GET_SIZE(tables); t++) {
         search.table = PyLong_AsUnsignedLongLong(PyTuple_GET_ITEM(tables, t));
         failed = PyErr_Occurred() || search_table(&search, lows.buf, highs.buf, count, each, total, out);
     }
+    Py_XDECREF(search.cursor.lmdb);
     PyBuffer_Release(&search.view), PyBuffer_Release(&lows), PyBuffer_Release(&highs);
     return finish_output(out, NEEDLES);
 }

@@ -1,14 +1,17 @@
 /* LMDB's B-tree, read in a map of our own. Unlike LMDB's cursors this keeps the GIL, overlaps the
- * cache misses of many searches, and checks every bound. pages.py describes the same structures. */
-#include <stdatomic.h>
+ * cache misses of many searches, and checks every bound. */
 #include <sys/mman.h>
 
-enum { PAGE_HEADER = 16, NODE_HEADER = 8, BRANCH = 1, LEAF = 2, STORED_APART = 1, DEEPEST = 8 };
-enum { META_DEPTH = 94, META_ROOT = 128, META_LAST_PAGE = 136, META_COMMIT = 144 };
+enum { DEEPEST = 8 };
 
-typedef struct { const uint8_t *start; size_t size; } Bytes;
 typedef struct { const uint8_t *start; size_t size, page_size; } Map;
-typedef struct { const uint8_t *start; uint64_t page_size, pages, root; int depth; } Tree;
+typedef struct {
+    const uint8_t *start;
+    unsigned long long page_size, pages, root;
+    int depth;
+    /* The last leaf that was vetted, with the branches above it. */
+    const uint8_t *vetted[DEEPEST];
+} Tree;
 
 /* The page, and the place among its nodes, at each level. */
 typedef struct { const uint8_t *page[DEEPEST]; int place[DEEPEST]; } Path;
@@ -34,27 +37,19 @@ static PyObject *map_file(PyObject *module, PyObject *args) {
     return PyCapsule_New(map, "map", unmap);
 }
 
-static inline uint64_t load16(const uint8_t *at) { return at[0] | at[1] << 8; }
-static inline uint64_t load64(const uint8_t *at) { return load(at, at + 8); }
-
-/* False if a later commit exists: the one after that may be writing over this one's meta page. */
-static int open_tree(Tree *tree, const Map *map, uint64_t commit) {
-    const uint8_t *meta = map->start + commit % 2 * map->page_size;
-    const uint8_t *other = map->start + (commit + 1) % 2 * map->page_size;
-    *tree = (Tree){map->start, map->page_size, load64(meta + META_LAST_PAGE) + 1,
-                   load64(meta + META_ROOT), load16(meta + META_DEPTH)};
-    atomic_thread_fence(memory_order_acquire);
-    return load64(meta + META_COMMIT) == commit && load64(other + META_COMMIT) < commit &&
-           tree->depth > 0 && tree->depth <= DEEPEST && tree->pages <= map->size / map->page_size;
+/* Completes a tree that has its root, depth and pages. False if the map cannot show it. */
+static int open_tree(Tree *tree, PyObject *capsule) {
+    if (!PyCapsule_IsValid(capsule, "map")) return 0;
+    const Map *map = PyCapsule_GetPointer(capsule, "map");
+    tree->start = map->start, tree->page_size = map->page_size;
+    return tree->depth > 0 && tree->depth <= DEEPEST && tree->pages <= map->size / map->page_size;
 }
 
 static int broken_tree(void) { return refuse("a page of the tree is malformed"); }
 
-static inline int node_count(const uint8_t *page) { return ((int)load16(page + 12) - PAGE_HEADER) / 2; }
-
 /* Whatever the page says, a node's header is inside it. */
 static inline const uint8_t *node_at(const Tree *tree, const uint8_t *page, int place) {
-    uint64_t offset = load16(page + PAGE_HEADER + 2 * place), last = tree->page_size - NODE_HEADER;
+    uint64_t offset = node_offset(page, place), last = tree->page_size - NODE_HEADER;
     return page + (offset < last ? offset : last);
 }
 
@@ -107,8 +102,29 @@ static int descend(const Tree *tree, const Position *sought, Path *paths, int co
     return 0;
 }
 
+/* Checks a path's pages in full. A search that ends in the right block needs no such proof, but
+ * that two entries are neighbors, with none hidden between them, rests on the pages alone. */
+static int vet(Tree *tree, const Path *path) {
+    Bytes low = {0}, high = {0};
+    for (int level = 0; level < tree->depth; level++) {
+        const uint8_t *page = path->page[level];
+        int count = node_count(page), place = path->place[level], in_branch = level < tree->depth - 1;
+        if (page != tree->vetted[level]) {
+            if (!is_well_formed(page, tree->page_size, load64(page)) || !is_in_order(page) || count <= in_branch)
+                return broken_tree();
+            tree->vetted[level] = page;
+        }
+        if (low.start && key_before(key_of(page, in_branch), low)) return broken_tree();
+        if (high.start && !key_before(key_of(page, count - 1), high)) return broken_tree();
+        if (in_branch && place) low = key_of(page, place);
+        if (in_branch && place + 1 < count) high = key_of(page, place + 1);
+    }
+    return 0;
+}
+
 /* Moves a path by one entry, forward or back. Returns 0, and leaves it alone, if there is none. */
-static int advance(const Tree *tree, Path *path, int by) {
+static int advance(Tree *tree, Path *path, int by) {
+    if (vet(tree, path)) return -1;
     int level = tree->depth - 1;
     while ((unsigned)(path->place[level] + by) >= (unsigned)node_count(path->page[level]))
         if (!level--) return 0;
@@ -116,7 +132,7 @@ static int advance(const Tree *tree, Path *path, int by) {
         if (enter(tree, path, level)) return -1;
         path->place[level] = by > 0 ? 0 : node_count(path->page[level]) - 1;
     }
-    return 1;
+    return vet(tree, path) ? -1 : 1;
 }
 
 /* False if the leaf has no such entry, or one that is out of bounds. */
@@ -135,4 +151,21 @@ static inline int read_entry(const Tree *tree, const uint8_t *leaf, int place, B
         room = (tree->pages - number) * tree->page_size - PAGE_HEADER;
     }
     return value->size <= room;
+}
+
+static PyObject *find_record(PyObject *module, PyObject *args) {
+    Tree tree = {0};
+    Path path = {0};
+    PyObject *map;
+    const char *wanted;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(args, "O(KiK)y#", &map, &tree.root, &tree.depth, &tree.pages, &wanted, &size)) return NULL;
+    if (!open_tree(&tree, map)) Py_RETURN_NONE;
+    for (int level = 0; level < tree.depth; level++)
+        if (enter(&tree, &path, level)) return NULL;
+    Bytes key, value;
+    for (int place = 0; read_entry(&tree, path.page[tree.depth - 1], place, &key, &value); place++)
+        if (key.size == (size_t)size && !memcmp(key.start, wanted, size))
+            return PyBytes_FromStringAndSize((const char *)value.start, value.size);
+    Py_RETURN_NONE;
 }

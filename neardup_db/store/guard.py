@@ -1,0 +1,165 @@
+"""Vets the pages of LMDB's trees before LMDB touches them: it trusts them, and damage crashes it.
+
+A transaction's tree is that of the commit it began from, but for pages that it has written itself.
+So it is enough to vet, in that commit's tree, the way to each key that LMDB is given, and the
+neighbors to which LMDB may go on from there.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from neardup_db.store.recovery.pages import NO_PAGE, OVERFLOW, Meta, PageError, PageFile, sound_page
+
+# After every key.
+_END = b"\xff" * 32
+# A commit takes pages for the branches above its changes, and for the list of free pages.
+_PAGES_TO_COMMIT = 32
+_PAGES_REMEMBERED = 4096
+
+
+class Page(NamedTuple):
+    """A sound branch or leaf: its keys, three integers for each, and the keys that bound it."""
+
+    keys: list[bytes]
+    links: memoryview
+    low: bytes = b""
+    high: bytes = _END
+
+
+_NO_LEAF = Page([], memoryview(b""), _END, b"")
+
+
+class Guard:
+    """What one transaction has vetted. Each method raises `PageError` on damage.
+
+    No page from `limit` on is in use.
+    """
+
+    def __init__(self, file: PageFile, meta: Meta, limit: int) -> None:
+        self._file, self._meta, self._limit = file, meta, limit
+        self._pages: dict[tuple[int, bytes], Page] = {}
+        self._leaf = self._emptying = _NO_LEAF
+        self._path: list[Page] = []
+        self._free_leaves: Iterator[int] | None = None
+        self._free_pages = -_PAGES_TO_COMMIT
+
+    def leaf_for(self, key: bytes) -> Page:
+        """Before a search for this key."""
+        leaf = self._leaf
+        if not leaf.low <= key < leaf.high:
+            self._path = self._descend(key)
+            leaf = self._leaf = self._path[-1]
+        return leaf
+
+    def before_step(self, key: bytes) -> None:
+        """Before a move to the first entry after this key, or at it."""
+        leaf = self.leaf_for(key)
+        if leaf.high != _END and key >= leaf.keys[-1]:
+            self._descend(leaf.high)
+
+    def before_step_back(self, key: bytes) -> None:
+        leaf = self.leaf_for(key)
+        if leaf.low and key <= leaf.keys[0]:
+            self._descend(leaf.low, just_before=True)
+
+    def before_put(self, key: bytes, size: int) -> None:
+        self._vet_value(key)
+        self._allocate(size // self._file.page_size + 2)
+
+    def before_delete(self, key: bytes) -> None:
+        self._vet_value(key)
+        if self._leaf is not self._emptying:
+            # A page that gets too empty is joined to a neighbor, and so on up the tree.
+            for page in self._path[1:]:
+                self._descend(page.low)
+                self._descend(page.low, just_before=True)
+                self._descend(page.high)
+            self._emptying = self._leaf
+            self._allocate(2 * len(self._path))
+
+    def _vet_value(self, key: bytes) -> None:
+        """LMDB frees as many pages as the header of an old value's first page says."""
+        keys, links, _, _ = self.leaf_for(key)
+        at = bisect_left(keys, key)
+        size, first = links[3 * at + 1 : 3 * at + 3] if keys[at : at + 1] == [key] else (0, 0)
+        if first and self._file.kind(first) != (OVERFLOW, self._file.span(size)):
+            raise PageError(f"page {first} is malformed")
+
+    def _descend(self, key: bytes, *, just_before: bool = False) -> list[Page]:
+        tree, search = self._meta.main, bisect_left if just_before else bisect_right
+        if tree.root == NO_PAGE and not tree.entries:
+            return [_NO_LEAF._replace(low=b"", high=_END)]
+        path = [page := self._page(tree.root, tree.depth, b"", _END)]
+        for depth in range(tree.depth - 1, 0, -1):
+            keys, links, low, high = page
+            at = search(keys, key, 1) - 1
+            low, high = keys[at] if at else low, keys[at + 1] if at + 1 < len(keys) else high
+            path.append(page := self._page(links[3 * at + 2], depth, low, high))
+        return path
+
+    def _page(self, number: int, depth: int, low: bytes, high: bytes) -> Page:
+        page = self._pages.get((number, low))
+        if page is None or page.high != high:
+            keys, links = sound_page(self._file, number, depth, self._limit)
+            if keys[depth != 1] < low or keys[-1] >= high:
+                raise PageError(f"the keys of page {number} are out of order")
+            if len(self._pages) >= _PAGES_REMEMBERED:
+                self._pages.clear()
+            page = self._pages[number, low] = Page(keys, links, low, high)
+        return page
+
+    def _allocate(self, pages: int) -> None:
+        """LMDB takes free pages from the front of their list, and adds to its end."""
+        if self._free_leaves is None:
+            free = self._meta.free
+            self._free_leaves = iter(())
+            if free.root != NO_PAGE:
+                self._free_leaves = self._listed_below(free.root, free.depth, 1)
+                if free.depth > 1:
+                    next(self._listed_below(free.root, free.depth, -1))
+                    # The leaf after the last that is used may be joined to it.
+                    next(self._free_leaves)
+        self._free_pages -= pages
+        while self._free_pages < 0:
+            self._free_pages += next(self._free_leaves, 1 << 62)
+
+    def _listed_below(self, number: int, depth: int, direction: int) -> Iterator[int]:
+        """Vet the leaves of the list of free pages in turn, and give how many pages each lists."""
+        keys, links = sound_page(self._file, number, depth, self._limit)
+        if depth == 1:
+            yield sum(links[1::3]) // 8 - len(keys)
+            return
+        children = links[2::3].tolist()[::direction]
+        for at, child in enumerate(children):
+            if depth > 2 and at + 1 < len(children):
+                sound_page(self._file, children[at + 1], depth - 1, self._limit)
+            yield from self._listed_below(child, depth - 1, direction)
+
+
+class GuardedCursor:
+    """One of LMDB's cursors, which moves only over vetted pages."""
+
+    def __init__(self, cursor: Any, guard: Guard) -> None:
+        self._cursor, self.guard = cursor, guard
+        self.key, self.value, self.item = cursor.key, cursor.value, cursor.item
+
+    def set_range(self, key: bytes) -> Any:
+        self.guard.before_step(key)
+        return self._cursor.set_range(key)
+
+    def next(self) -> Any:
+        self.guard.before_step(bytes(self.key()))
+        return self._cursor.next()
+
+    def prev(self) -> Any:
+        self.guard.before_step_back(bytes(self.key()))
+        return self._cursor.prev()
+
+    def last(self) -> Any:
+        self.guard.leaf_for(_END[:-1])
+        return self._cursor.last()
+
+    def delete(self) -> Any:
+        self.guard.before_delete(bytes(self.key()))
+        return self._cursor.delete()
