@@ -109,6 +109,9 @@ class Kernel(Protocol):
     def hash_features(self, spec: Spec, features: list[object], /) -> bytes:
         """One hash for each feature. A TypeError means that one does not suit the unit."""
 
+    def hash_text(self, spec: Spec, text: str, /) -> bytes:
+        """One hash for each word or character shingle, in order, whether ignored or not."""
+
     def score(self, spec: Spec, left: Side, right: Side, out: Scores, /) -> None:
         """Fill `out` with the similarity of each left row and right row."""
 

@@ -24,6 +24,7 @@ from neardup_db.signing.content import (
     read_sequence,
 )
 from neardup_db.signing.error import standard_error
+from neardup_db.signing.hashing import Hashes
 from neardup_db.signing.ignoring import with_ignored
 from neardup_db.signing.kernel import (
     MAX_LENGTH,
@@ -102,6 +103,10 @@ class Signer:
         scores = np.empty(len(i))
         self._kernel.score(self._spec, self._side(left, i), self._side(right, j), scores)
         return scores
+
+    def hash_text(self, text: str) -> Hashes:
+        """The hashes of a text's word or character shingles, in order, ignored ones too."""
+        return np.frombuffer(self._kernel.hash_text(self._spec, text), np.uint64)
 
     def error(self, similarity: float, features: float = MAX_LENGTH) -> float:
         """The standard error of `score` at this similarity. It is less with fewer features."""

@@ -103,6 +103,8 @@ def assert_kernels_agree(settings, contents):
     for name in NATIVE:
         signer = Signer(settings, name)
         assert sign_each(signer, contents) == expected
+        if settings.unit in ("word", "char") and isinstance(text := contents[0], str):
+            assert np.array_equal(signer.hash_text(text), twin.hash_text(text))
         assert signer.score(signed, i, signed, j).tolist() == scores.tolist()
 
 

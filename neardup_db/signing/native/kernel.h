@@ -92,6 +92,8 @@ struct Pipeline {
     /* False if the document has too many features, or memory ran out. */
     bool (*sign)(const Spec *, Scratch *, Document *);
     double (*score)(const Spec *, const Signed *, const Signed *);
+    /* A text's shingles in order, in scratch->hashes. Their number, or -1 if memory ran out. */
+    ptrdiff_t (*hash_shingles)(const Spec *, Scratch *, const Document *);
 };
 
 extern const Pipeline portable_pipeline;

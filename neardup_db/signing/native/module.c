@@ -189,6 +189,22 @@ static PyObject *hash_features(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
+static PyObject *hash_text(PyObject *Py_UNUSED(module), PyObject *args) {
+    Spec spec;
+    PyObject *text;
+    Task task = {0};
+    if (!PyArg_ParseTuple(args, "O&U", read_spec, &spec, &text)) return NULL;
+    if (spec.unit != UNIT_WORD && spec.unit != UNIT_CHAR)
+        return PyErr_Format(PyExc_TypeError, "not a unit of text");
+    if (!read_task(&spec, text, &task)) return NULL;
+    Scratch scratch = {0};
+    ptrdiff_t count = spec.pipeline->hash_shingles(&spec, &scratch, &task.document);
+    PyObject *result =
+        count < 0 ? PyErr_NoMemory() : PyBytes_FromStringAndSize(scratch.hashes.data, 8 * count);
+    free_scratch(&scratch);
+    return result;
+}
+
 /* One side of the pairs to score. */
 typedef struct {
     Py_buffer rows, records, features, offsets;
@@ -259,6 +275,7 @@ static PyObject *supports_avx2(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(
 static PyMethodDef methods[] = {
     {"sign", sign, METH_VARARGS, NULL},
     {"hash_features", hash_features, METH_VARARGS, NULL},
+    {"hash_text", hash_text, METH_VARARGS, NULL},
     {"score", score, METH_VARARGS, NULL},
     {"supports_avx2", supports_avx2, METH_NOARGS, NULL},
     {NULL, NULL, 0, NULL},

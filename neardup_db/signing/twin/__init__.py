@@ -2,6 +2,6 @@
 
 from neardup_db.signing.twin.sampling import sign
 from neardup_db.signing.twin.scoring import score
-from neardup_db.signing.twin.shingles import hash_features
+from neardup_db.signing.twin.shingles import hash_features, hash_text
 
-__all__ = ["hash_features", "score", "sign"]
+__all__ = ["hash_features", "hash_text", "score", "sign"]

@@ -39,6 +39,10 @@ def hash_shingles(spec: Spec, sequence: str | bytes) -> Hashes:
     return folded_product(polynomials, GOLDEN)
 
 
+def hash_text(spec: Spec, text: str) -> bytes:
+    return hash_shingles(spec, text).tobytes()
+
+
 def hash_features(spec: Spec, features: list[Any]) -> bytes:
     hashes = _hash_typed(spec, features) if spec.unit == FEATURE else _hash_cut(spec, features)
     return hashes.tobytes()
