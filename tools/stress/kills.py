@@ -70,7 +70,7 @@ class Worker:
         *returned, unfinished = islice(planned, self.acknowledged + 1)
         for operation in returned:
             self.state = operation.outcomes(self.state)[-1]
-        found = workload.stored(index, self.owner)
+        found = workload.stored(index, self.owner, [self.state])
         if found not in unfinished.outcomes(self.state):
             wrong = sorted(found.items() ^ self.state.items())
             raise AssertionError(f"Killed in {unfinished}, the index differs in {wrong}.")

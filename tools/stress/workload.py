@@ -1,23 +1,32 @@
-"""What the stress tools share: a seeded mixed workload, its model, and cheap child processes."""
+"""What the stress tools share: a seeded mixed workload, its model, and cheap child processes.
 
+It also works with version 1.0.0, on which the tools show that they find what they look for.
+"""
+
+import json
 import os
 import random
+import re
+import signal
 import sys
+import tempfile
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
-from neardup_db import Document, Index
-from neardup_db.engine.lsm import merge_policy, tail
-from neardup_db.engine.upkeep import audit, check
-from neardup_db.engine.write import pipeline
+from neardup_db import CheckReport, Document, Index
 
 # Each id's version: the seed of its text, which is also stored as its metadata.
 State = dict[str, int]
+
+FAULT = "FAULT"
 
 _KINDS = {
     "add": 5,
@@ -29,6 +38,18 @@ _KINDS = {
     "compact": 0.7,
 }
 _IDS_PER_WORKER = 60
+
+
+def _engine(module: str, in_first_release: str) -> Any:
+    try:
+        return import_module(f"neardup_db.engine.{module}")
+    except ModuleNotFoundError:
+        return import_module(f"neardup_db.engine.{in_first_release}")
+
+
+# These only make a run cheaper: smaller parts, and `check` without a new process.
+_tail, _merge_policy = _engine("lsm.tail", "tail"), _engine("lsm.merge_policy", "merge_policy")
+_pipeline, _audit = _engine("write.pipeline", "pipeline"), _engine("upkeep.audit", "verifying")
 
 
 class Operation(NamedTuple):
@@ -66,6 +87,7 @@ class Operation(NamedTuple):
                 add(id, text(version), version)
 
 
+@lru_cache(1024)
 def text(version: int | None) -> str:
     return " ".join(f"v{version}w{place}" for place in range(12))
 
@@ -86,21 +108,32 @@ def operations(owner: str, seed: object) -> Iterator[Operation]:
         yield Operation(kind, changes)
 
 
-def stored(index: Index, owner: str) -> State:
-    """The owner's documents. Each must be found by a query for its text."""
-    documents = (index.get(id) for id in index if str(id).startswith(owner))
-    state = {str(document.id): document.meta for document in documents if document is not None}
-    for id, matches in zip(state, index.query_many(map(text, state.values())), strict=True):
-        if (id, 1.0) not in [(match.id, match.similarity) for match in matches]:
-            raise AssertionError(f"A query does not find {id}.")
+def stored(index: Index, owner: str, likely: Iterable[State] = ()) -> State:
+    """The owner's documents, each found by a query for its text. `likely` only saves look-ups."""
+
+    def search(versions: set[int]) -> State:
+        results = index.query_many([text(version) for version in versions], workers=1)
+        return {
+            str(match.id): version
+            for version, matches in zip(versions, results, strict=True)
+            for match in matches
+            if (match.meta, match.similarity) == (version, 1.0) and str(match.id).startswith(owner)
+        }
+
+    ids = [str(id) for id in index if str(id).startswith(owner)]
+    state = search({version for each in likely for version in each.values()})
+    if others := [index.get(id) for id in ids if id not in state]:
+        state |= search({document.meta for document in others if document is not None})
+    if wrong := state.keys() ^ ids:
+        raise AssertionError(f"Queries and the list of ids disagree on {sorted(wrong)}.")
     return state
 
 
-def audit_here(path: Path, progress: Callable[[float], None]) -> check.CheckReport:
+def audit_here(path: Path, progress: Callable[[float], None]) -> CheckReport:
     """What `check` does in a new interpreter, without the cost of starting one."""
     problems: list[str] = []
-    documents = audit.audit(path, problems.append, progress)
-    return check.CheckReport(not problems, documents, tuple(problems))
+    documents = (getattr(_audit, "audit", None) or _audit.verify)(path, problems.append, progress)
+    return CheckReport(not problems, documents, tuple(problems))
 
 
 def require_sound(path: Path) -> None:
@@ -115,15 +148,15 @@ def require_tidy(path: Path) -> None:
 
 
 @contextmanager
-def small_parts() -> Iterator[None]:
+def small_parts(postings: int = 300, items: int = 10) -> Iterator[None]:
     """A few dozen documents then pass through flushes, merges of many steps and bulk commits."""
     with ExitStack() as stack:
         for module, name, value in (
-            (tail, "MAX_POSTINGS", 300),
-            (merge_policy, "SMALLEST_STEP", 1000),
-            (merge_policy, "CREDIT_PER_POSTING", 6),
-            (merge_policy, "_CREDIT_PER_COMMIT", 100),
-            (pipeline, "MAX_ITEMS", 10),
+            (_tail, "MAX_POSTINGS", postings),
+            (_merge_policy, "SMALLEST_STEP", 1000),
+            (_merge_policy, "CREDIT_PER_POSTING", 6),
+            (_merge_policy, "_CREDIT_PER_COMMIT", 100),
+            (_pipeline, "MAX_ITEMS", items),
         ):
             stack.enter_context(patch.object(module, name, value))
         yield
@@ -145,6 +178,39 @@ def fork(work: Callable[[], int | None]) -> int:
 
 def wait(pid: int) -> int:
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+
+def counts_from_child(name: str, work: Callable[[], Counter[str]]) -> Counter[str]:
+    """What `work` counts in a child. A crash is a fault, and so is a hang that `alarm` ends."""
+    with tempfile.TemporaryFile("w+") as file:
+
+        def send() -> None:
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            json.dump(work(), file)
+            file.flush()
+
+        if status := wait(fork(send)):
+            how = "it hangs" if status == -signal.SIGALRM else f"it ends with status {status}"
+            return Counter({f"{FAULT} in {name}: {how}": 1})
+        file.seek(0)
+        return Counter(json.load(file))
+
+
+def fault(name: str, error: BaseException) -> str:
+    """What to count an error under: the same for all of its kind."""
+    said = re.sub(r"/\S+", "PATH", re.sub(r"\d[\d,]*", "N", str(error)))
+    return f"{FAULT} in {name}: {type(error).__name__}: {said.partition(chr(10))[0][:80]}"
+
+
+def faults(totals: Counter[str]) -> list[str]:
+    return sorted(name for name in totals if name.startswith(FAULT))
+
+
+def report(totals: Counter[str]) -> None:
+    """Print the counts, and exit with 1 if any is of a fault."""
+    for name, number in sorted(totals.items()):
+        print(f"{number:8,} {name}")
+    sys.exit(bool(faults(totals)))
 
 
 def wait_until(condition: Callable[[], bool]) -> None:

@@ -1,0 +1,190 @@
+"""Every public call on an index, each with the states that it may leave if it is stopped."""
+
+import pickle
+import random
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+import neardup_db
+from neardup_db import Index, UsageError
+from tools.stress import workload
+from tools.stress.workload import Operation, State, text
+
+# A call, and the states that it may leave. The last is that of a finished one.
+Planned = tuple[Callable[[], object], list[State]]
+
+_IDS = 8
+_SETTINGS = {"containment": True, "containment_modulus": 1, "width": 1}
+
+
+class Scene:
+    """A small index, and a dict as its model."""
+
+    LAZY = ("pairs", "clusters", "iter")
+
+    def __init__(self, folder: Path, chance: random.Random) -> None:
+        self.folder, self.chance, self._versions = folder, chance, count(10)
+        self.index = Index(folder / "index", timeout=0)
+        self.other = Index(folder / "other", timeout=0)
+        self.state: State = {}
+        self._perform(Operation("add_many", [(str(id), id // 2) for id in range(_IDS)]))
+
+    def prepare(self, name: str) -> Planned:
+        return CALLS[name](self)
+
+    def write_probe(self) -> int:
+        version = next(self._versions)
+        assert self.index.add("probe", text(version), version)
+        return version
+
+    def require_among(self, outcomes: list[State], probe: int | None = None) -> None:
+        """Once the exception is gone, the index must be in one of these states."""
+        found = workload.stored(self.index, "", [outcomes[0], outcomes[-1], {"": probe or 0}])
+        if probe is not None:
+            assert found.get("probe") == probe, "a write that returned is LOST"
+            outcomes = [{**state, "probe": probe} for state in outcomes]
+        assert found in outcomes, "the index differs from its model"
+        self.state = found
+
+    def require_sound(self) -> None:
+        workload.require_sound(self.index.path)
+
+    def write(self, kind: str, size: int) -> Planned:
+        ids = self.chance.sample(range(_IDS), size)
+        if "delete" in kind:
+            self._perform(Operation("add_many", self._changes(ids)))
+        changes = [(str(id), None) for id in ids] if "delete" in kind else self._changes(ids)
+        operation = Operation(kind, [*changes])
+        return lambda: operation.perform(self.index), operation.outcomes(self.state)
+
+    def read(self, call: Callable[[Index], object]) -> Planned:
+        return lambda: call(self.index), [self.state]
+
+    def copy_in(self) -> Planned:
+        """`add_if_new` of a stored text."""
+        version = self.state["0"]
+        return self.read(lambda index: index.add_if_new("copy", text(version)))
+
+    def nested(self) -> Planned:
+        """A transaction with another inside, whose failure it swallows."""
+        inner, outer = (Operation("transaction", self._changes([id])) for id in (0, 1))
+
+        def work() -> None:
+            stop = None
+            with suppress(UsageError), self.index.transaction():
+                outer.perform(self.index)
+                try:
+                    inner.perform(self.index)
+                except BaseException as error:
+                    stop = error
+            if stop is not None:
+                raise stop
+
+        middle = outer.outcomes(self.state)
+        return work, [*middle, inner.outcomes(middle[-1])[-1]]
+
+    def sweep(self, call: Callable[[Index], object]) -> Planned:
+        """A deletion of what is old and has a batch label."""
+        self.index.add("old", text(1), 1, batch="old", seen=0)
+        rest = {id: version for id, version in self.state.items() if id != "old"}
+        return lambda: call(self.index), [{**rest, "old": 1}, rest]
+
+    def merge(self) -> Planned:
+        operation = Operation("add_many", self._changes([0, 1]))
+        operation.perform(self.other)
+        return lambda: self.index.merge(self.other, prefer="theirs"), operation.outcomes(self.state)
+
+    def backup(self) -> Planned:
+        copy = self.folder / "copy"
+        if copy.exists():
+            with Index(copy, readonly=True) as made:
+                assert len(made) >= _IDS, "a backup is not whole"
+            shutil.rmtree(copy)
+        return self.read(lambda index: index.backup(copy))
+
+    def follow(self) -> Planned:
+        """The first call after a compaction through another handle."""
+        with Index(self.index.path, timeout=0) as other:
+            other.compact()
+        return self.write("add", 1)
+
+    def create(self) -> Planned:
+        """Whatever the last creation left must open, and take a write."""
+        path = self.folder / "new"
+        with Index(path, timeout=0) as made:
+            assert made.add("first", text(0)) and len(made) == 1
+        shutil.rmtree(path)
+        return self.read(lambda index: Index(path, timeout=0).close())
+
+    def contain(self, call: Callable[[Index, str], object]) -> Planned:
+        long = " ".join(map(text, range(8)))
+        path = self.folder / "containment"
+        if not path.exists():
+            self.other = Index(path, **_SETTINGS)  # type: ignore[arg-type]
+            self.other.add(0, long)
+        assert self.other.query(long)
+        return lambda: call(self.other, long), [self.state]
+
+    def repair(self) -> Planned:
+        """Of a copy without its pointer. Whatever the last attempt left must be repaired."""
+        copy = self.folder / "copy"
+        if not copy.exists():
+            self.index.backup(copy)
+        elif (copy / "CURRENT").exists():
+            with Index(copy, timeout=0) as made:
+                assert made.add("probe", text(0)) and len(made) > _IDS
+        (copy / "CURRENT").unlink(missing_ok=True)
+        return self.read(lambda index: neardup_db.check(copy, repair=True, timeout=0))
+
+    def _changes(self, ids: list[int]) -> list[tuple[str, int | None]]:
+        return [(str(id), next(self._versions)) for id in ids]
+
+    def _perform(self, operation: Operation) -> None:
+        operation.perform(self.index)
+        self.state = operation.outcomes(self.state)[-1]
+
+
+def _reading(call: Callable[[Index], object]) -> Callable[[Scene], Planned]:
+    return lambda scene: scene.read(call)
+
+
+CALLS: dict[str, Callable[[Scene], Planned]] = {
+    "add": lambda scene: scene.write("add", 1),
+    "add_if_new": lambda scene: scene.write("add_if_new", 1),
+    "add_if_new of a copy": Scene.copy_in,
+    "add_many": lambda scene: scene.write("add_many", 7),
+    "delete": lambda scene: scene.write("delete", 1),
+    "delete_many": lambda scene: scene.write("delete_many", 7),
+    "delete_batch": lambda scene: scene.sweep(lambda index: index.delete_batch("old")),
+    "expire": lambda scene: scene.sweep(lambda index: index.expire(before=1)),
+    "transaction": lambda scene: scene.write("transaction", 2),
+    "nested transaction": Scene.nested,
+    "merge": Scene.merge,
+    "compact": _reading(Index.compact),
+    "add after a compaction": Scene.follow,
+    "backup": Scene.backup,
+    "create": Scene.create,
+    "open": _reading(lambda index: pickle.loads(pickle.dumps(index)).close()),
+    "query": _reading(lambda index: index.query(text(1))),
+    "query with fetch": _reading(lambda index: index.query(text(1), fetch=lambda id: text(1))),
+    "query_many": _reading(lambda index: index.query_many(map(text, range(7)))),
+    "neighbors": _reading(lambda index: index.neighbors("0")),
+    "containing": lambda scene: scene.contain(Index.containing),
+    "contained_in": lambda scene: scene.contain(Index.contained_in),
+    "pairs": _reading(lambda index: list(index.pairs())),
+    "clusters": _reading(lambda index: list(index.clusters())),
+    "iter": _reading(list),
+    "look-ups": _reading(lambda index: (index.get("0"), "1" in index, index.sign(text(0)))),
+    "stats": _reading(lambda index: (index.stats(), index.batches(), len(index))),
+    "check": _reading(Index.check),
+    "repair": Scene.repair,
+}
+if hasattr(Index, "configure"):
+    CALLS["configure"] = lambda scene: scene.read(
+        lambda index: index.configure(threshold=scene.chance.uniform(0.8, 0.9))
+    )
+# These start an interpreter or two each time, so a round tries only this share of their points.
+COSTLY = {"check": 0.02, "repair": 0.005}
