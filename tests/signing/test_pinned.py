@@ -17,6 +17,8 @@ TEXTS = [
     "Straße ΟΔΟΣ e\u0301\u0323 ﬁn ᾳ\u0301 日本語ｶﾞ น้ำ \u1112\u1161\u11ab \U0001e030 a\0b\ud800 🙂",
     " ".join(f"w{n * n % 4999}{'x' * (n % 23)}" for n in range(5000)),
 ]
+SIGNS = [*TEXTS, "if (a_1>=b) ≠ 👍🏽❤\ufe0f \U0001fae9 € İı Łódź ذَهَـبَ שָׁלוֹם हिन्दी"]
+IGNORED = ["Red car!\nthat is the question: to be", TEXTS[4][:9000]]
 SETS = [[], [0], ["é", b"b", -3, 2**63, 2**70, "x" * 99], range(3000)]
 WEIGHTS = [{"a": 1}, {"a": 0.1, 2: 7e-320}, {1: 1e308, 2: 1.5e308}, {n: n / 7 for n in range(900)}]
 FIXED = {"layout": Layout(4, 3, 2, 8), "sketch_bins": 512}
@@ -30,6 +32,15 @@ CASES = {
     "counts": ({"weighted": True}, TEXTS, "8f5c3e3f9d4f7aa7"),
     "feature": ({"unit": "feature"}, SETS, "754006234dba0dff"),
     "weights": ({**STORED, "unit": "feature", "weighted": True}, WEIGHTS, "ef09614be6671a09"),
+    "symbols": ({"symbols": True}, SIGNS, "642f337da3c3d650"),
+    "unaccented": ({"accents": False}, SIGNS, "79317ca4a1d6cf0d"),
+    "both": ({"symbols": True, "accents": False, "unit": "char"}, SIGNS, "06b68f0de0c72172"),
+    "ignore": ({**STORED, "ignore": IGNORED}, SIGNS, "bfb3ab60975ceb5a"),
+    "ignored counts": (
+        {"ignore": IGNORED, "unit": "byte", "weighted": True},
+        SIGNS,
+        "4271e86a1a76e89d",
+    ),
 }
 
 
@@ -56,5 +67,14 @@ def test_a_serialized_signature_is_still_read():
     assert Signature.from_bytes(data) == signer.signature(signer.sign(["Red car!"]), 0)
 
 
-def test_the_unicode_tables_never_change():
-    assert hashlib.sha256(table_bytes()).hexdigest()[:16] == "36c17a2cf724b52b"
+@pytest.mark.parametrize(
+    ("symbols", "accents", "expected"),
+    [
+        (False, True, "36c17a2cf724b52b"),
+        (False, False, "91755d2e9793a230"),
+        (True, True, "f0f1d5d9e1e1869f"),
+        (True, False, "08dcc7ab3f1f74ca"),
+    ],
+)
+def test_the_unicode_tables_never_change(symbols, accents, expected):
+    assert hashlib.sha256(table_bytes(symbols, accents)).hexdigest()[:16] == expected

@@ -7,13 +7,15 @@
 
 #define CHOICES 8
 
-static uint32_t tables[1 << 18];
+static uint32_t tables[4][1 << 18];
 static uint64_t keys[KEY_SAMPLES + 1024];
 
 int LLVMFuzzerInitialize(int *argc, char ***argv) {
-    FILE *file = fopen("unicode.raw", "rb");
-    assert(file && fread(tables, 1, sizeof tables, file) && feof(file));
-    fclose(file);
+    for (int i = 0; i < 4; i++) {
+        FILE *file = fopen((char[]){'0' + i, 0}, "rb");
+        assert(file && fread(tables[i], 1, sizeof tables[i], file) && feof(file));
+        fclose(file);
+    }
     for (size_t i = 0; i < sizeof keys / 8; i++) keys[i] = mix(i + 1);
     return 0;
 }
@@ -31,7 +33,8 @@ static Spec choose_spec(const uint8_t *choices) {
         .bits = 2 << choices[6] % 3,
         .modulus = choices[7] % 8,
         .keys = keys,
-        .unicode = read_unicode(tables),
+        .symbols = choices[1] >> 7,
+        .unicode = read_unicode(tables[choices[1] >> 6]),
     };
     if (choices[0] % 5 == 0 && choices[1] & 32) spec.unit = UNIT_BYTE;
     spec.slots = fmax(512, fmax(spec.bins, spec.samples * spec.supershingles));
@@ -65,6 +68,24 @@ static Document sign_with(const Pipeline *pipeline, const Spec *spec, Document d
     return document;
 }
 
+/* Ignore the features of `passage`, in a table like that of ignoring.py. The caller frees it. */
+static Ignored ignore(Spec spec, Document passage) {
+    spec.exact = true, spec.weighted = false, spec.modulus = 0;
+    passage = sign_with(&portable_pipeline, &spec, passage);
+    free(passage.record);
+    const uint64_t *hashes = passage.features.data;
+    size_t count = passage.features.size / 8;
+    if (!count) return (Ignored){0};
+    int bits = 64 - __builtin_clzll(count);
+    uint32_t *buckets = calloc((1 << bits) + 1, 8);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t *bucket = buckets + 2 * (hashes[i] >> (64 - bits));
+        bucket[1] |= 1u << (hashes[i] & 31), bucket[2]++;
+    }
+    for (int i = 1; i <= 1 << bits; i++) buckets[2 * i] += buckets[2 * i - 2];
+    return (Ignored){hashes, buckets, bits};
+}
+
 static void free_results(Document document) {
     free(document.record);
     free(document.features.data);
@@ -84,6 +105,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const Pipeline *portable = &portable_pipeline, *fastest = fastest_pipeline();
     Spec spec = choose_spec(data);
     Document input = choose_document(data[0] % 5, data + CHOICES, size - CHOICES);
+    if (data[7] & 128) {
+        Document passage = input;
+        passage.length = input.length * (1 + (data[7] >> 4 & 7)) / 8;
+        spec.ignored = ignore(spec, passage);
+        passage = sign_with(fastest, &spec, passage);
+        assert(load64(passage.record) <= ALL_IGNORED && !passage.features.size);
+        free_results(passage);
+    }
     Document whole = sign_with(portable, &spec, input), again = sign_with(fastest, &spec, input);
     assert(!memcmp(whole.record, again.record, record_size(&spec)));
     assert(same(whole.features, again.features) && same(whole.samples, again.samples));
@@ -98,5 +127,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 
     free_results(whole), free_results(again), free_results(part);
     free((void *)input.data), free((void *)input.weights);
+    free((void *)spec.ignored.hashes), free((void *)spec.ignored.buckets);
     return 0;
 }

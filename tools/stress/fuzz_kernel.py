@@ -13,6 +13,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import click
@@ -26,7 +27,8 @@ FLAGS = [
     *("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"),
 ]
 STARTING_TEXT = (
-    "The café, ｶﾞ日本語 น้ำ 한\u1100\u1161\u11a8 ﷺ a\u0301\u0323\u0345\u00ad " + "long" * 20
+    "The café, a<=b 👍🏽 ذَهَـب ｶﾞ日本語 น้ำ 한\u1100\u1161\u11a8 ﷺ a\u0301\u0323\u0345\u00ad "
+    + "long" * 20
 )
 
 
@@ -39,11 +41,14 @@ def run(*command: str | Path, cwd: Path, **variables: str) -> None:
 def fuzz(folder: Path, seconds: int) -> None:
     sources = ROOT / "tools" / "stress" / "fuzz_kernel.c", NATIVE / "avx2.c", NATIVE / "portable.c"
     run("clang", *FLAGS, "-fsanitize=fuzzer", *sources, "-o", "fuzzer", cwd=folder)
-    (folder / "unicode.raw").write_bytes(table_bytes())
+    for number, (symbols, accents) in enumerate(product((False, True), (True, False))):
+        (folder / str(number)).write_bytes(table_bytes(symbols, accents))
     (folder / "inputs").mkdir()
     for form, encoding in enumerate(("latin-1", "utf-16-le", "utf-32-le", "utf-8")):
         text = STARTING_TEXT.encode(encoding, "replace")
         (folder / "inputs" / encoding).write_bytes(bytes([form, 0, 4, 3, 7, 7, 0, 4]) + text)
+        with_options = bytes([form, 0xC0 + form, 2, 3, 7, 7, 0, 0xC4])
+        (folder / "inputs" / f"{encoding}-options").write_bytes(with_options + text)
     options = f"-max_total_time={seconds}", "-max_len=12000", "-len_control=20", "-verbosity=0"
     run(folder / "fuzzer", "inputs", *options, "-print_final_stats=1", cwd=folder)
 

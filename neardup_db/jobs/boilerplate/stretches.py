@@ -1,7 +1,8 @@
 """The search for boilerplate, in the hashes of each document's shingles.
 
 1. A shingle is common if enough documents have it.
-2. A document has text of its own if several words in a row lie in no common shingle.
+2. A document has text of its own if several words lie in no common shingle: in a row, or in the
+   blanks of a form. Scattered edits do not count.
 3. A common shingle is boilerplate if enough of its documents have text of their own. The copies
    of a popular article have none.
 4. From the most common down, each such shingle grows into the longest stretch of about equally
@@ -23,7 +24,8 @@ MIN_OWN_WORDS = 8
 MIN_OWN_SHARE = 0.2
 #: A stretch ends at a shingle that is rarer than this share of the one that it grew from.
 _ABOUT_EQUAL = 0.8
-_PLACES_TRIED = 6
+# Where among a shingle's places to look. Even steps could fall in with a pattern in the sample.
+_TRIED = np.arange(6) * 0.618 % 1
 # A key holds the top bits of a hash, and below them the row of a document.
 _ROW_BITS = 16
 _ROW = 2**_ROW_BITS - 1
@@ -59,7 +61,9 @@ def shared_stretches(documents: list[bytes], copies: list[int], least: int) -> l
         return sums.astype(np.int64)
 
     holders = count(np.ones(len(lengths), bool))
-    with_own = count(_have_own_text(places, rows[places].astype(np.int64), offsets))
+    with_own = count(
+        _have_own_text(places, rows[places].astype(np.int64), numbers[places], offsets)
+    )
     holders[(with_own < least) | (with_own < MIN_OWN_SHARE * holders)] = 0
     with_copies = count(np.array(copies))
     return [
@@ -85,13 +89,16 @@ def _common(hashes: Ints, rows: NDArray[np.uint16], least: int) -> Ints:
     return found[firsts(found)]
 
 
-def _have_own_text(places: Ints, rows: Ints, offsets: Ints) -> Mask:
-    """For each document, given the places and rows of all common shingles."""
+def _have_own_text(places: Ints, rows: Ints, numbers: Ints, offsets: Ints) -> Mask:
+    """For each document, given the places, rows and numbers of all common shingles."""
     is_first = firsts(rows)
     is_last = np.roll(is_first, -1)
     before = np.where(is_first, places - offsets[rows], np.diff(places, prepend=0) - WIDTH)
     after = np.where(is_last, offsets[rows + 1] - 1 - places, 0)
-    own = np.zeros(len(offsets) - 1, bool)
+    # A blank is a place where most documents have words that the others lack.
+    follows_blank = 2 * np.bincount(numbers, before > 0) > np.bincount(numbers)
+    in_blanks = before.clip(0) * follows_blank[numbers]
+    own = np.bincount(rows, in_blanks, len(offsets) - 1) >= MIN_OWN_WORDS
     own[rows[np.maximum(before, after) >= MIN_OWN_WORDS]] = True
     return own
 
@@ -115,7 +122,7 @@ def _grow(numbers: Ints, offsets: Ints, holders: Ints) -> Iterator[tuple[int, in
         if tried[number]:
             continue
         own = places[starts[number] : starts[number + 1]]
-        spread = own[:: -(-len(own) // _PLACES_TRIED)].tolist()
+        spread = own[(_TRIED * len(own)).astype(int)].tolist()
         choices = (around(place, _ABOUT_EQUAL * holders[number]) for place in spread)
         start, stop = max(choices, key=lambda bounds: bounds[1] - bounds[0])
         tried[numbers[start:stop]] = True
