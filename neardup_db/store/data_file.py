@@ -2,6 +2,7 @@
 
 import os
 import sys
+import weakref
 from pathlib import Path
 
 from neardup_db.store.codec.blocks_numpy import TreeShape
@@ -17,13 +18,11 @@ class DataFile(PageFile):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
+        weakref.finalize(self, os.close, self._descriptor).atexit = False
         # Whether its pages have been accounted for, as far as reading and writing call for.
         self._fit_to_read = self._fit_to_write = False
         self._size = 0
         self._known: tuple[bytes, Meta, TreeShape] | None = None
-
-    def __del__(self) -> None:
-        self.close()
 
     def require_whole(self) -> None:
         """The file never shrinks, and a read of the map past its end would kill the process."""

@@ -50,11 +50,11 @@ class RawTransaction:
             self.close()
 
     def close(self) -> None:
-        raw, self._raw, self._guarded, self._mapped = self._raw, None, None, None
-        if raw is not None:
-            self.environment.end(raw)
-
-    __del__ = close
+        """If an interrupt stops this, it can be called again."""
+        self._guarded = self._mapped = None
+        if self._raw is not None:
+            self.environment.end(self._raw)
+            self._raw = None
 
     def record(self, name: bytes) -> bytes:
         raw, key = self._live(), RECORD_PREFIX + name

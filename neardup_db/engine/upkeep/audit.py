@@ -1,7 +1,6 @@
 """The audit, a read-only search for damage: in every page, and then between the tables."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +16,7 @@ from neardup_db.engine.lsm.database import Database
 from neardup_db.engine.lsm.snapshot import NO_DOCUMENTS, Snapshot
 from neardup_db.errors import CorruptionError
 from neardup_db.results import Progress
+from neardup_db.scopes import Closing
 from neardup_db.signing import Signatures
 from neardup_db.store import faults
 from neardup_db.store.environment import DATA_FILE
@@ -37,10 +37,10 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def audit(path: Path, report: OnProblem, progress: Progress) -> int:
-    """OnProblem what is wrong with the last commit, and give its number of documents."""
+    """Report what is wrong with the last commit, and give its number of documents."""
     documents = 0
     try:
-        with faults.explained(path), closing(Database(path, {}, readonly=True)) as database:
+        with faults.explained(path), Closing(Database, path, {}, readonly=True) as database:
             while True:
                 with database.snapshot() as snapshot:
                     documents = snapshot.manifest.documents

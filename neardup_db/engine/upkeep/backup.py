@@ -2,12 +2,11 @@
 
 import os
 import shutil
-from contextlib import closing
 from pathlib import Path
 
 from neardup_db.engine.lsm.database import Database
 from neardup_db.engine.upkeep import compaction
-from neardup_db.errors import UsageError
+from neardup_db.errors import LockTimeoutError, UsageError
 from neardup_db.index_folder import POINTER
 from neardup_db.results import Progress
 from neardup_db.store import faults
@@ -29,22 +28,22 @@ def backup(database: Database, path: Path, progress: Progress | None) -> None:
         if target.is_relative_to(database.folder.path):
             raise UsageError(f"A backup cannot go inside the index itself: {path}.")
         _require_vacant(target)
-        with closing(Folder(target.with_name(f".{target.name}.partial"), format)) as partial:
+        partial = Folder(target.with_name(f".{target.name}.partial"), format)
+        try:
             make_folders(partial.path)
-            if not (hold := partial.compact_lock.try_acquire()):
-                raise UsageError(f"Another backup to {path} is under way.")
-            try:
-                _remove_killed_attempt(partial)
-                partial.require_space(compaction.compacted_size(snapshot), "hold the backup")
-                partial.create(fill, None)
-                _require_vacant(target)
-                partial.path.rename(target)
-                sync_folder(target.parent)
-            except BaseException:
-                shutil.rmtree(partial.path, ignore_errors=True)
-                raise
-            finally:
-                hold.release()
+            with partial.compact_lock.acquire(0):
+                try:
+                    _remove_killed_attempt(partial)
+                    partial.require_space(compaction.compacted_size(snapshot), "hold the backup")
+                    partial.create(fill, None)
+                    _require_vacant(target)
+                    partial.path.rename(target)
+                    sync_folder(target.parent)
+                except BaseException:
+                    shutil.rmtree(partial.path, ignore_errors=True)
+                    raise
+        except LockTimeoutError:
+            raise UsageError(f"Another backup to {path} is under way.") from None
 
 
 def _require_vacant(target: Path) -> None:

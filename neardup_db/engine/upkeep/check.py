@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -70,9 +69,9 @@ def check(
     if repair and not report.ok:
         from neardup_db.engine.upkeep.repair import rebuild, restore_pointer
 
+        folder = Folder(place.resolve())
         with (
             faults.explained(place),
-            closing(Folder(place.resolve())) as folder,
             folder.compact_lock.acquire(timeout),
             folder.write_lock.acquire(timeout),
         ):

@@ -1,7 +1,7 @@
 """Compaction: copy a snapshot into a new generation, catch up by the change log, and switch."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import suppress
 from itertools import chain, islice
 
 import numpy as np
@@ -25,6 +25,7 @@ from neardup_db.engine.lsm.snapshot import Cache, Snapshot
 from neardup_db.engine.lsm.writer import Writer
 from neardup_db.errors import NearDupError, UsageError
 from neardup_db.results import Progress
+from neardup_db.scopes import Closing, scoped
 from neardup_db.signing import Signer
 from neardup_db.store.environment import Environment
 from neardup_db.store.folder import Folder
@@ -47,16 +48,16 @@ class Draft:
         initialize(environment, header)
         self.signer, self.environment, self._cache = signer, environment, Cache(format)
 
-    @contextmanager
+    @scoped
     def writing(self) -> Iterator[Writer]:
-        with closing(Transaction(self.environment, write=True)) as transaction:
+        with Closing(Transaction, self.environment, write=True) as transaction:
             writer = Writer(self.signer, transaction, self._cache)
             writer.changed = True
             yield writer
             writer.commit()
 
 
-@contextmanager
+@scoped
 def new_generation(
     folder: Folder, signer: Signer, header: bytes, needed_bytes: int
 ) -> Iterator[Draft]:

@@ -73,8 +73,6 @@ OnError = Callable[[PageError, bytes, bytes | None], None]
 class PageFile:
     """A data file, open for reading page by page."""
 
-    _descriptor = -1
-
     def __init__(self, path: Path) -> None:
         self._folder = path.parent
         self._descriptor = os.open(path, os.O_RDONLY)
@@ -87,12 +85,7 @@ class PageFile:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        descriptor, self._descriptor = self._descriptor, -1
-        if descriptor >= 0:
-            os.close(descriptor)
+        os.close(self._descriptor)
 
     def __len__(self) -> int:
         return os.fstat(self._descriptor).st_size // self.page_size
