@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from neardup_db.engine.upkeep.check import CheckReport, check
     from neardup_db.index import Index
     from neardup_db.jobs.add import AddSummary, add_files, add_on_dask
+    from neardup_db.jobs.boilerplate import Passage, boilerplate
     from neardup_db.jobs.compare.job import Comparison, compare
     from neardup_db.jobs.dedupe import DedupeSummary, dedupe
     from neardup_db.jobs.distributed.shuffle.job import ShuffleSummary, shuffle_pairs
@@ -51,6 +52,7 @@ if TYPE_CHECKING:
         import_signatures,
         signature_settings,
     )
+    from neardup_db.jobs.tune.job import Tuning, tune
     from neardup_db.layout import Layout
     from neardup_db.signing import Signature, features, jaccard, neighborhood
     from neardup_db.signing.html import Html
@@ -81,6 +83,7 @@ __all__ = [
     "NearDupError",
     "Pair",
     "Pairs",
+    "Passage",
     "Plan",
     "ReadOnlyError",
     "ReadOptions",
@@ -93,11 +96,13 @@ __all__ = [
     "StorageError",
     "StoredDocument",
     "TooShortError",
+    "Tuning",
     "UnknownIdError",
     "UsageError",
     "Verdict",
     "add_files",
     "add_on_dask",
+    "boilerplate",
     "check",
     "compare",
     "dedupe",
@@ -110,6 +115,7 @@ __all__ = [
     "report",
     "shuffle_pairs",
     "signature_settings",
+    "tune",
 ]
 
 # Loaded on first use: a query does not wait for the jobs, and the command line can handle Ctrl-C
@@ -119,6 +125,7 @@ _LAZY = {
     "engine.query.pairs": ("Pairs",),
     "index": ("Index",),
     "jobs.add": ("AddSummary", "add_files", "add_on_dask"),
+    "jobs.boilerplate": ("Passage", "boilerplate"),
     "jobs.compare.job": ("Comparison", "compare"),
     "jobs.dedupe": ("DedupeSummary", "dedupe"),
     "jobs.distributed.shuffle.job": ("ShuffleSummary", "shuffle_pairs"),
@@ -126,6 +133,7 @@ _LAZY = {
     "jobs.report.job": ("report",),
     "jobs.report.totals": ("Report",),
     "jobs.signature_files": ("export_signatures", "import_signatures", "signature_settings"),
+    "jobs.tune.job": ("Tuning", "tune"),
     "layout": ("Layout",),
     "signing": ("Signature", "features", "jaccard", "neighborhood"),
     "signing.html": ("Html",),

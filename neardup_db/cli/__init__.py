@@ -15,7 +15,8 @@ from neardup_db.cli.exits import plain_exits
 VERBS = {
     "Build": ("init", "add", "dedupe", "delete"),
     "Search": ("query", "pairs", "clusters"),
-    "Review": ("stats", "batches", "compare", "report", "plan"),
+    "Review": ("stats", "batches", "compare", "report"),
+    "Choose settings": ("plan", "tune", "boilerplate"),
     "Upkeep": ("compact", "check", "backup", "merge", "configure"),
     "Many machines": ("export", "import", "shuffle"),
 }
@@ -47,7 +48,7 @@ class _Verbs(click.Group):
             with formatter.section(section):
                 formatter.write_dl(
                     [
-                        (name.ljust(9), command.get_short_help_str(200))
+                        (name.ljust(11), command.get_short_help_str(200))
                         for name, command in commands.items()
                         if command
                     ]

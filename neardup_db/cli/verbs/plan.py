@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from neardup_db.cli.options import Share, format_option, settings_options, verb
+from neardup_db.cli.output.messages import warn
 from neardup_db.cli.output.progress import share_bar
 from neardup_db.cli.output.results import chosen_format, write_object, write_rows, write_text
 from neardup_db.cli.output.text import counted, size_text
@@ -98,6 +99,8 @@ def command(
         names = ("similarity", "candidate", "reported")
         curve = [dict(zip(names, point, strict=True)) for point in _curve(planned)]
         write_object(asdict(planned) | {"curve": curve}, format)
+    for line in planned.advice:
+        warn(line)
 
 
 def _curve(planned: Plan) -> list[tuple[float, float, float]]:

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
 from neardup_db import arguments
 from neardup_db.errors import SettingsError
+from neardup_db.jobs.advice import advise
 from neardup_db.jobs.documents import Documents
 from neardup_db.jobs.plan import model
 from neardup_db.jobs.plan.picture import draw
@@ -24,7 +25,7 @@ class Plan:
     """The estimated size of a compacted index, its recall curve, and any `trials` on a sample.
 
     `features` and `id_bytes` are the means for a document that the estimates assume.
-    `sampled` is the number of documents that the trials used.
+    `sampled` is the number of documents that the trials used, and `advice` is about them.
     """
 
     settings: Settings
@@ -35,6 +36,7 @@ class Plan:
     bytes: int
     sampled: int
     trials: list[Trial]
+    advice: list[str] = field(default_factory=list)
 
     def candidate(self, similarity: float) -> float:
         """The chance that a pair of this exact similarity is scored at all."""
@@ -74,20 +76,29 @@ def plan(
         if value is not None and not (isinstance(value, Real) and 1 <= float(value) <= 2**30):
             raise SettingsError(f"{name} must be a number from 1 to {2**30:,}, not {value!r}.")
     trials: list[Trial] = []
-    sampled = 0
+    sampled, advice = 0, []
     if sample is not None:
         levels = _levels(resolved.threshold, thresholds)
         variants = [Settings.create(**settings | {"threshold": level}) for level in levels]
         size = whole_number("sample_size", sample_size, 2, 10**9)
         taken = take_sample(sample, resolved, size)
         sampled, trials = measure(taken.contents, variants, progress)
+        advice = advise([*taken.contents, *taken.empty], resolved)
         features, id_bytes = features or taken.features, id_bytes or taken.id_bytes
     elif thresholds is not None:
         raise SettingsError("Thresholds are tried on a sample of documents: give one as well.")
     features, id_bytes = features or _TYPICAL_FEATURES, id_bytes or _TYPICAL_ID_BYTES
     each = model.bytes_per_document(resolved, features, id_bytes)
     return Plan(
-        resolved, documents, features, id_bytes, each, round(each * documents), sampled, trials
+        resolved,
+        documents,
+        features,
+        id_bytes,
+        each,
+        round(each * documents),
+        sampled,
+        trials,
+        advice,
     )
 
 

@@ -8,12 +8,11 @@ from pathlib import Path
 from neardup_db.bulk import encode_id
 from neardup_db.errors import InputError
 from neardup_db.index import Index
-from neardup_db.jobs.documents import Documents, ids_and_contents
+from neardup_db.jobs.documents import Documents, ids_and_contents, readable
 from neardup_db.layout import LOWEST_THRESHOLD, Layout, derive_layout
 from neardup_db.results import Progress
 from neardup_db.settings import Settings
-from neardup_db.signing import Content, Signature, Signer
-from neardup_db.signing.content import SEQUENTIAL, read_sequence
+from neardup_db.signing import Content, Signer
 
 MAX_SAMPLE_FEATURES = 10_000_000
 MAX_PAIRS = 500_000
@@ -41,6 +40,8 @@ class Sample:
     """The documents that have features; None stands for a copy of an earlier one."""
 
     contents: list[Content | None]
+    #: Those with none, which symbols may give some.
+    empty: list[Content]
     features: float
     id_bytes: float
 
@@ -48,14 +49,12 @@ class Sample:
 def take_sample(documents: Documents, settings: Settings, size: int) -> Sample:
     signer = Signer(replace(settings, exact=True, containment=False))
     contents: list[Content | None] = []
+    empty: list[Content] = []
     digests: set[int] = set()
     features = id_bytes = 0
     for id, content in islice(ids_and_contents(documents), size):
+        content = readable(id, content, settings)
         try:
-            if isinstance(content, Signature):
-                raise InputError("A sample needs the documents themselves, not their signatures.")
-            if isinstance(content, SEQUENTIAL):
-                content = read_sequence(content, settings)
             signed = signer.sign([content])
         except InputError as error:
             raise type(error)(f"Document {id!r}: {error}") from None
@@ -65,11 +64,15 @@ def take_sample(documents: Documents, settings: Settings, size: int) -> Sample:
             contents.append(None if digest in digests else content)
             digests.add(digest)
             features, id_bytes = features + count, id_bytes + len(encode_id(id))
+        else:
+            empty.append(content)
         if features >= MAX_SAMPLE_FEATURES:
             break
     if not contents:
-        raise InputError("The sample has no document with any features.")
-    return Sample(contents, features / len(contents), id_bytes / len(contents))
+        raise InputError(
+            "The sample has no document with any features. Symbols count with --symbols."
+        )
+    return Sample(contents, empty, features / len(contents), id_bytes / len(contents))
 
 
 def measure(

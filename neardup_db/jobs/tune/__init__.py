@@ -1,0 +1,1 @@
+"""`tune`: the settings that best reproduce labelled duplicates."""
