@@ -71,6 +71,12 @@ class RawTransaction:
     def set_record(self, name: bytes, body: bytes) -> None:
         self._put([(RECORD_PREFIX + name, body)])
 
+    def bytes_in_use(self) -> int:
+        """The part of the file that the commit which this began from takes."""
+        tree = self._meta.main
+        pages = 2 + tree.branches + tree.leaves + tree.overflows
+        return min(pages, self._tree[2]) * self._file.page_size
+
     def damage(self, what: str) -> CorruptionError:
         return faults.damage(self.environment.index, what)
 

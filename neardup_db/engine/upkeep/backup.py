@@ -29,9 +29,11 @@ def backup(database: Database, path: Path, progress: Progress | None) -> None:
             raise UsageError(f"A backup cannot go inside the index itself: {path}.")
         _require_vacant(target)
         partial = Folder(target.with_name(f".{target.name}.partial"), format)
+        make_folders(partial.path)
+        is_ours = False
         try:
-            make_folders(partial.path)
             with partial.compact_lock.acquire(0):
+                is_ours = True
                 try:
                     _remove_killed_attempt(partial)
                     partial.require_space(compaction.compacted_size(snapshot), "hold the backup")
@@ -42,7 +44,9 @@ def backup(database: Database, path: Path, progress: Progress | None) -> None:
                 except BaseException:
                     shutil.rmtree(partial.path, ignore_errors=True)
                     raise
-        except LockTimeoutError:
+        except (LockTimeoutError, UsageError):
+            if is_ours:
+                raise
             raise UsageError(f"Another backup to {path} is under way.") from None
 
 

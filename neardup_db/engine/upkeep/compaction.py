@@ -78,8 +78,7 @@ def new_generation(
 
 def compacted_size(snapshot: Snapshot) -> int:
     """A little more than a copy will take."""
-    environment, manifest = snapshot.transaction.environment, snapshot.manifest
-    in_use = environment.used_bytes() - environment.free_bytes()
+    in_use, manifest = snapshot.transaction.bytes_in_use(), snapshot.manifest
     stale = sum(run.stale for run in manifest.runs)
     return int(1.05 * in_use * (manifest.documents + 1) / (manifest.documents + stale + 1))
 
