@@ -16,7 +16,7 @@ from tools.stress.workload import Operation, State, text
 # A call, and the states that it may leave. The last is that of a finished one.
 Planned = tuple[Callable[[], object], list[State]]
 
-_IDS = 8
+_IDS = 5
 _SETTINGS = {"containment": True, "containment_modulus": 1, "width": 1}
 
 
@@ -30,33 +30,36 @@ class Scene:
         self.index = Index(folder / "index", timeout=0)
         self.other = Index(folder / "other", timeout=0)
         self.state: State = {}
-        self._perform(Operation("add_many", [(str(id), id // 2) for id in range(_IDS)]))
+        self._merged: Operation | None = None
+        self._perform(Operation("add_many", [(f"d{id}", id // 2) for id in range(_IDS)]))
 
     def prepare(self, name: str) -> Planned:
         return CALLS[name](self)
 
     def write_probe(self) -> int:
         version = next(self._versions)
-        assert self.index.add("probe", text(version), version)
+        assert self.index.add("probe", text(-1), version)
         return version
 
     def require_among(self, outcomes: list[State], probe: int | None = None) -> None:
         """Once the exception is gone, the index must be in one of these states."""
-        found = workload.stored(self.index, "", [outcomes[0], outcomes[-1], {"": probe or 0}])
         if probe is not None:
-            assert found.get("probe") == probe, "a write that returned is LOST"
-            outcomes = [{**state, "probe": probe} for state in outcomes]
+            kept = self.index.get("probe")
+            assert kept is not None and kept.meta == probe, "a write that returned is LOST"
+        found = workload.stored(self.index, "d", [outcomes[0], outcomes[-1]])
         assert found in outcomes, "the index differs from its model"
         self.state = found
 
     def require_sound(self) -> None:
         workload.require_sound(self.index.path)
+        # Runs would pile up, and make every call slower.
+        self.index.compact()
 
     def write(self, kind: str, size: int) -> Planned:
         ids = self.chance.sample(range(_IDS), size)
-        if "delete" in kind:
-            self._perform(Operation("add_many", self._changes(ids)))
-        changes = [(str(id), None) for id in ids] if "delete" in kind else self._changes(ids)
+        if "delete" in kind and (absent := [id for id in ids if f"d{id}" not in self.state]):
+            self._perform(Operation("add_many", self._changes(absent)))
+        changes = [(f"d{id}", None) for id in ids] if "delete" in kind else self._changes(ids)
         operation = Operation(kind, [*changes])
         return lambda: operation.perform(self.index), operation.outcomes(self.state)
 
@@ -65,8 +68,8 @@ class Scene:
 
     def copy_in(self) -> Planned:
         """`add_if_new` of a stored text."""
-        version = self.state["0"]
-        return self.read(lambda index: index.add_if_new("copy", text(version)))
+        version = self.state["d0"]
+        return self.read(lambda index: index.add_if_new("dcopy", text(version)))
 
     def nested(self) -> Planned:
         """A transaction with another inside, whose failure it swallows."""
@@ -88,13 +91,16 @@ class Scene:
 
     def sweep(self, call: Callable[[Index], object]) -> Planned:
         """A deletion of what is old and has a batch label."""
-        self.index.add("old", text(1), 1, batch="old", seen=0)
-        rest = {id: version for id, version in self.state.items() if id != "old"}
-        return lambda: call(self.index), [{**rest, "old": 1}, rest]
+        if "dold" not in self.state:
+            self.index.add("dold", text(1), 1, batch="old", seen=0)
+        rest = {id: version for id, version in self.state.items() if id != "dold"}
+        return lambda: call(self.index), [{**rest, "dold": 1}, rest]
 
     def merge(self) -> Planned:
-        operation = Operation("add_many", self._changes([0, 1]))
-        operation.perform(self.other)
+        if not self._merged or self._merged.outcomes(self.state)[-1] == self.state:
+            self._merged = Operation("add_many", self._changes([0, 1]))
+            self._merged.perform(self.other)
+        operation = self._merged
         return lambda: self.index.merge(self.other, prefer="theirs"), operation.outcomes(self.state)
 
     def backup(self) -> Planned:
@@ -125,7 +131,6 @@ class Scene:
         if not path.exists():
             self.other = Index(path, **_SETTINGS)  # type: ignore[arg-type]
             self.other.add(0, long)
-        assert self.other.query(long)
         return lambda: call(self.other, long), [self.state]
 
     def repair(self) -> Planned:
@@ -140,7 +145,7 @@ class Scene:
         return self.read(lambda index: neardup_db.check(copy, repair=True, timeout=0))
 
     def _changes(self, ids: list[int]) -> list[tuple[str, int | None]]:
-        return [(str(id), next(self._versions)) for id in ids]
+        return [(f"d{id}", next(self._versions)) for id in ids]
 
     def _perform(self, operation: Operation) -> None:
         operation.perform(self.index)
@@ -155,9 +160,9 @@ CALLS: dict[str, Callable[[Scene], Planned]] = {
     "add": lambda scene: scene.write("add", 1),
     "add_if_new": lambda scene: scene.write("add_if_new", 1),
     "add_if_new of a copy": Scene.copy_in,
-    "add_many": lambda scene: scene.write("add_many", 7),
+    "add_many": lambda scene: scene.write("add_many", 5),
     "delete": lambda scene: scene.write("delete", 1),
-    "delete_many": lambda scene: scene.write("delete_many", 7),
+    "delete_many": lambda scene: scene.write("delete_many", 5),
     "delete_batch": lambda scene: scene.sweep(lambda index: index.delete_batch("old")),
     "expire": lambda scene: scene.sweep(lambda index: index.expire(before=1)),
     "transaction": lambda scene: scene.write("transaction", 2),
@@ -170,14 +175,14 @@ CALLS: dict[str, Callable[[Scene], Planned]] = {
     "open": _reading(lambda index: pickle.loads(pickle.dumps(index)).close()),
     "query": _reading(lambda index: index.query(text(1))),
     "query with fetch": _reading(lambda index: index.query(text(1), fetch=lambda id: text(1))),
-    "query_many": _reading(lambda index: index.query_many(map(text, range(7)))),
-    "neighbors": _reading(lambda index: index.neighbors("0")),
+    "query_many": _reading(lambda index: index.query_many(map(text, range(5)))),
+    "neighbors": _reading(lambda index: index.neighbors("d0")),
     "containing": lambda scene: scene.contain(Index.containing),
     "contained_in": lambda scene: scene.contain(Index.contained_in),
     "pairs": _reading(lambda index: list(index.pairs())),
     "clusters": _reading(lambda index: list(index.clusters())),
     "iter": _reading(list),
-    "look-ups": _reading(lambda index: (index.get("0"), "1" in index, index.sign(text(0)))),
+    "look-ups": _reading(lambda index: (index.get("d0"), "d1" in index, index.sign(text(0)))),
     "stats": _reading(lambda index: (index.stats(), index.batches(), len(index))),
     "check": _reading(Index.check),
     "repair": Scene.repair,

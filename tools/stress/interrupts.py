@@ -36,7 +36,7 @@ Point = tuple[object, ...]
 _EVENTS = ("call", "return", "c_return")
 _READER_SLOTS, _READER_SLOT, _NOT_READING = 128, struct.Struct("=Qi52x"), 2**64 - 1
 _SECONDS_TO_HANG = 30
-_TRIALS_PER_AUDIT = 50
+_TRIALS_PER_AUDIT = 40
 _IDLE_TRIALS = 8
 
 
@@ -48,18 +48,29 @@ def at_each_point(work: Callable[[], object], handler: Callable[[Point], None]) 
     """Do `work`, and call `handler` as if for a signal at each point, until it raises."""
 
     def watch(frame: FrameType, event: str, argument: object) -> None:
+        nonlocal last
         # No handler runs before a call of C, or between a `yield` and its consumer.
-        if event == "return" and frame.f_code.co_flags & CO_GENERATOR:
+        if event not in _EVENTS or (event == "return" and frame.f_code.co_flags & CO_GENERATOR):
             return
-        if event in _EVENTS and frame is not own and (caller := frame.f_back) is not None:
-            handler(
-                (event, frame.f_code.co_qualname, frame.f_lasti, id(caller.f_code), caller.f_lasti)
-            )
+        if frame is not own and (caller := frame.f_back) is not None:
+            name, above = frame.f_code.co_qualname, caller.f_code.co_qualname
+            try:
+                handler((event, name, frame.f_lasti, above, caller.f_lasti))
+            except BaseException:
+                last = event, frame
+                raise
 
     own = sys._getframe()
+    last: tuple[str, FrameType] = "", own
     sys.setprofile(watch)
     try:
         work()
+    except BaseException:
+        sys.setprofile(None)
+        # A real handler would have run once that function's variables were gone.
+        if last[0] == "return":
+            last[1].clear()
+        raise
     finally:
         sys.setprofile(None)
 
@@ -123,7 +134,7 @@ class Trials:
             held, written, outcomes = None, scene.write_probe(), outcomes[-1:]
         scene.require_among(outcomes, written)
         assert not held, f"{held} is left held"
-        if before % _TRIALS_PER_AUDIT == 0:
+        if (before + 1) % _TRIALS_PER_AUDIT == 0:
             scene.require_sound()
 
     def _new_scene(self) -> Scene:
@@ -156,7 +167,7 @@ def run(
 ) -> Counter[str]:
     """Rounds over the calls, until there have been so many interrupts. The first is finished."""
     totals = Counter[str]()
-    with tempfile.TemporaryDirectory(dir=folder) as scratch, workload.small_parts(80, 3):
+    with tempfile.TemporaryDirectory(dir=folder) as scratch, workload.small_parts(100, 2, 16):
         for round in count():
             for name in calls or CALLS:
                 if round and (totals["interrupts"] >= interrupts or workload.faults(totals)):

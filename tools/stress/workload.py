@@ -148,13 +148,13 @@ def require_tidy(path: Path) -> None:
 
 
 @contextmanager
-def small_parts(postings: int = 300, items: int = 10) -> Iterator[None]:
+def small_parts(postings: int = 300, items: int = 10, credit: int = 6) -> Iterator[None]:
     """A few dozen documents then pass through flushes, merges of many steps and bulk commits."""
     with ExitStack() as stack:
         for module, name, value in (
             (_tail, "MAX_POSTINGS", postings),
             (_merge_policy, "SMALLEST_STEP", 1000),
-            (_merge_policy, "CREDIT_PER_POSTING", 6),
+            (_merge_policy, "CREDIT_PER_POSTING", credit),
             (_merge_policy, "_CREDIT_PER_COMMIT", 100),
             (_pipeline, "MAX_ITEMS", items),
         ):
