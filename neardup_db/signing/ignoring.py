@@ -9,7 +9,7 @@ import numpy as np
 
 from neardup_db.arrays import Mask
 from neardup_db.errors import LimitError
-from neardup_db.signing.kernel import BYTE, CHAR, Kernel, Spec
+from neardup_db.signing.kernel import BYTE, CHAR, Spec, load_kernel
 
 
 def ignored_texts(ignore: Iterable[str], unit: int) -> tuple[str | bytes, ...]:
@@ -32,7 +32,7 @@ def only_seams_left(ignored: Mask, width: int, unit: int) -> bool:
 
 
 @lru_cache(4)
-def with_ignored(spec: Spec, ignore: tuple[str, ...], kernel: Kernel) -> Spec:
+def with_ignored(spec: Spec, ignore: tuple[str, ...], kernel: str) -> Spec:
     """The spec with the table of the shingles of `ignore`.
 
     A hash's top bits number its bucket. A bucket is two 32-bit words: the place of its first
@@ -40,7 +40,8 @@ def with_ignored(spec: Spec, ignore: tuple[str, ...], kernel: Kernel) -> Spec:
     """
     texts = ignored_texts(ignore, spec.unit)
     plain = spec._replace(weighted=False, exact=True, modulus=0)
-    result = kernel.sign(plain, texts, np.empty((len(texts), spec.record.itemsize), np.uint8), 1)
+    records = np.empty((len(texts), spec.record.itemsize), np.uint8)
+    result = load_kernel(kernel).sign(plain, texts, records, 1)
     if isinstance(result, int) or result[0] is None:
         raise LimitError("The texts of ignore do not fit in memory")
     hashes = np.unique(np.frombuffer(result[0][0], "<u8"))

@@ -55,7 +55,7 @@ class Signer:
         self._kernel = load_kernel(kernel)
         self._spec = Spec.of(settings, avx2=kernel == "avx2")
         if settings.ignore:
-            self._spec = with_ignored(self._spec, settings.ignore, self._kernel)
+            self._spec = with_ignored(self._spec, settings.ignore, kernel)
         self._direct_types = frozenset() if kernel == "numpy" else _direct_types(settings)
         self.record = Record(self._spec.record, settings.layout)
 

@@ -6,7 +6,7 @@ import pickle
 import random
 import subprocess
 import sys
-import threading
+import time
 from collections import Counter, OrderedDict, deque
 from concurrent.futures import ThreadPoolExecutor
 
@@ -195,25 +195,23 @@ def test_any_number_of_workers_and_callers(unit):
 
 @pytest.mark.parametrize("kind", [set, list, dict])
 def test_a_container_may_change_while_it_is_signed(kind):
-    """On free-threaded Python too, the signature is of a state that the container had."""
+    """Under PYTHON_GIL=0, reading it in place would read what the other thread has freed."""
     signer = Signer(Settings.create(unit="feature", weighted=True))
-    names = dict.fromkeys((f"name {n}" for n in range(3000)), 1)
-    shared, stop = kind(), threading.Event()
+    shared, sizes = kind(), set()
 
     def change():
-        while not stop.is_set():
-            fresh = {name.upper(): 1 for name in names}
-            (shared.extend if kind is list else shared.update)(fresh)
+        for _ in range(20):
+            fill = shared.extend if kind is list else shared.update
+            fill({f"name {n}": 1 for n in range(20_000)})
+            time.sleep(0.002)
             shared.clear()
 
     with ThreadPoolExecutor(1) as pool:
         changing = pool.submit(change)
-        try:
-            signed = [signer.sign([shared]) for _ in range(300)]
-        finally:
-            stop.set()
+        while not changing.done():
+            sizes.add(signer.record.field(signer.sign([shared]), "size")[0])
         changing.result()
-    assert all(0 <= signer.record.field(each, "size")[0] <= len(names) for each in signed)
+    assert sizes <= {0, 20_000}
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
