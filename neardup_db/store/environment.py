@@ -15,7 +15,7 @@ import lmdb
 
 from neardup_db import system
 from neardup_db.errors import NearDupError, ReadOnlyError, StorageError
-from neardup_db.store import faults, second_open, semaphores
+from neardup_db.store import faults, lock_file, second_open
 from neardup_db.store.codec.blocks import map_file
 from neardup_db.store.data_file import DataFile
 from neardup_db.store.recovery import pages
@@ -54,7 +54,7 @@ class Environment:
         self._wants_reopen = False
         self._next_reader_check = 0.0
         # First, so that it is freed first: that drops the process's locks on the lock file.
-        self._semaphore: semaphores.Semaphore | None = None
+        self._semaphore: lock_file.Semaphore | None = None
         self._raw: Any = None
         self.mapped: object = None
         self.identity = (0, 0)
@@ -211,8 +211,7 @@ class Environment:
         self._unseen = not may_lock
         self._readonly = not create and not (may_lock and os.access(data, os.W_OK))
         if may_lock and not lock.exists():
-            # LMDB maps this file sparse, and would die of SIGBUS on a full disk.
-            _reserve(lock, 192 + 64 * MAX_READERS)
+            lock_file.reserve(lock, MAX_READERS)
         # Map this much more than the file, leaving twice that for the rest of the program.
         headroom = wanted = _HEADROOM if len(_shared) < _FEW_FILES else _HEADROOM_AMONG_MANY
         while headroom > _LEAST_HEADROOM and not system.has_address_space(size + 3 * headroom):
@@ -221,7 +220,7 @@ class Environment:
         self._map_size = (size + self._headroom) // mmap.PAGESIZE * mmap.PAGESIZE
         if may_lock and Environment._uses_semaphores is None:
             with self._open_lmdb():
-                Environment._uses_semaphores = semaphores.are_named_in(lock)
+                Environment._uses_semaphores = lock_file.names_semaphores(lock)
         raw = None
         try:
             raw = self._open_lmdb()
@@ -249,7 +248,7 @@ class Environment:
         deadline = time.monotonic() + _PATIENCE
         while True:
             if Environment._uses_semaphores and not self._unseen:
-                self._semaphore = semaphores.Semaphore(self.folder / _LOCK_FILE)
+                self._semaphore = lock_file.Semaphore(self.folder / _LOCK_FILE)
             try:
                 return lmdb.open(
                     str(self.folder),
@@ -270,9 +269,12 @@ class Environment:
                 time.sleep(0.001)
 
     def _close(self) -> None:
-        raw, self._raw, self.mapped, self._semaphore = self._raw, None, None, None
-        if raw is not None:
-            raw.close()
+        self.mapped = self._semaphore = None
+        try:
+            if self._raw is not None:
+                self._raw.close()
+        finally:
+            self._raw = None
 
     def _disown(self) -> None:
         """Leave the parent's file alone, in a forked child."""
@@ -282,18 +284,6 @@ class Environment:
             second_open.allow(self._files, keep=(self._raw, self._semaphore))
         else:
             self._close()
-
-
-def _reserve(path: Path, size: int) -> None:
-    """Create a file of real zeros, unless another process gets there first."""
-    draft = path.with_suffix(f".{os.getpid()}")
-    try:
-        draft.write_bytes(bytes(size))
-        # Where there are no hard links, LMDB makes the file itself.
-        with suppress(OSError):
-            os.link(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _after_fork_in_child() -> None:

@@ -3,7 +3,6 @@
 A generation is a whole copy of the index, in one LMDB file. Compaction and repair make new ones.
 """
 
-import mmap
 import os
 import re
 import shutil
@@ -19,8 +18,9 @@ from neardup_db.errors import DiskFullError, FormatError, NearDupError
 from neardup_db.index_folder import GENERATION, POINTER, POINTER_START, is_index
 from neardup_db.store import faults
 from neardup_db.store.environment import DATA_FILE, Environment
+from neardup_db.store.generation import Generation
 from neardup_db.store.locks import FileLock
-from neardup_db.system import free_space, identity_of, sync_path
+from neardup_db.system import free_space, sync_path
 
 # The formats that this version opens.
 FORMATS = range(1, 2)
@@ -30,42 +30,6 @@ _POINTER = re.compile(POINTER_START + rb"(\d{1,9})\r?\n(?:(generation-\d{1,18})\
 _OURS = re.compile(r"CREATING|(write|compact)\.(lock|queue)|(generation|discarded)-\d+")
 _HARMLESS = {"lost+found", ".DS_Store"}
 _SPACE_TO_CREATE = 1 << 18
-
-
-class Generation:
-    """The generation that the pointer named when it was read."""
-
-    def __init__(self, folder: Path, pointer: FileIO, read: os.stat_result) -> None:
-        self._folder, self._pointer, self._data = folder, pointer.name, str(folder / DATA_FILE)
-        # A copy over the pointer keeps its inode, and changes its time.
-        self._version = read.st_ino, read.st_mtime_ns
-        self._synced = False
-        # While the pointer is mapped its inode is not reused, so `is_current` cannot be fooled.
-        self._pin = mmap.mmap(pointer.fileno(), 0, access=mmap.ACCESS_READ)
-        self.environment = Environment.share(folder, user=self)
-
-    def is_current(self, *, to_write: bool = False) -> bool:
-        """A writer also makes sure that the data file itself has not been replaced."""
-        environment = self.environment
-        try:
-            pointer = os.stat(self._pointer)  # noqa: PTH116
-            if (pointer.st_ino, pointer.st_mtime_ns) != self._version or environment.inherited:
-                return False
-            if to_write and identity_of(self._data) != environment.identity:
-                return False
-        except OSError:
-            return False
-        # The folder may have been opened under another name, and moved back.
-        environment.folder = self._folder
-        return True
-
-    def sync_pointer(self) -> None:
-        """Before the first write: whoever switched to this generation may have died too soon."""
-        if not self._synced:
-            index = self._folder.parent
-            with faults.explained(index):
-                sync_path(index)
-            self._synced = True
 
 
 class Folder:
@@ -199,9 +163,6 @@ class Folder:
                 f"The disk of {self.path} is too full to {purpose}: "
                 f"that needs {needed:,} bytes, and {free:,} are free."
             )
-
-    def close(self) -> None:
-        """A folder keeps nothing open."""
 
     def _open_pointer(self) -> FileIO:
         try:

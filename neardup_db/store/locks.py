@@ -13,8 +13,8 @@ import os
 import threading
 import time
 import weakref
-from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from io import FileIO
 from pathlib import Path
 
@@ -31,8 +31,13 @@ _BETWEEN_TOUCHES, _UNTOUCHED = 0.01, 0.1
 
 _ACTIVITIES = {"write": "writing to", "compact": "compacting or repairing"}
 
+
+class _Line(list["Hold"]):
+    """The threads that want a lock, in the order of their coming. The first has its turn."""
+
+
 # By the folder's identity and the lock's name, so that all handles on one folder share a line.
-_lines: weakref.WeakValueDictionary[object, deque[Hold]] = weakref.WeakValueDictionary()
+_lines: weakref.WeakValueDictionary[object, _Line] = weakref.WeakValueDictionary()
 
 
 class FileLock:
@@ -41,7 +46,7 @@ class FileLock:
     def __init__(self, index: Path, name: str) -> None:
         self.index, self.name = index, name
         self.queue, self.path = str(index / f"{name}.queue"), str(index / f"{name}.lock")
-        self._line: tuple[object, deque[Hold]] = None, deque()
+        self._line: tuple[object, _Line] = None, _Line()
         self._next_report = 0.0
         # The identity of the file that each thread has locked.
         self.locked: dict[int, tuple[int, int]] = {}
@@ -49,12 +54,6 @@ class FileLock:
     def acquire(self, timeout: float | None) -> Hold:
         """For a `with`, which waits for the lock."""
         return Hold(self, timeout)
-
-    def try_acquire(self) -> Hold | None:
-        try:
-            return self.acquire(0).__enter__()
-        except (LockTimeoutError, UsageError):
-            return None
 
     def is_free(self) -> bool:
         try:
@@ -75,10 +74,10 @@ class FileLock:
         if not self.is_in_place():
             raise faults.moved(self.index)
 
-    def line(self) -> deque[Hold]:
+    def line(self) -> _Line:
         key, cached = (system.identity_of(self.index), self.name), self._line
         if cached[0] != key:
-            cached = self._line = key, _lines.setdefault(key, deque())
+            cached = self._line = key, _lines.setdefault(key, _Line())
         return cached[1]
 
     def report_wait(self, whom: str) -> None:
@@ -96,14 +95,15 @@ class Hold(Scope["Hold"]):
 
     # Ends what must not outlast the lock. It may be called again.
     before_release: Callable[[], object] | None = None
-    _line: deque[Hold] | None = None
+    _line: _Line | None = None
     _queue: FileIO | None = None
     _file: FileIO | None = None
 
     def __init__(self, lock: FileLock, timeout: float | None) -> None:
-        self._lock, self._timeout, self._thread = lock, timeout, threading.get_ident()
+        self.lock, self._timeout, self._thread = lock, timeout, threading.get_ident()
         # Released by the thread ahead, as it leaves.
         self._call = threading.Lock()
+        self._call.acquire()
 
     @property
     def is_held(self) -> bool:
@@ -113,7 +113,7 @@ class Hold(Scope["Hold"]):
         return self._file is not None
 
     def begin(self) -> Hold:
-        lock = self._lock
+        lock = self.lock
         deadline = time.monotonic() + (math.inf if self._timeout is None else self._timeout)
         try:
             while True:
@@ -133,31 +133,28 @@ class Hold(Scope["Hold"]):
             self.before_release()
             self.before_release = None
         if self._file is not None:
-            self._lock.locked.pop(self._thread, None)
+            self.lock.locked.pop(self._thread, None)
         _let_go(self._queue)
         _let_go(self._file)
         self._queue = self._file = None
         if (line := self._line) is not None:
-            if self in (waiting := list(line)):
+            if self in line:
                 line.remove(self)
-                waiting = list(line)
-            if waiting:
-                waiting[0]._wake()
+            for first in line[:1]:
+                first._wake()
             self._line = None
 
     def _wake(self) -> None:
-        try:  # noqa: SIM105
+        with suppress(RuntimeError):
             self._call.release()
-        except RuntimeError:
-            pass
 
     def _wait_for_threads(self, deadline: float) -> None:
-        line = self._lock.line()
-        for other in list(line):
+        line = self.lock.line()
+        for other in line[:]:
             if other._thread == self._thread:
                 if other.owner is not None:
                     raise UsageError(
-                        f"This thread is already writing to {self._lock.index}; "
+                        f"This thread is already writing to {self.lock.index}; "
                         "waiting for it would never end."
                     )
                 other.end()
@@ -166,15 +163,13 @@ class Hold(Scope["Hold"]):
         while (first := line[0]) is not self:
             patience = min(self._time_left(deadline), _LONG_WAIT)
             called = self._call.acquire(timeout=patience)
-            if not called and patience == _LONG_WAIT and line[0] is first and first.has_lock:
-                self._lock.report_wait("thread")
-
-    @property
-    def has_lock(self) -> bool:
-        return self._thread in self._lock.locked
+            # If the first is waiting too, it says for what.
+            is_working = first._thread in first.lock.locked
+            if not called and patience == _LONG_WAIT and line[0] is first and is_working:
+                self.lock.report_wait("thread")
 
     def _wait_for_processes(self, deadline: float) -> None:
-        lock, start, touched = self._lock, time.monotonic(), -math.inf
+        lock, start, touched = self.lock, time.monotonic(), -math.inf
         self._queue = queue = FileIO(lock.queue, "a")
         self._file = file = FileIO(lock.path, "a")
         is_next = False
@@ -196,7 +191,7 @@ class Hold(Scope["Hold"]):
     def _time_left(self, deadline: float) -> float:
         if (left := deadline - time.monotonic()) <= 0:
             raise LockTimeoutError(
-                f"Another writer held {self._lock.index} for more than {self._timeout:g} seconds."
+                f"Another writer held {self.lock.index} for more than {self._timeout:g} seconds."
             )
         return left
 
@@ -205,7 +200,7 @@ class Hold(Scope["Hold"]):
         for file in (self._queue, self._file):
             if file is not None:
                 file.close()
-        self._lock.locked.clear()
+        self.lock.locked.clear()
         self._queue = self._file = self._line = None
 
 

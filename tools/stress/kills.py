@@ -33,7 +33,7 @@ _PHASES = {
     "creation": (Folder, "create"),
     "switch of generations": (Folder, "switch_to"),
     "flush": (Writer, "_flush"),
-    "merge": (Database, "_pay_for_merges"),
+    "merge": (Database, "pay_for_merges"),
     "compaction": (compaction, "compact"),
     "commit": (Transaction, "commit"),
 }

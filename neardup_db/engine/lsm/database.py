@@ -1,15 +1,10 @@
 """The engine's handle on an open index."""
 
-from __future__ import annotations
-
 import os
-import threading
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import wraps
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 import msgpack
 
@@ -17,48 +12,27 @@ from neardup_db.engine.format.manifest import MANIFEST_RECORD, SETTINGS_RECORD, 
 from neardup_db.engine.lsm import merge_policy, merging
 from neardup_db.engine.lsm.snapshot import Cache, Snapshot
 from neardup_db.engine.lsm.writer import Writer
+from neardup_db.engine.lsm.writes import ThreadState, UserTransaction, Write
 from neardup_db.errors import (
     IndexNotFoundError,
-    LimitError,
     LockTimeoutError,
     ReadOnlyError,
     StorageError,
     UsageError,
 )
-from neardup_db.scopes import Closing, Scope, scoped
+from neardup_db.scopes import Closing, scoped
 from neardup_db.settings import Settings
 from neardup_db.signing import Signer
-from neardup_db.store import faults
 from neardup_db.store.environment import Environment
-from neardup_db.store.folder import Folder, Generation, write_spare
+from neardup_db.store.folder import Folder, write_spare
+from neardup_db.store.generation import Generation
 from neardup_db.store.locks import Hold
 from neardup_db.store.transaction import Transaction
 
 MAX_TRANSACTION_BYTES = 512 << 20
 _TRIES_TO_REVEAL = 20
-_UNDONE = "A write in this transaction failed, so all of it is undone."
 
-Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
-
-
-@dataclass(slots=True)
-class _Write:
-    """A write under way. It is over when its hold on the write lock is."""
-
-    hold: Hold
-    generation: Generation
-    writer: Writer
-    # The inner blocks and calls that began and did not end well. Any one undoes the whole.
-    unfinished: int = 0
-    # A call was stopped halfway, so the writer is not fit even to be read.
-    torn: bool = False
-
-
-class _ThreadState(threading.local):
-    """The transaction that the user has open in this thread, or had last."""
-
-    write: _Write | None = None
 
 
 class Database:
@@ -75,7 +49,7 @@ class Database:
     ) -> None:
         self.folder = Folder(path.resolve())
         self.readonly, self.timeout = readonly, timeout
-        self._thread = _ThreadState()
+        self.thread = ThreadState()
         self._closed = False
         if not self.folder.has_index():
             if readonly or not create:
@@ -105,10 +79,8 @@ class Database:
     @property
     def open_writer(self) -> Writer | None:
         """The writer of this thread's `transaction`, if it is in one."""
-        write = self._open_write()
-        if write is not None and write.torn:
-            raise UsageError(_UNDONE)
-        return None if write is None else write.writer
+        write = self.thread.open_write()
+        return None if write is None else write.whole_writer()
 
     @scoped
     def snapshot(self) -> Iterator[Snapshot]:
@@ -118,7 +90,7 @@ class Database:
             yield Snapshot(self.signer, transaction, cache)
 
     def read(self, work: Callable[[Snapshot], Result]) -> Result:
-        if self._thread.write is not None and (writer := self.open_writer) is not None:
+        if self.thread.write is not None and (writer := self.open_writer) is not None:
             return work(writer)
         generation, cache = self._follow()
         # As safe as a scope, and cheaper.
@@ -137,7 +109,7 @@ class Database:
             # The transaction may change or end before the results are read.
             return iter(list(work(writer)))
 
-        def until_done() -> Generator[Any]:
+        def until_done() -> Generator[Any, None, None]:
             with self.snapshot() as snapshot:
                 results = work(snapshot)
                 yield None
@@ -153,13 +125,13 @@ class Database:
 
     def write(self, work: Callable[[Writer], Result]) -> Result:
         """Do `work` in one durable transaction, or in the one that this thread has open."""
-        if (write := self._open_write()) is not None:
-            return _join(write, work)
+        if (write := self.thread.open_write()) is not None:
+            return write.join(work, MAX_TRANSACTION_BYTES)
         with self.lock() as hold:
-            write = self._begin(hold)
+            write = self.begin(hold)
             result = work(write.writer)
-            self._commit(write)
-        self._pay_for_merges(write.writer)
+            write.commit()
+        self.pay_for_merges(write.writer)
         return result
 
     def transaction(self) -> UserTransaction:
@@ -175,13 +147,8 @@ class Database:
         self.require_writable()
         return self.folder.write_lock.acquire(self.timeout)
 
-    def _open_write(self) -> _Write | None:
-        if (write := self._thread.write) is not None and not write.hold.is_held:
-            write = self._thread.write = None
-        return write
-
-    def _begin(self, hold: Hold) -> _Write:
-        """Begin a write, which is undone with `hold` unless it is committed first."""
+    def begin(self, hold: Hold) -> Write:
+        """Begin to write, with the write lock held."""
         generation, cache = self._follow(to_write=True)
         self.folder.write_lock.require_in_place()
         generation.sync_pointer()
@@ -191,23 +158,17 @@ class Database:
         # A compaction that was killed has left its request for a change log behind.
         if writer.manifest.logs_changes and self.folder.compact_lock.is_free():
             writer.stop_change_log()
-        return _Write(hold, generation, writer)
+        return Write(hold, generation, writer)
 
-    def _commit(self, write: _Write) -> None:
-        if not write.generation.is_current(to_write=True):
-            raise faults.moved(self.folder.path)
-        self.folder.write_lock.require_in_place()
-        write.writer.commit()
-
-    def _pay_for_merges(self, writer: Writer) -> None:
+    def pay_for_merges(self, writer: Writer) -> None:
         """Merge for as long as there is credit, letting other writers in between the steps."""
         # The caller's write is durable. A merge that cannot go on now is taken up by a later one.
         while writer.changed and writer.manifest.credit >= merge_policy.SMALLEST_STEP:
             try:
                 with self.lock() as hold:
-                    write = self._begin(hold)
+                    write = self.begin(hold)
                     merging.advance(writer := write.writer)
-                    self._commit(write)
+                    write.commit()
             except (StorageError, LockTimeoutError, UsageError, IndexNotFoundError):
                 return
 
@@ -249,72 +210,6 @@ class Database:
             if self.folder.leftovers():
                 with self.folder.compact_lock.acquire(0):
                     self.folder.remove_leftovers()
-
-
-class UserTransaction(Scope[None]):
-    """The block of `Index.transaction`. One inside another is a part of the outer."""
-
-    _hold: Hold | None = None
-    _write: _Write | None = None
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
-    def __call__(self, function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-        """As a decorator, it makes each call a transaction."""
-
-        @wraps(function)
-        def whole(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
-            with self._database.transaction():
-                return function(*arguments, **options)
-
-        return whole
-
-    def begin(self) -> None:
-        database = self._database
-        if (outer := database._open_write()) is not None:
-            outer.unfinished += 1
-            self._write = outer
-            return
-        self._hold = hold = database.lock()
-        hold.end_with(self.owner)
-        self._write = database._thread.write = database._begin(hold.__enter__())
-
-    def finish(self, error: BaseException | None) -> None:
-        if error is not None or (write := self._write) is None:
-            return
-        if self._hold is None:
-            write.unfinished -= 1
-            return
-        if write.unfinished:
-            raise UsageError(_UNDONE)
-        if not write.hold.is_held:
-            raise UsageError("This transaction was begun before a fork.")
-        self._database._commit(write)
-        self.release()
-        self._database._pay_for_merges(write.writer)
-
-    def release(self) -> None:
-        if self._hold is not None:
-            self._hold.end()
-            self._database._open_write()
-        self._hold = self._write = None
-
-
-def _join(write: _Write, work: Callable[[Writer], Result]) -> Result:
-    """Do `work` as a part of the user's transaction."""
-    if write.torn:
-        raise UsageError(_UNDONE)
-    write.unfinished += 1
-    try:
-        result = work(write.writer)
-    except BaseException:
-        write.torn = True
-        raise
-    if write.writer.transaction.bytes_written > MAX_TRANSACTION_BYTES:
-        raise LimitError(f"A transaction may write at most {MAX_TRANSACTION_BYTES >> 20} MiB.")
-    write.unfinished -= 1
-    return result
 
 
 def initialize(environment: Environment, header: bytes) -> None:

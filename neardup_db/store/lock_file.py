@@ -1,10 +1,13 @@
-"""LMDB's write lock where it is a POSIX semaphore, as on macOS, which a killed writer leaves taken.
+"""LMDB's lock file: the table of readers, and the locks or their names.
 
-Elsewhere it is a robust mutex, and LMDB itself does what `Semaphore.recover` does.
+Where the locks are POSIX semaphores, as on macOS, a killed writer leaves its own taken. Elsewhere
+they are robust mutexes, and LMDB itself does what `Semaphore.recover` does.
 """
 
 import mmap
+import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from neardup_db import system
@@ -15,7 +18,22 @@ _HEADER_SIZE = 128
 _SHOWN_COMMIT = slice(40, 48)
 
 
-def are_named_in(lock_file: Path) -> bool:
+def reserve(path: Path, readers: int) -> None:
+    """Create a file of real zeros, unless another process gets there first.
+
+    LMDB maps this file sparse, and would die of SIGBUS on a full disk.
+    """
+    draft = path.with_suffix(f".{os.getpid()}")
+    try:
+        draft.write_bytes(bytes(_HEADER_SIZE + 64 * (readers + 1)))
+        # Where there are no hard links, LMDB makes the file itself.
+        with suppress(OSError):
+            os.link(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def names_semaphores(lock_file: Path) -> bool:
     """Reading the file drops this process's locks on it, so its environment must close next."""
     with lock_file.open("rb") as file:
         return bool(_HEADER.match(file.read(_HEADER_SIZE)))
