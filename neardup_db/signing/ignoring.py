@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from neardup_db.arrays import Mask
+from neardup_db.arrays import Mask, firsts
 from neardup_db.errors import LimitError
 from neardup_db.signing.kernel import BYTE, CHAR, Spec, load_kernel
 
@@ -44,7 +44,8 @@ def with_ignored(spec: Spec, ignore: tuple[str, ...], kernel: str) -> Spec:
     result = load_kernel(kernel).sign(plain, texts, records, 1)
     if isinstance(result, int) or result[0] is None:
         raise LimitError("The texts of ignore do not fit in memory")
-    hashes = np.unique(np.frombuffer(result[0][0], "<u8"))
+    hashes = np.sort(np.frombuffer(result[0][0], "<u8"))
+    hashes = hashes[firsts(hashes)]
     bits = max(1, len(hashes).bit_length())
     numbers = (hashes >> np.uint64(64 - bits)).astype(np.intp)
     buckets = np.zeros((2**bits + 1, 2), "<u4")

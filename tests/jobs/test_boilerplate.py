@@ -98,11 +98,12 @@ TEXTS = ['Café, "as is"', "Second one"]
 ROWS = [{"text": each, "documents": 3} for each in TEXTS]
 FILES = {
     "jsonl": "\n\n".join(map(json.dumps, ROWS)),
+    "commented": '# Checked\n// {"text": "Left out"}\n' + "\n".join(map(json.dumps, ROWS)),
     "indented": "".join(json.dumps(row, indent=2, sort_keys=True) for row in ROWS),
     "list": json.dumps(ROWS, ensure_ascii=False),
     "csv": 'text,documents\n"Café, ""as is""",3\n,\ntext,documents\nSecond one\n',
     "spreadsheet": 'sep=;\n"Documents";"Text"\n3;"Café, ""as is"""\n3;Second one\n',
-    "tsv": 'text\tdocuments\n"Café, ""as is"""\t3\nSecond one\t3\n',
+    "tsv": 'text\tdocuments\n"Café, ""as is"""\t3\nSecond one\t1.2E+03\n',
 }
 
 

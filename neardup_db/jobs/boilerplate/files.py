@@ -18,7 +18,8 @@ from neardup_db.settings import MAX_IGNORED_CHARACTERS
 # JSON may spell a character as two escapes of six bytes.
 _MAX_BYTES = 12 * MAX_IGNORED_CHARACTERS
 _JSON_START = re.compile(r'\s*\[?\s*\{\s*"(text|documents)"\s*:')
-_SPACE = re.compile(r"[\s\ufeff]*")
+_BETWEEN_ROWS = re.compile(r"(?:[\s\ufeff]|(?:#|//|```).*)*+")
+_COUNT = re.compile(r"[\W\d]*(?:e[+-]?\d+)?\s*", re.IGNORECASE)
 _LINES_BEFORE_HEADER = 10
 
 
@@ -27,7 +28,7 @@ def read_passages(path: str | os.PathLike[str]) -> list[str]:
     suffix = Path(path).suffix.lower()
     try:
         text = _read_text(path)
-        if suffix in (".json", ".jsonl", ".ndjson") or _JSON_START.match(text):
+        if suffix in (".json", ".jsonl", ".ndjson") or _JSON_START.match(text, _skip(text, 0)):
             passages = list(_from_json(text))
         else:
             passages = _from_table(text, named=suffix in (".csv", ".tsv"))
@@ -54,10 +55,15 @@ def _read_text(path: str | os.PathLike[str]) -> str:
     return io.StringIO(text, newline=None).read()
 
 
+def _skip(text: str, at: int) -> int:
+    """The place after any white space, comments and Markdown fences."""
+    return found.end() if (found := _BETWEEN_ROWS.match(text, at)) else at
+
+
 def _from_json(text: str) -> Iterator[str]:
     """Objects one after another, on a line or on several, or in a list."""
     decoder, at = json.JSONDecoder(strict=False), 0
-    while (start := _SPACE.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+    while (start := _skip(text, at)) < len(text):
         try:
             value, at = decoder.raw_decode(text, start)
             for row in value if isinstance(value, list) else [value]:
@@ -93,8 +99,10 @@ def _cells(lines: Iterator[str], header: int, delimiter: str, names: list[str]) 
             if [cell.strip().lower() for cell in row] == names:
                 continue  # Two files were joined.
             count = cells.get("documents", "")
-            if any(row[len(names) :]) or any(map(str.isalpha, count)):
-                raise csv.Error(f"a text with {delimiter!r} in it needs double quotes around it")
+            if any(row[len(names) :]) or not _COUNT.fullmatch(count):
+                raise csv.Error(
+                    f"documents must be a number, and a text with {delimiter!r} needs double quotes"
+                )
             yield cells.get("text", "")
     except csv.Error as error:
         raise InputError(f"line {header + rows.line_num:,}: {error}") from None
