@@ -6,6 +6,7 @@ import os
 import stat
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -131,6 +132,16 @@ def sync_path(path: Path) -> None:
 
 
 sync_folder = sync_path
+
+
+def make_folders(path: Path) -> None:
+    """Make a folder and its parents, so that they outlast a power cut."""
+    missing = [folder for folder in path.parents if not folder.exists()]
+    path.mkdir(parents=True, exist_ok=True)
+    for folder in (path, *missing):
+        # A folder that may be entered but not listed cannot be synced.
+        with suppress(PermissionError):
+            sync_path(folder.parent)
 
 
 @scoped

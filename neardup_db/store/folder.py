@@ -20,7 +20,7 @@ from neardup_db.store import faults
 from neardup_db.store.environment import DATA_FILE, Environment
 from neardup_db.store.generation import Generation
 from neardup_db.store.locks import FileLock
-from neardup_db.system import free_space, sync_path
+from neardup_db.system import free_space, make_folders, sync_path
 
 # The formats that this version opens.
 FORMATS = range(1, 2)
@@ -216,15 +216,6 @@ class Folder:
                     os.unlink(path.name, dir_fd=folder)
         finally:
             os.close(folder)
-
-
-def make_folders(path: Path) -> None:
-    missing = [folder for folder in path.parents if not folder.exists()]
-    path.mkdir(parents=True, exist_ok=True)
-    for folder in (path, *missing):
-        # A folder that may be entered but not listed cannot be synced.
-        with suppress(PermissionError):
-            sync_path(folder.parent)
 
 
 def write_spare(generation: Path, settings: bytes) -> None:

@@ -1,8 +1,9 @@
-"""Kills writers at random, and after each kill holds the index to a log of acknowledged writes.
+"""Kills writers at random, and then holds the index to a log of acknowledged writes.
 
-python -m tools.stress.kills --kills 2000
+python -m tools.stress.kills --kills 10000
 """
 
+import gc
 import mmap
 import os
 import random
@@ -38,7 +39,7 @@ _PHASES = {
     "commit": (Transaction, "commit"),
 }
 _ACKNOWLEDGED = struct.Struct("q")
-_ROUNDS_PER_INDEX = 9
+_ROUNDS_PER_INDEX = 5
 
 
 class Worker:
@@ -70,14 +71,15 @@ class Worker:
         *returned, unfinished = islice(planned, self.acknowledged + 1)
         for operation in returned:
             self.state = operation.outcomes(self.state)[-1]
-        found = workload.stored(index, self.owner, [self.state])
-        if found not in unfinished.outcomes(self.state):
+        outcomes = unfinished.outcomes(self.state)
+        if (found := workload.stored(index, self.owner, outcomes[:1])) not in outcomes:
             wrong = sorted(found.items() ^ self.state.items())
             raise AssertionError(f"Killed in {unfinished}, the index differs in {wrong}.")
         self.state = found
         return len(returned)
 
     def _work(self) -> None:
+        gc.disable()
         for place, (holder, name) in enumerate(_PHASES.values(), _ACKNOWLEDGED.size):
             setattr(holder, name, self._watched(getattr(holder, name), place))
         parent, index = os.getppid(), Index(self.path, timeout=60)
@@ -107,7 +109,8 @@ def run(kills: int, seed: int, processes: int = 3, folder: Path | None = None) -
                 workers = [Worker(Path(scratch, "index"), f"{at}-") for at in range(processes)]
                 try:
                     _kill_during_creation(workers[0], chance, totals)
-                    _kill_under_load(workers, chance, totals)
+                    for _ in range(_ROUNDS_PER_INDEX):
+                        _kill_under_load(workers, chance, totals)
                 finally:
                     for worker in workers:
                         if worker.pid:
@@ -119,43 +122,45 @@ def _kill_during_creation(worker: Worker, chance: random.Random, totals: Counter
     worker.start(chance.getrandbits(60))
     workload.wait_until(worker.path.exists)
     time.sleep(chance.uniform(0, 0.006))
-    _kill_and_check([worker], totals)
+    totals.update(("kills", f"killed: {worker.kill()}"))
+    _check([worker], totals)
 
 
 def _kill_under_load(workers: list[Worker], chance: random.Random, totals: Counter[str]) -> None:
-    for _ in range(_ROUNDS_PER_INDEX):
-        for worker in workers:
-            if not worker.pid:
-                worker.start(chance.getrandbits(60))
-        # On a busy machine most kills would otherwise come before the first write.
-        workload.wait_until(lambda: all(worker.acknowledged for worker in workers))
-        time.sleep(chance.uniform(0, 0.03))
+    """Start all, and kill one after another. The rest must go on in between."""
+    alive = list(workers)
+    for worker in alive:
+        worker.start(chance.getrandbits(60))
+    while alive:
+        _wait_for_a_call(alive)
+        time.sleep(chance.uniform(0, 0.008))
         # A victim that is only waiting for its turn would show little.
-        busy = [worker for worker in workers if not worker.log[_ACKNOWLEDGED.size]]
-        victims = workers if chance.random() < 0.15 else [chance.choice(busy or workers)]
-        _kill_and_check(victims, totals)
-    _kill_and_check([worker for worker in workers if worker.pid], totals)
-    workload.require_tidy(workers[0].path)
+        busy = [worker for worker in alive if not worker.log[_ACKNOWLEDGED.size]]
+        victim = chance.choice(busy if busy and chance.random() < 0.9 else alive)
+        alive.remove(victim)
+        totals.update(("kills", f"killed: {victim.kill()}"))
+    _check(workers, totals)
 
 
-def _kill_and_check(victims: list[Worker], totals: Counter[str]) -> None:
-    totals.update(f"killed: {victim.kill()}" for victim in victims)
-    totals["kills"] += len(victims)
-    for victim in victims:
-        with Index(victim.path, timeout=60) as index:
-            totals["acknowledged calls"] += victim.check_calls(index)
-    if victims:
-        workload.require_sound(victims[0].path)
+def _wait_for_a_call(workers: list[Worker]) -> None:
+    before = [worker.acknowledged for worker in workers]
+    workload.wait_until(lambda: [worker.acknowledged for worker in workers] != before)
+
+
+def _check(victims: list[Worker], totals: Counter[str]) -> None:
+    with Index(victims[0].path, timeout=60) as index:
+        totals["acknowledged calls"] += sum(victim.check_calls(index) for victim in victims)
+        workload.require_sound(index.path)
+    workload.require_tidy(index.path)
 
 
 @click.command(help=__doc__)
-@click.option("--kills", default=2000, help="Stop after at least this many.")
+@click.option("--kills", default=10_000, help="Stop after at least this many.")
 @click.option("--seed", default=0)
 @click.option("--processes", default=3)
 @click.option("--folder", type=Path, help="Where to put the indexes.")
 def main(kills: int, seed: int, processes: int, folder: Path | None) -> None:
-    for name, number in sorted(run(kills, seed, processes, folder).items()):
-        print(f"{number:8,} {name}")
+    workload.report(run(kills, seed, processes, folder))
 
 
 if __name__ == "__main__":

@@ -218,4 +218,4 @@ def wait_until(condition: Callable[[], bool]) -> None:
     while not condition():
         if time.monotonic() > deadline:
             raise TimeoutError("A child process is stuck.")
-        time.sleep(0.0005)
+        time.sleep(0.001)
