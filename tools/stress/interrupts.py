@@ -19,6 +19,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dis import opmap
 from functools import partial
 from inspect import CO_GENERATOR
 from itertools import count
@@ -34,6 +35,7 @@ from tools.stress.calls import CALLS, COSTLY, Scene
 Point = tuple[object, ...]
 
 _EVENTS = ("call", "return", "c_return")
+_RESUME = opmap["RESUME"]
 _READER_SLOTS, _READER_SLOT, _NOT_READING = 128, struct.Struct("=Qi52x"), 2**64 - 1
 _SECONDS_TO_HANG = 30
 _TRIALS_PER_AUDIT = 40
@@ -48,31 +50,28 @@ def at_each_point(work: Callable[[], object], handler: Callable[[Point], None]) 
     """Do `work`, and call `handler` as if for a signal at each point, until it raises."""
 
     def watch(frame: FrameType, event: str, argument: object) -> None:
-        nonlocal last
-        # No handler runs before a call of C, or between a `yield` and its consumer.
-        if event not in _EVENTS or (event == "return" and frame.f_code.co_flags & CO_GENERATOR):
+        if event not in _EVENTS or id(frame) == own or (caller := frame.f_back) is None:
             return
-        if frame is not own and (caller := frame.f_back) is not None:
-            name, above = frame.f_code.co_qualname, caller.f_code.co_qualname
-            try:
-                handler((event, name, frame.f_lasti, above, caller.f_lasti))
-            except BaseException:
-                last = event, frame
-                raise
+        code, place = frame.f_code, frame.f_lasti
+        # No handler runs as a generator yields, or as an exception is thrown into it.
+        in_generator = code.co_flags & CO_GENERATOR and event != "c_return"
+        if in_generator and (event == "return" or code.co_code[place] != _RESUME):
+            return
+        try:
+            handler((event, code.co_qualname, place, caller.f_code.co_qualname, caller.f_lasti))
+        except BaseException:
+            returned.extend([frame] if event == "return" else [])
+            raise
 
-    own = sys._getframe()
-    last: tuple[str, FrameType] = "", own
+    own, returned = id(sys._getframe()), list[FrameType]()
     sys.setprofile(watch)
     try:
         work()
-    except BaseException:
-        sys.setprofile(None)
-        # A real handler would have run once that function's variables were gone.
-        if last[0] == "return":
-            last[1].clear()
-        raise
     finally:
         sys.setprofile(None)
+        # A real handler would have run once that function's variables were gone.
+        while returned:
+            returned.pop().clear()
 
 
 class Trials:
