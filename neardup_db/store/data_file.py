@@ -7,7 +7,7 @@ from pathlib import Path
 
 from neardup_db.store.codec.blocks_numpy import TreeShape
 from neardup_db.store.recovery import accounts
-from neardup_db.store.recovery.pages import META_SIZE, Meta, PageError, PageFile
+from neardup_db.store.recovery.pages import META_SIZE, Meta, PageError, PageFile, require_all_pages
 
 
 class DataFile(PageFile):
@@ -46,6 +46,8 @@ class DataFile(PageFile):
         if meta.commit != commit:
             raise PageError("a meta page has the wrong commit number")
         self.require_whole()
+        if meta.pages * self.page_size > self._size:
+            require_all_pages(self, meta)
         if not self._fit_to_read:
             accounts.require_fit_to_read(self, meta)
             self._fit_to_read = True
@@ -54,7 +56,6 @@ class DataFile(PageFile):
         return meta, tree
 
     def require_fit_to_write(self, meta: Meta) -> None:
-        # Only the list of free pages can tell a file that is short from one that is cut short.
-        if not self._fit_to_write or meta.pages * self.page_size > self._size:
+        if not self._fit_to_write:
             accounts.require_fit_to_write(self, meta)
             self._fit_to_write = True

@@ -6,16 +6,22 @@ neighbors to which LMDB may go on from there.
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
+from neardup_db.store.codec.blocks import vet_way
+from neardup_db.store.codec.blocks_numpy import TreeShape
 from neardup_db.store.recovery.pages import NO_PAGE, OVERFLOW, Meta, PageError, PageFile, sound_page
+
+# What LMDB is about to do at a key. To step is to go to the first entry after it, or at it.
+TO_FIND, TO_STEP, TO_STEP_BACK, TO_PUT, TO_DELETE = range(5)
 
 # After every key.
 _END = b"\xff" * 32
 # A commit takes pages for the branches above its changes, and for the list of free pages.
 _PAGES_TO_COMMIT = 32
-_PAGES_REMEMBERED = 4096
+_PAGES_REMEMBERED = 256
 
 
 class Page(NamedTuple):
@@ -30,68 +36,42 @@ class Page(NamedTuple):
 _NO_LEAF = Page([], memoryview(b""), _END, b"")
 
 
-class Guard:
-    """What one transaction has vetted. Each method raises `PageError` on damage.
+class Ways:
+    """Vets the pages that LMDB may touch in a move at a key: the twin of `native/ways.h`."""
 
-    No page from `limit` on is in use.
-    """
-
-    def __init__(self, file: PageFile, meta: Meta, limit: int) -> None:
-        self._file, self._meta, self._limit = file, meta, limit
+    def __init__(self, file: PageFile, tree: TreeShape) -> None:
+        self._file, (self._root, self._depth, self._limit) = file, tree
         self._pages: dict[tuple[int, bytes], Page] = {}
-        self._leaf = self._emptying = _NO_LEAF
-        self._path: list[Page] = []
-        self._free_leaves: Iterator[int] | None = None
-        self._free_pages = -_PAGES_TO_COMMIT
+        self._path = [_NO_LEAF]
+        self._emptying = _NO_LEAF
 
-    def leaf_for(self, key: bytes) -> Page:
-        """Before a search for this key."""
-        leaf = self._leaf
-        if not leaf.low <= key < leaf.high:
+    def vet(self, key: bytes, move: int) -> None:
+        if self._root == NO_PAGE:
+            return
+        if not self._path[-1].low <= key < self._path[-1].high:
             self._path = self._descend(key)
-            leaf = self._leaf = self._path[-1]
-        return leaf
-
-    def before_step(self, key: bytes) -> None:
-        """Before a move to the first entry after this key, or at it."""
-        leaf = self.leaf_for(key)
-        if leaf.high != _END and key >= leaf.keys[-1]:
-            self._descend(leaf.high)
-
-    def before_step_back(self, key: bytes) -> None:
-        leaf = self.leaf_for(key)
-        if leaf.low and key <= leaf.keys[0]:
-            self._descend(leaf.low, just_before=True)
-
-    def before_put(self, key: bytes, size: int) -> None:
-        self._vet_value(key)
-        self._allocate(size // self._file.page_size + 2)
-
-    def before_delete(self, key: bytes) -> None:
-        self._vet_value(key)
-        if self._leaf is not self._emptying:
+        keys, links, low, high = leaf = self._path[-1]
+        if move == TO_STEP and key >= keys[-1]:
+            self._descend(high)
+        elif move == TO_STEP_BACK and key <= keys[0]:
+            self._descend(low, just_before=True)
+        elif move >= TO_PUT and keys[(at := bisect_left(keys, key)) : at + 1] == [key]:
+            # LMDB frees as many pages as the header of an old value's first page says.
+            size, first = links[3 * at + 1 : 3 * at + 3]
+            if first and self._file.kind(first) != (OVERFLOW, self._file.span(size)):
+                raise PageError(f"page {first} is malformed")
+        if move == TO_DELETE and leaf is not self._emptying:
             # A page that gets too empty is joined to a neighbor, and so on up the tree.
             for page in self._path[1:]:
                 self._descend(page.low)
                 self._descend(page.low, just_before=True)
                 self._descend(page.high)
-            self._emptying = self._leaf
-            self._allocate(2 * len(self._path))
-
-    def _vet_value(self, key: bytes) -> None:
-        """LMDB frees as many pages as the header of an old value's first page says."""
-        keys, links, _, _ = self.leaf_for(key)
-        at = bisect_left(keys, key)
-        size, first = links[3 * at + 1 : 3 * at + 3] if keys[at : at + 1] == [key] else (0, 0)
-        if first and self._file.kind(first) != (OVERFLOW, self._file.span(size)):
-            raise PageError(f"page {first} is malformed")
+            self._emptying = leaf
 
     def _descend(self, key: bytes, *, just_before: bool = False) -> list[Page]:
-        tree, search = self._meta.main, bisect_left if just_before else bisect_right
-        if tree.root == NO_PAGE and not tree.entries:
-            return [_NO_LEAF._replace(low=b"", high=_END)]
-        path = [page := self._page(tree.root, tree.depth, b"", _END)]
-        for depth in range(tree.depth - 1, 0, -1):
+        search = bisect_left if just_before else bisect_right
+        path = [page := self._page(self._root, self._depth, b"", _END)]
+        for depth in range(self._depth - 1, 0, -1):
             keys, links, low, high = page
             at = search(keys, key, 1) - 1
             low, high = keys[at] if at else low, keys[at + 1] if at + 1 < len(keys) else high
@@ -108,6 +88,28 @@ class Guard:
                 self._pages.clear()
             page = self._pages[number, low] = Page(keys, links, low, high)
         return page
+
+
+class Guard:
+    """What one transaction has vetted. Each method raises ValueError on damage."""
+
+    def __init__(self, file: PageFile, meta: Meta, tree: TreeShape, mapped: object) -> None:
+        self._file, self._meta, self._limit = file, meta, tree[2]
+        self._free_leaves: Iterator[int] | None = None
+        self._free_pages = -_PAGES_TO_COMMIT
+        self.vet: Callable[[bytes, int], object] = partial(
+            vet_way, mapped, tree, bytearray(8 * _PAGES_REMEMBERED)
+        )
+        if not self.vet(b"", TO_FIND):
+            self.vet = Ways(file, tree).vet
+
+    def before_put(self, key: bytes, size: int) -> None:
+        self.vet(key, TO_PUT)
+        self._allocate(size // self._file.page_size + 2)
+
+    def before_delete(self, key: bytes) -> None:
+        self.vet(key, TO_DELETE)
+        self._allocate(2)
 
     def _allocate(self, pages: int) -> None:
         """LMDB takes free pages from the front of their list, and adds to its end."""
@@ -141,23 +143,23 @@ class GuardedCursor:
     """One of LMDB's cursors, which moves only over vetted pages."""
 
     def __init__(self, cursor: Any, guard: Guard) -> None:
-        self._cursor, self.guard = cursor, guard
+        self._cursor, self.guard, self._vet = cursor, guard, guard.vet
         self.key, self.value, self.item = cursor.key, cursor.value, cursor.item
 
     def set_range(self, key: bytes) -> Any:
-        self.guard.before_step(key)
+        self._vet(key, TO_STEP)
         return self._cursor.set_range(key)
 
     def next(self) -> Any:
-        self.guard.before_step(bytes(self.key()))
+        self._vet(bytes(self.key()), TO_STEP)
         return self._cursor.next()
 
     def prev(self) -> Any:
-        self.guard.before_step_back(bytes(self.key()))
+        self._vet(bytes(self.key()), TO_STEP_BACK)
         return self._cursor.prev()
 
     def last(self) -> Any:
-        self.guard.leaf_for(_END[:-1])
+        self._vet(_END[:-1], TO_FIND)
         return self._cursor.last()
 
     def delete(self) -> Any:

@@ -10,7 +10,7 @@ from neardup_db.errors import CorruptionError, NearDupError, UsageError
 from neardup_db.store import faults
 from neardup_db.store.codec.blocks import find_record
 from neardup_db.store.environment import Environment
-from neardup_db.store.guard import Guard, GuardedCursor
+from neardup_db.store.guard import TO_FIND, Guard, GuardedCursor
 from neardup_db.store.rows import RECORD_PREFIX
 
 # The codec and the guard report damage as a ValueError.
@@ -60,7 +60,7 @@ class RawTransaction:
         raw, key = self._live(), RECORD_PREFIX + name
         try:
             if (value := find_record(self._mapped, self._tree, key)) is None:
-                self._cursor().guard.leaf_for(key)
+                self._cursor().guard.vet(key, TO_FIND)
                 value = bytes(raw.get(key, b""))
         except FAULTS as error:
             raise self._explain(error) from error
@@ -102,7 +102,7 @@ class RawTransaction:
 
     def _cursor(self) -> GuardedCursor:
         if self._guarded is None:
-            guard = Guard(self._file, self._meta, self._tree[2])
+            guard = Guard(self._file, self._meta, self._tree, self.environment.mapped)
             self._guarded = GuardedCursor(self._raw.cursor(), guard)
         return self._guarded
 

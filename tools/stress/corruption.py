@@ -1,190 +1,240 @@
-"""Damages copies of an index at random, and sees what reads, `check` and repair make of each.
+"""Damages an index at random, and tries every public call and verb on each damaged copy.
 
-python -m tools.stress.corruption --trials 500
+    python -m tools.stress.corruption --trials 2000
+
+Each must give the answer that it gives on the sound index, or a CorruptionError. Then `check` must
+report the damage, and a repair must say what it lost. A quarter of the damage is done under an open
+handle. To try another version, run a copy of tools/ with that version's Python.
 """
 
 import faulthandler
+import gc
 import json
 import os
 import random
 import resource
 import shutil
 import signal
+import sys
 import tempfile
 from collections import Counter
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Iterator
+from contextlib import ExitStack, chdir, contextmanager, suppress
+from functools import cache
+from multiprocessing.connection import Pipe
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import click
 
-from neardup_db import CorruptionError, Document, FormatError, Index, NearDupError, check
-from neardup_db.engine.upkeep.repair import LOST_IDS
-from neardup_db.store.codec.pages_numpy import BRANCH, LEAF
-from neardup_db.store.recovery.pages import PageFile
-from tools.stress import workload
+from neardup_db import CorruptionError, Document, FormatError, Index, check
+from tools.stress import uses, workload
+from tools.stress.damages import Anatomy, Damage
 
-_DOCUMENTS = 600
-_READS = ("same answers", "refused", "WRONG ANSWER", "untyped error")
-_REPAIRS = ("not reported", "repaired in full", "repaired, losses stated", "beyond repair")
-# Exit statuses from here on are outcomes, and lower ones are failures.
-_FIRST_OUTCOME = 10
+SAME, REFUSED = "same answer", "refused"
+REPAIRS = ("not reported", "repaired in full", "repaired, losses stated", "beyond repair")
+_PATIENCE = 60
+_WRITES_READ_BACK = 4
+# A new interpreter for each check would cost more than all the rest.
+_AUDIT = next(filter(vars(sys.modules[check.__module__]).get, ("audit_in_child", "examine")))
 
 
-def build(path: Path) -> None:
-    """An index with runs, a tail, copies, deletions, labels and many stale pages."""
-    with workload.small_parts(), Index(path) as index:
-        for start in range(0, _DOCUMENTS, 100):
-            numbers = range(start, start + 100)
-            index.add_many((Document(n, _text(n), {"n": n}) for n in numbers), f"batch {start}")
+@contextmanager
+def _constants(**values: int) -> Iterator[None]:
+    with ExitStack() as stack:
+        for name, value in values.items():
+            for module in uses.modules_with(name):
+                stack.enter_context(patch.object(module, name, value))
+        yield
+
+
+def build(path: Path, *, deep: bool) -> None:
+    """An index with runs, a tail, copies, deletions, labels and many stale pages.
+
+    A deep one has small blocks, for a third level of the tree, and a long list of free pages.
+    """
+    small = {"BLOCK_SIZE": 300} if deep else {}
+    with _constants(MAX_POSTINGS=1000, **small), Index(path, **uses.SETTINGS) as index:
+        for start in range(0, uses.DOCUMENTS, 40):
+            numbers = range(start, start + 40)
+            documents = (
+                Document(n, uses.text(n), [n, "x" * 1300 * deep], 1e9 + n) for n in numbers
+            )
+            index.add_many(documents, str(start))
             index.delete_many(numbers[::9])
+        reader = iter(index)
         for number in range(1, 9):
-            index.add(number, _text(number), "changed")
+            index.add(number, uses.text(number), "changed", batch="changed")
+        for number in range(80 * deep):
+            index.add(1, uses.text(1), number)
+        list(reader)
 
 
-def answers(path: Path) -> dict[str, Any]:
-    """Each kind of read, from a handle of its own: one refusal must not hide a wrong answer."""
-    reads: dict[str, Callable[[Index], Any]] = {
-        "len": len,
-        "ids": list,
-        "batches": Index.batches,
-        "pairs": lambda index: sorted((pair.a, pair.b) for pair in index.pairs()),
-    }
-    for start in range(0, _DOCUMENTS, 100):
-        numbers = range(start, start + 100)
-        reads[f"get {start}"] = partial(_documents, numbers)
-        reads[f"query {start}"] = partial(Index.query_many, contents=list(map(_text, numbers)))
-    found = {}
-    for name, read in reads.items():
+class Specimen:
+    """A sound index, and what each use gives on it. Uses run on a copy, in the current folder."""
+
+    def __init__(self, path: Path, *, deep: bool) -> None:
+        build(path, deep=deep)
+        self.anatomy, self.uses = Anatomy(path), uses.all_uses()
+        files = (file for file in path.rglob("*") if file.is_file())
+        self._files = {file.relative_to(path): file.read_bytes() for file in files}
+        # The damage that the copy has, if no use can have changed it since.
+        self._untouched: Damage | None = None
+        self.truth, self._left = {}, {}
+        for name in self.uses:
+            self.truth[name] = self._answer(name, None, False)
+            self._left[name] = uses.contents("index")
+        self._restore()
+        self._everything = _everything()
+
+    def outcome(self, name: str, damage: Damage, while_open: bool) -> str:
+        """What becomes of a use, or of a repair."""
+        writes = [name for name, (_, writes) in self.uses.items() if writes]
+        reads_back = name in random.Random(damage.offset).sample(writes, _WRITES_READ_BACK)
         try:
-            with Index(path, readonly=True) as index:
-                found[name] = read(index)
-        except NearDupError:
-            continue
+            if name == "repair":
+                return self._repair(damage)
+            if (answer := self._answer(name, damage, while_open)) != self.truth[name]:
+                return f"WRONG ANSWER {answer!r:.200}"
+            if reads_back and uses.contents("index") != self._left[name]:
+                return "WRONG CONTENTS"
+        except CorruptionError:
+            return "LEFT a partial copy" if any(Path().glob(".*.partial")) else REFUSED
+        except Exception as error:
+            return f"ERROR {error!r:.200}"
+        return SAME
+
+    def _answer(self, name: str, damage: Damage | None, while_open: bool) -> Any:
+        use, writes = self.uses[name]
+        for output in Path().iterdir():
+            if output.name.startswith(("out-", ".")):
+                shutil.rmtree(output) if output.is_dir() else output.unlink()
+        with ExitStack() as stack:
+            if damage is None or damage is not self._untouched:
+                self._restore()
+                if while_open:
+                    _begin_a_write(stack.enter_context(Index("index")))
+                if damage:
+                    damage.apply(Path("index"))
+            self._untouched = None if writes or while_open else damage
+            return use()
+
+    def _restore(self) -> None:
+        shutil.rmtree("index", ignore_errors=True)
+        for name, content in self._files.items():
+            ("index" / name).parent.mkdir(parents=True, exist_ok=True)
+            ("index" / name).write_bytes(content)
+
+    def _repair(self, damage: Damage) -> str:
+        self._restore()
+        damage.apply(Path("index"))
+        try:
+            report = check("index", repair=True)
+        except (CorruptionError, FormatError):
+            return "beyond repair"
+        if not report.ok:
+            return f"UNREPAIRED {report}"
+        if not report.lost:
+            try:
+                whole = _everything() == self._everything
+            except CorruptionError:
+                whole = False
+            outcome = "repaired in full" if report.repaired else "not reported"
+            return outcome if whole else f"LOST IN SILENCE, and {outcome}"
+        before, after = set(self._everything[0]), set(_everything()[0])
+        lists = Path("index").glob("*/lost-ids.jsonl")
+        named = {json.loads(line) for file in lists for line in file.read_text().split()}
+        unnamed, said = before - after - named, " ".join(report.lost)
+        counted = f"{len(unnamed):,} documents are lost" in said or "may be" in said
+        if (after - before and "deleted" not in said) or (unnamed and not counted):
+            return f"MISSTATED LOSSES {report}"
+        return "repaired, losses stated"
+
+
+def _begin_a_write(index: Index) -> None:
+    """Have a handle make every check that it makes only once, and leave the file as it was."""
+    with suppress(InterruptedError), index.transaction():
+        index.delete(2)
+        raise InterruptedError
+
+
+def _everything() -> tuple[list[Any], Any]:
+    with Index("index", readonly=True) as index:
+        return list(index), (index.batches(), uses.READS["query_many"](index))
+
+
+def _outcomes(cases: list[tuple[Specimen, str, Damage, bool]]) -> list[str]:
+    """They come from a child. A crash ends only the case that had it, and a new child goes on."""
+
+    def serve() -> None:
+        faulthandler.disable()
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        gc.freeze()
+        for specimen, name, damage, while_open in cases[len(found) :]:
+            signal.alarm(_PATIENCE)
+            sender.send(specimen.outcome(name, damage, while_open))
+
+    found: list[str] = []
+    while len(found) < len(cases):
+        receiver, sender = Pipe(duplex=False)
+        with sender:
+            pid = workload.fork(serve)
+        with receiver, suppress(EOFError):
+            while True:
+                found.append(receiver.recv())
+        if status := workload.wait(pid):
+            cause = signal.Signals(-status).name if status < 0 else f"status {status}"
+            found.append("HANG" if cause == "SIGALRM" else f"CRASH ({cause})")
     return found
 
 
-def corrupt(path: Path, chance: random.Random) -> str:
-    (data,) = path.glob("generation-*/data.mdb")
-    content = bytearray(data.read_bytes())
-    with PageFile(data) as file:
-        size, pages = file.page_size, range(len(file))
-        tree = [number for number in pages if file.kind(number)[0] in (BRANCH, LEAF)]
-        meta = max(file.meta(slot, raw) for slot, raw in enumerate(file.raw_metas()))
-        live = [meta.main.root, *(node.page for node in file.nodes(meta.main.root)[1])]
-    kinds = {
-        "bit anywhere": 5,
-        "bit in a live tree page": 5,
-        "bit in a meta page": 2,
-        "zeroed page": 3,
-        "zeroed or garbled sector": 2,
-        "page copied over another": 1,
-        "truncation": 1.5,
-        "missing or garbled file": 0.5,
-    }
-    (kind,) = chance.choices(list(kinds), list(kinds.values()))
-    page = size * chance.choice(chance.choice((pages, tree, live)))
-    if kind == "missing or garbled file":
-        victim = chance.choice((data, path / "CURRENT"))
-        victim.unlink()
-        if chance.random() < 0.5:
-            victim.write_bytes(chance.randbytes(chance.choice((0, 40))))
-        return kind
-    if kind == "truncation":
-        del content[chance.randrange(len(content)) :]
-    elif kind == "zeroed page":
-        content[page : page + size] = bytes(size)
-    elif kind == "zeroed or garbled sector":
-        start = page + chance.randrange(0, size, 512)
-        content[start : start + 512] = chance.choice((bytes, chance.randbytes))(512)
-    elif kind == "page copied over another":
-        source = size * chance.choice(tree)
-        content[page : page + size] = content[source : source + size]
-    else:
-        start, length = {
-            "bit anywhere": (0, len(content)),
-            "bit in a live tree page": (size * chance.choice(live), size),
-            "bit in a meta page": (size * chance.randrange(2), 152),
-        }[kind]
-        places = [at for at in range(start, start + length, 8) if any(content[at : at + 8])]
-        content[chance.choice(places) + chance.randrange(8)] ^= 1 << chance.randrange(8)
-    data.write_bytes(content)
-    return kind
-
-
-def run(trials: int, seed: int, folder: Path | None = None) -> Counter[tuple[str, str, str]]:
-    """How often each kind of damage gave each outcome of plain reads, and of check and repair."""
-    totals = Counter[tuple[str, str, str]]()
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        original, copy = Path(scratch, "original"), Path(scratch, "copy")
-        build(original)
-        truth = answers(original)
-        for trial in range(trials):
-            shutil.copytree(original, copy)
-            kind = corrupt(copy, random.Random(f"{seed} {trial}"))
-            status = workload.wait(workload.fork(partial(_read, copy, truth)))
-            reads = _READS[status - _FIRST_OUTCOME] if status >= _FIRST_OUTCOME else "crash"
-            status = workload.wait(workload.fork(partial(_check_and_repair, copy, truth)))
-            repair = _REPAIRS[status - _FIRST_OUTCOME] if status >= _FIRST_OUTCOME else None
-            if repair is None or (repair == "not reported" and reads != "same answers"):
-                raise AssertionError(f"Trial {trial} ({kind}, {reads}): {repair or status}")
-            totals[kind, reads, repair] += 1
-            shutil.rmtree(copy)
-    return totals
-
-
-def _text(number: int) -> str:
-    return workload.text(number % 500)
-
-
-def _documents(numbers: range, index: Index) -> list[Any]:
-    return [index.get(number) for number in numbers]
-
-
-def _read(path: Path, truth: dict[str, Any]) -> int:
-    faulthandler.disable()
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-    signal.alarm(60)
-    try:
-        found = answers(path)
-    except Exception:
-        return _FIRST_OUTCOME + _READS.index("untyped error")
-    wrong = any(answer != truth[name] for name, answer in found.items())
-    outcome = "WRONG ANSWER" if wrong else "same answers" if found == truth else "refused"
-    return _FIRST_OUTCOME + _READS.index(outcome)
-
-
-def _check_and_repair(path: Path, truth: dict[str, Any]) -> int:
-    with patch("neardup_db.engine.upkeep.check.audit_in_child", workload.audit_here):
-        try:
-            report = check(path, repair=True)
-        except (CorruptionError, FormatError):
-            return _FIRST_OUTCOME + _REPAIRS.index("beyond repair")
-    assert report.ok, report
-    if not report.repaired:
-        return _FIRST_OUTCOME + _REPAIRS.index("not reported")
-    if not report.lost:
-        assert answers(path) == truth, f"Something was lost in silence: {report}"
-        return _FIRST_OUTCOME + _REPAIRS.index("repaired in full")
-    with Index(path) as index:
-        gone, back = set(truth["ids"]) - set(index), set(index) - set(truth["ids"])
-    listed = [line for file in path.glob(f"*/{LOST_IDS}") for line in file.read_text().split()]
-    unnamed, said = gone - set(map(json.loads, listed)), " ".join(report.lost)
-    assert not back or "deleted" in said, report
-    assert not unnamed or f"{len(unnamed):,} documents are lost" in said or "may be" in said, report
-    return _FIRST_OUTCOME + _REPAIRS.index("repaired, losses stated")
+def run(trials: int, seed: int, folder: Path | None = None) -> tuple[Counter[Any], list[str]]:
+    """How often each kind of damage had each outcome, and a line for each failure."""
+    with (
+        tempfile.TemporaryDirectory(dir=folder) as scratch,
+        patch(f"{check.__module__}.{_AUDIT}", workload.audit_here),
+    ):
+        root = Path(scratch).resolve()
+        uses.make_inputs(root)
+        (root / "trial").mkdir()
+        with chdir(root / "trial"), _constants(MAX_POSTINGS=1000, SMALLEST_STEP=3000):
+            specimen_of = cache(lambda deep: Specimen(root / f"sound-{deep}", deep=deep))
+            names, planned = [*uses.all_uses(), "repair"], []
+            for trial in range(trials):
+                chance = random.Random(f"{seed} {trial}")
+                specimen = specimen_of(chance.random() < 0.2)
+                damage = specimen.anatomy.damage(chance)
+                planned.append((specimen, damage, chance.random() < 0.25 and damage.offset >= 0))
+            found = _outcomes([(each[0], name, *each[1:]) for each in planned for name in names])
+    totals, failures = Counter[tuple[str, str]](), []
+    for trial, (_, damage, while_open) in enumerate(planned):
+        outcomes = dict(
+            zip(names, found[trial * len(names) : (trial + 1) * len(names)], strict=True)
+        )
+        if outcomes["repair"] == "not reported" and REFUSED in outcomes.values():
+            outcomes["repair"] = "UNREPORTED, though a use was refused"
+        about = f"{damage.kind}, {damage.place}, at {damage.offset}" + while_open * ", open"
+        for name, outcome in outcomes.items():
+            is_right = outcome in (SAME, REFUSED, *REPAIRS)
+            totals[damage.kind, outcome if is_right else outcome.split()[0]] += 1
+            if not is_right:
+                failures.append(f"Trial {trial} ({about}): {name}: {outcome}")
+    return totals, failures
 
 
 @click.command(help=__doc__)
-@click.option("--trials", default=500)
+@click.option("--trials", default=2000)
 @click.option("--seed", default=0)
-@click.option("--folder", type=Path, help="Where to put the indexes.")
+@click.option("--folder", type=Path, help="Where to put the indexes. A tmpfs is fastest.")
 def main(trials: int, seed: int, folder: Path | None) -> None:
-    for (kind, reads, repair), number in sorted(run(trials, seed, folder).items()):
-        print(f"{number:5} {kind:26} reads: {reads:14} check: {repair}")
+    totals, failures = run(trials, seed, folder)
+    for (kind, outcome), number in sorted(totals.items()):
+        print(f"{number:6} {kind:36} {outcome}")
+    print("\n".join(failures) or f"All {totals.total():,} outcomes are right.")
+    sys.exit(bool(failures))
 
 
 if __name__ == "__main__":

@@ -7,4 +7,5 @@ from neardup_db.store.codec.blocks_numpy import merge as merge
 from neardup_db.store.codec.blocks_numpy import pack as pack
 from neardup_db.store.codec.blocks_numpy import unions as unions
 from neardup_db.store.codec.blocks_numpy import unpack as unpack
+from neardup_db.store.codec.blocks_numpy import vet_way as vet_way
 from neardup_db.store.codec.pages_numpy import read_page as read_page

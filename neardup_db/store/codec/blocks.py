@@ -11,6 +11,6 @@ except ImportError:
 
 pack, unpack = codec.pack, codec.unpack
 map_file, find, find_record = codec.map_file, codec.find, codec.find_record
-read_page = codec.read_page
+read_page, vet_way = codec.read_page, codec.vet_way
 merge, find_pairs = codec.merge, codec.find_pairs
 distinct_numbers, unions = codec.distinct_numbers, codec.unions

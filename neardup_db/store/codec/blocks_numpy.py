@@ -63,6 +63,11 @@ def find_record(mapped: object, tree: TreeShape, key: bytes, /) -> bytes | None:
     return None
 
 
+def vet_way(mapped: object, tree: TreeShape, memory: bytearray, key: bytes, move: int, /) -> bool:
+    """`Ways.vet` of guard.py, or False if the map cannot show the tree. The twin has no map."""
+    return False
+
+
 def find(
     open_cursor: Callable[[], Any],
     checksum: Callable[[Any], bytes],

@@ -266,16 +266,20 @@ def mark_failed_commit(path: Path) -> None:
             file.failure_mark(metas).touch()
 
 
-def _require_sound_metas(file: PageFile, metas: list[Meta]) -> None:
-    older, newer = sorted(metas)
-    if (missing := newer.pages - len(file)) > 0:
-        # LMDB never writes pages freed in their own transaction, so a sound file can be short.
+def require_all_pages(file: PageFile, meta: Meta) -> None:
+    """LMDB never writes pages freed in their own transaction, so a sound file can be short."""
+    if (missing := meta.pages - len(file)) > 0:
         try:
-            free = Walk(file).free_pages(newer)
+            free = Walk(file).free_pages(meta)
         except PageError:
             free = np.empty(0, np.int64)
-        if np.count_nonzero(free >= newer.pages - missing) < missing:
-            raise PageError(f"the end is truncated, by {missing:,} of {newer.pages:,} pages")
+        if np.count_nonzero(free >= meta.pages - missing) < missing:
+            raise PageError(f"the end is truncated, by {missing:,} of {meta.pages:,} pages")
+
+
+def _require_sound_metas(file: PageFile, metas: list[Meta]) -> None:
+    older, newer = sorted(metas)
+    require_all_pages(file, newer)
     # LMDB believes the meta page with the higher number, so a wrong one can undo a commit.
     witnesses = [newer] if file.failure_mark(metas).exists() else metas
     wrong = any(meta.commit != file.true_commit(meta) for meta in witnesses)

@@ -13,6 +13,7 @@
 #include "unpacking.h"
 #include "page.h"
 #include "tree.h"
+#include "ways.h"
 #include "cursor.h"
 #include "search.h"
 #include "pairs.h"
@@ -23,6 +24,7 @@ static PyMethodDef methods[] = {
     {"map_file", map_file, METH_VARARGS, NULL},
     {"find", find, METH_VARARGS, NULL},
     {"find_record", find_record, METH_VARARGS, NULL},
+    {"vet_way", vet_way, METH_VARARGS, NULL},
     {"read_page", read_page, METH_VARARGS, NULL},
     {"find_pairs", find_pairs, METH_VARARGS, NULL},
     {"merge", merge, METH_VARARGS, NULL},

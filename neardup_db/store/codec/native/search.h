@@ -136,7 +136,9 @@ static int search_table(Search *search, const uint64_t *low, const uint64_t *hig
 
 static PyObject *find(PyObject *module, PyObject *args) {
     Search search = {0};
+    Vetted vetted = {0};
     Tree *tree = &search.cursor.tree;
+    tree->vetted = &vetted;
     PyObject *open_cursor, *tables, *map = Py_None;
     Py_buffer lows, highs;
     Py_ssize_t each, total;

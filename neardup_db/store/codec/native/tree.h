@@ -2,15 +2,17 @@
  * cache misses of many searches, and checks every bound. */
 #include <sys/mman.h>
 
-enum { DEEPEST = 8 };
+enum { DEEPEST = 8, REMEMBERED = 256 };
+
+/* The numbers of some pages that have been checked in full. */
+typedef struct { uint64_t page[REMEMBERED]; } Vetted;
 
 typedef struct { const uint8_t *start; size_t size, page_size; } Map;
 typedef struct {
     const uint8_t *start;
     unsigned long long page_size, pages, root;
     int depth;
-    /* The last leaf that was vetted, with the branches above it. */
-    const uint8_t *vetted[DEEPEST];
+    Vetted *vetted;
 } Tree;
 
 /* The page, and the place among its nodes, at each level. */
@@ -102,6 +104,36 @@ static int descend(const Tree *tree, const Position *sought, Path *paths, int co
     return 0;
 }
 
+/* False if the leaf has no such entry, or one that is out of bounds. */
+static inline int read_entry(const Tree *tree, const uint8_t *leaf, int place, Bytes *key, Bytes *value) {
+    if (place >= node_count(leaf)) return 0;
+    const uint8_t *node = node_at(tree, leaf, place);
+    uint64_t room = leaf + tree->page_size - node - NODE_HEADER;
+    *key = (Bytes){node + NODE_HEADER, load16(node + 6)};
+    if (key->size > room) return 0;
+    *value = (Bytes){key->start + key->size, (uint32_t)load64(node)};
+    room -= key->size;
+    if (load16(node + 4) & STORED_APART) {
+        uint64_t number = room >= 8 ? load64(value->start) : tree->pages;
+        if (number >= tree->pages) return 0;
+        value->start = tree->start + number * tree->page_size + PAGE_HEADER;
+        room = (tree->pages - number) * tree->page_size - PAGE_HEADER;
+    }
+    return value->size <= room;
+}
+
+static int vet_page(Tree *tree, const uint8_t *page, int in_branch) {
+    uint64_t number = load64(page), *known = tree->vetted->page + number % REMEMBERED;
+    if (*known == number && number) return 0;
+    if (!is_well_formed(page, tree->page_size, number) || !is_in_order(page) || node_count(page) <= in_branch)
+        return broken_tree();
+    Bytes key, value;
+    for (int place = 0; !in_branch && place < node_count(page); place++)
+        if (!read_entry(tree, page, place, &key, &value)) return broken_tree();
+    *known = number;
+    return 0;
+}
+
 /* Checks a path's pages in full. A search that ends in the right block needs no such proof, but
  * that two entries are neighbors, with none hidden between them, rests on the pages alone. */
 static int vet(Tree *tree, const Path *path) {
@@ -109,11 +141,7 @@ static int vet(Tree *tree, const Path *path) {
     for (int level = 0; level < tree->depth; level++) {
         const uint8_t *page = path->page[level];
         int count = node_count(page), place = path->place[level], in_branch = level < tree->depth - 1;
-        if (page != tree->vetted[level]) {
-            if (!is_well_formed(page, tree->page_size, load64(page)) || !is_in_order(page) || count <= in_branch)
-                return broken_tree();
-            tree->vetted[level] = page;
-        }
+        if (vet_page(tree, page, in_branch)) return -1;
         if (low.start && key_before(key_of(page, in_branch), low)) return broken_tree();
         if (high.start && !key_before(key_of(page, count - 1), high)) return broken_tree();
         if (in_branch && place) low = key_of(page, place);
@@ -133,24 +161,6 @@ static int advance(Tree *tree, Path *path, int by) {
         path->place[level] = by > 0 ? 0 : node_count(path->page[level]) - 1;
     }
     return vet(tree, path) ? -1 : 1;
-}
-
-/* False if the leaf has no such entry, or one that is out of bounds. */
-static inline int read_entry(const Tree *tree, const uint8_t *leaf, int place, Bytes *key, Bytes *value) {
-    if (place >= node_count(leaf)) return 0;
-    const uint8_t *node = node_at(tree, leaf, place);
-    uint64_t room = leaf + tree->page_size - node - NODE_HEADER;
-    *key = (Bytes){node + NODE_HEADER, load16(node + 6)};
-    if (key->size > room) return 0;
-    *value = (Bytes){key->start + key->size, (uint32_t)load64(node)};
-    room -= key->size;
-    if (load16(node + 4) & STORED_APART) {
-        uint64_t number = room >= 8 ? load64(value->start) : tree->pages;
-        if (number >= tree->pages) return 0;
-        value->start = tree->start + number * tree->page_size + PAGE_HEADER;
-        room = (tree->pages - number) * tree->page_size - PAGE_HEADER;
-    }
-    return value->size <= room;
 }
 
 static PyObject *find_record(PyObject *module, PyObject *args) {
