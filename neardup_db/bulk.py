@@ -1,19 +1,22 @@
 """The one way in which jobs reach below `Index`: signed batches, verdicts and notes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
+
+import numpy as np
 
 from neardup_db.arrays import Ints
 from neardup_db.engine.format.batch import Batch
 from neardup_db.engine.format.portable import Portable, from_portable, to_portable
-from neardup_db.engine.format.row_codec import decode_label, encode_id, encode_label
+from neardup_db.engine.format.row_codec import decode_label, encode_id, encode_label, encode_time
 from neardup_db.engine.lsm.snapshot import Snapshot
 from neardup_db.engine.lsm.writer import Writer
 from neardup_db.engine.query.survey import Survey, survey_pairs
 from neardup_db.engine.write import pipeline
 from neardup_db.engine.write.ingest import Preference, store_stream
 from neardup_db.engine.write.merge_index import merge_batches
-from neardup_db.engine.write.verdicts.many import Judge, Original, Outcome
+from neardup_db.engine.write.verdicts.many import Judge, Outcome
+from neardup_db.engine.write.verdicts.own_copies import Original
 from neardup_db.index import Index
 from neardup_db.results import AddResult, Progress
 
@@ -28,7 +31,8 @@ class Bulk:
 
     def __init__(self, index: Index) -> None:
         self._database = database = index._database
-        self.signer, self.identity = database.signer, database.identity
+        self.signer = database.read(lambda snapshot: snapshot.signer)
+        self.identity = database.identity
         self.require_writable = database.require_writable
         self.in_transaction = database.open_writer is not None
 
@@ -60,6 +64,18 @@ class Bulk:
             return past._database.read(lambda stored: judge.judge(*rows, writer, stored))
 
         return self._database.write(work)
+
+    def touch(self, sightings: Sequence[tuple[str, float]]) -> None:
+        """Move last-seen times forward. Each is an id, which may be unknown, and its time."""
+        latest = dict(sorted(sightings, key=lambda each: each[1]))
+        ids, times = list(map(encode_id, latest)), np.array(list(map(encode_time, latest.values())))
+
+        def work(writer: Writer) -> None:
+            places, stored = writer.documents_named(ids)
+            writer.touch(stored.keys, times[places])
+
+        if ids:
+            self._database.write(work)
 
     def dump(self) -> Iterator[tuple[Batch, int]]:
         """All documents as of now, oldest first. Each batch comes with how many there are."""

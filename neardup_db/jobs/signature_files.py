@@ -5,18 +5,17 @@ import os
 import shlex
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import compress, count
-from pathlib import Path
 from typing import Any, BinaryIO
 
-from neardup_db import system
 from neardup_db.bulk import Batch, Bulk, Portable, Preference, from_portable, to_portable
 from neardup_db.errors import InputError, NearDupError, SettingsError, StorageError
 from neardup_db.extras import require
 from neardup_db.index import Index
+from neardup_db.jobs.destinations import Destination
 from neardup_db.results import AddResult, Progress
-from neardup_db.settings import Settings
+from neardup_db.settings import Settings, shown
 from neardup_db.signing import Signer
 from neardup_db.sources import Source, find_sources
 from neardup_db.sources.finding import PathLike
@@ -33,7 +32,7 @@ _TIMES = range(-62135596800 * 10**6, 253402300800 * 10**6)
 def export_signatures(index: Index, path: PathLike, *, progress: Progress | None = None) -> int:
     """Write all documents as of now, oldest first, to a new file or URL. Gives their number."""
     pa, parquet = _libraries()
-    header = json.dumps({"format": _FORMAT, "settings": index.settings.to_dict()})
+    header = json.dumps({"format": _FORMAT, **index.settings.to_header()})
     schema = _schema().with_metadata({_HEADER_KEY: header})
     options = {"compression": "zstd", "write_page_checksum": True}
     options |= {"use_dictionary": ["batch", "source"], "write_statistics": False}
@@ -73,9 +72,9 @@ def import_signatures(
             rows += file.metadata.num_rows
         if name := index.settings.difference(settings):
             raise SettingsError(
-                f"{source.label} was exported with {name}={getattr(settings, name)!r}, and "
-                f"{index.path} has {getattr(index.settings, name)!r}. Import it into an index made "
-                f"by: neardup-db init INDEX --like {shlex.quote(source.label)}"
+                f"{source.label} was exported with {name}={shown(getattr(settings, name))}, "
+                f"and {index.path} has {shown(getattr(index.settings, name))}. Import it into an "
+                f"index made by: neardup-db init INDEX --like {shlex.quote(source.label)}"
             )
     batches = (batch for source in sources for batch in _batches(bulk.signer, source))
     return bulk.merge(batches, rows, prefer, progress)
@@ -127,35 +126,16 @@ def _columns(rows: list[Portable]) -> dict[str, Any]:
 
 @contextmanager
 def _new_file(path: str) -> Iterator[BinaryIO]:
-    """The file appears whole or not at all."""
-    folder, slash, name = path.rpartition("/")
-    draft = f"{folder}{slash}.{uuid.uuid4().hex}.partial"
-    files = None
+    file = Destination.of(path)
+    if path.endswith("/") or not path or file.exists():
+        raise SettingsError(f"{path!r} exists already or is a folder. Name a new file.")
     try:
-        if "://" in path:
-            try:
-                files, _ = require("fsspec", "remote", "Writing to a URL").url_to_fs(path)
-            except ValueError as error:
-                raise SettingsError(f"Cannot write {path}: {error}") from error
-        if not name or (files.exists(path) if files else os.path.lexists(path)):
-            raise SettingsError(f"{path!r} exists already or is a folder. Name a new file.")
-        if files is None:
-            with system.atomic_write(Path(path), Path(draft)) as file:
-                yield file
-            return
-        try:
-            with files.open(draft, "wb") as file:
-                yield file
-            files.mv(draft, path)
-        except BaseException:
-            with suppress(OSError):
-                files.rm_file(draft)
-            raise
+        with file.whole(f".{uuid.uuid4().hex}.partial") as opened:
+            yield opened
     except NearDupError:
         raise
-    except (OSError, ImportError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise StorageError(f"Cannot write {path}: {cause}") from error
+    except OSError as error:
+        raise StorageError(f"Cannot write {path}: {error.strerror or error}") from error
 
 
 @contextmanager
@@ -174,7 +154,7 @@ def _opened(source: Source) -> Iterator[tuple[Any, Settings]]:
                 raise InputError(f"its format, {header['format']!r}, needs a newer neardup-db")
             if missing := set(_schema().names).difference(file.schema_arrow.names):
                 raise InputError(f"it lacks the columns {', '.join(sorted(missing))}")
-            yield file, Settings.from_dict(header["settings"])
+            yield file, Settings.from_header(header)
     except (InputError, SettingsError) as error:
         raise InputError(f"{source.label}: {error}") from error
     except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:

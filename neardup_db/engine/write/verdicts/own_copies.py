@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from neardup_db.arrays import Ints
+import numpy as np
+
+from neardup_db.arrays import NONE, Ints, Mask
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.batch import Batch
 from neardup_db.engine.format.tables import BATCH, SOURCE
@@ -41,6 +43,12 @@ class OwnCopies:
     earlier_labels: dict[int, str | None]
     #: Ties the documents in a range of numbers to rows of this run, unless they already are.
     claim: Callable[[int, int], bool]
+    #: Ranges of numbers, as sorted starts and stops by turns, of documents that no output has.
+    void: Ints = field(default_factory=lambda: NONE)
+
+    def counts(self, numbers: Ints) -> Mask:
+        """Which of these stored documents a row may be dropped for."""
+        return np.asarray(self.void.searchsorted(numbers, "right") % 2 == 0)
 
     def own_copies(
         self, batch: Batch, sources: Ints, has_id: Ints, matches: dict[int, Original]
