@@ -161,7 +161,3 @@ class GuardedCursor:
     def last(self) -> Any:
         self._vet(_END[:-1], TO_FIND)
         return self._cursor.last()
-
-    def delete(self) -> Any:
-        self.guard.before_delete(bytes(self.key()))
-        return self._cursor.delete()

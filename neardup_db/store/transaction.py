@@ -121,14 +121,16 @@ class Transaction(RawTransaction):
     def drop_through(self, table: RowTable, key: int = KEY_LIMIT, value: int = ALL) -> None:
         """Remove the rows of a table sorted by two columns, up to and with (`key`, `value`)."""
         self._live()
-        self._freed_pages = True
+        keys = []
         start, end = _SEEK_KEY.pack(table.number, 0), struct.pack(">QQQ", table.number, key, value)
         try:
-            if seek(cursor := self._cursor_to_change(), start):
-                while b"" < bytes(cursor.key()) <= end:
-                    cursor.delete()
+            moved = seek(cursor := self._cursor(), start)
+            while moved and (found := bytes(cursor.key())) <= end:
+                keys.append(found)
+                moved = cursor.next()
         except FAULTS as error:
             raise self._explain(error) from error
+        self._delete(keys)
         if first := next(self._blocks_from(table, start), None):
             rows = self._unpack(table, [first])
             self._delete([first[0]])

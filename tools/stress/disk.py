@@ -198,7 +198,8 @@ class Disk:
         return self.top if path == self.root else self._folder(path.parent).now[path.name]
 
     def _folder(self, path: Path) -> Folder:
-        assert isinstance(node := self._node(path), Folder)
+        node = self._node(path)
+        assert isinstance(node, Folder)
         return node
 
 

@@ -11,8 +11,8 @@ from neardup_db.index_folder import POINTER
 from neardup_db.results import Progress
 from neardup_db.store import faults
 from neardup_db.store.environment import Environment
-from neardup_db.store.folder import Folder, make_folders
-from neardup_db.system import sync_folder
+from neardup_db.store.folder import Folder
+from neardup_db.system import make_folders, sync_folder
 
 
 def backup(database: Database, path: Path, progress: Progress | None) -> None:
