@@ -52,6 +52,13 @@ def has_address_space(size: int) -> bool:
     return True
 
 
+def room_to_map(size: int, wanted: int) -> int:
+    """How much to map beyond a file, so as to leave twice that for the rest of the program."""
+    while wanted > 1 << 20 and not has_address_space(size + 3 * wanted):
+        wanted //= 2
+    return wanted
+
+
 def identity_of(file: Path | str | int) -> tuple[int, int]:
     """What tells a file from all others under any name, for as long as it exists or is open."""
     status = os.stat(file)  # noqa: PTH116

@@ -1,6 +1,9 @@
-"""Atomic writes and locks."""
+"""Atomic writes, locks, and other systems by simulation."""
 
+import errno
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -41,3 +44,45 @@ def test_a_lock_has_one_holder_at_a_time(tmp_path):
         assert not system.lock(other.fileno(), wait=False)
         system.unlock(one.fileno())
         assert system.lock(other.fileno(), wait=False)
+
+
+@pytest.mark.parametrize(
+    ("refusal", "expected"), [(0, ["full"]), (errno.ENOTSUP, ["full", "plain"]), (errno.EIO, None)]
+)
+def test_macos_gets_a_full_sync_where_the_file_system_has_one(
+    tmp_path, monkeypatch, refusal, expected
+):
+    def control(descriptor, command):
+        syncs.append({51: "full"}[command])
+        if refusal:
+            raise OSError(refusal, os.strerror(refusal))
+
+    syncs = []
+    monkeypatch.setattr(system.fcntl, "F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr(system.fcntl, "fcntl", control)
+    monkeypatch.setattr(os, "fsync", lambda descriptor: syncs.append("plain"))
+    if expected is None:
+        with pytest.raises(OSError, match="Input/output"):
+            system.sync_path(tmp_path)
+    else:
+        system.sync_path(tmp_path)
+        assert syncs == expected
+
+
+@pytest.mark.parametrize(
+    ("use", "lines"),
+    [
+        ("import neardup_db; neardup_db.Index('seen.ndb')", None),
+        ("from neardup_db.cli import main; main(['stats', 'seen.ndb'])", 1),
+    ],
+)
+def test_windows_gets_one_clear_message(tmp_path, use, lines):
+    as_on_windows = (
+        "import os, signal, sys; sys.modules.update(fcntl=None, resource=None, termios=None); "
+        "del os.fork, os.register_at_fork, os.pread, signal.SIGPIPE, signal.SIGURG; "
+    )
+    command = [sys.executable, "-c", as_on_windows + use]
+    done = subprocess.run(command, capture_output=True, text=True)
+    said = done.stderr.splitlines()
+    assert done.returncode == 1 and "not on Windows. Use WSL" in said[-1]
+    assert lines in (None, len(said)) and "fcntl" not in done.stderr

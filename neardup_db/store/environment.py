@@ -24,10 +24,10 @@ DATA_FILE = "data.mdb"
 MAX_READERS = 1022
 
 _LOCK_FILE = "lock.mdb"
+# How much more than the file is mapped.
 _HEADROOM = 1 << 38
 # The whole address space would hold only a few hundred such maps.
 _FEW_FILES, _HEADROOM_AMONG_MANY = 32, 1 << 31
-_LEAST_HEADROOM = 1 << 20
 _SMALLEST_FILE = 3 * 4096
 _PATIENCE = 2.0
 
@@ -50,6 +50,7 @@ class Environment:
         self._users: set[object] = set()
         # Whether each is still open. One that has ended keeps its reader slot until it is freed.
         self._transactions: dict[object, bool] = {}
+        self._last_write: tuple[int, weakref.ref[Any]] | None = None
         self._admission = threading.RLock()
         self._wants_reopen = False
         self._next_reader_check = 0.0
@@ -105,6 +106,8 @@ class Environment:
                     self._prepare_to_write()
                 raw = self._raw.begin(write=write, buffers=True)
                 transactions[weakref.ref(raw, transactions.pop)] = True
+                if write:
+                    self._last_write = threading.get_ident(), weakref.ref(raw)
                 del transactions[ticket]
                 return raw
             except BaseException as error:
@@ -134,6 +137,12 @@ class Environment:
                 f"{self.index} was written to during a read. To read beside a writer, "
                 f"a process needs permission to write {self.folder.name}/{_LOCK_FILE}."
             )
+
+    def end_write(self) -> None:
+        """End this thread's write transaction, if any, however far its making got."""
+        last = self._last_write
+        if last and last[0] == threading.get_ident() and (raw := last[1]()) is not None:
+            self.end(raw)
 
     def last_commit(self) -> int:
         """The number of the newest commit in the file, which readers may not see yet."""
@@ -207,16 +216,11 @@ class Environment:
             raise faults.damage(self.index, f"{DATA_FILE} is truncated")
         if not create and (fault := pages.fault_at_open(data)):
             raise faults.damage(self.index, f"in {DATA_FILE}, {fault}")
-        may_lock = os.access(lock if lock.exists() else self.folder, os.W_OK)
+        may_lock = lock_file.prepare(lock, MAX_READERS)
         self._unseen = not may_lock
         self._readonly = not create and not (may_lock and os.access(data, os.W_OK))
-        if may_lock and not lock.exists():
-            lock_file.reserve(lock, MAX_READERS)
-        # Map this much more than the file, leaving twice that for the rest of the program.
-        headroom = wanted = _HEADROOM if len(_shared) < _FEW_FILES else _HEADROOM_AMONG_MANY
-        while headroom > _LEAST_HEADROOM and not system.has_address_space(size + 3 * headroom):
-            headroom //= 2
-        self._headroom = headroom
+        wanted = _HEADROOM if len(_shared) < _FEW_FILES else _HEADROOM_AMONG_MANY
+        self._headroom = headroom = system.room_to_map(size, wanted)
         self._map_size = (size + self._headroom) // mmap.PAGESIZE * mmap.PAGESIZE
         if may_lock and Environment._uses_semaphores is None:
             with self._open_lmdb():

@@ -18,7 +18,15 @@ _HEADER_SIZE = 128
 _SHOWN_COMMIT = slice(40, 48)
 
 
-def reserve(path: Path, readers: int) -> None:
+def prepare(path: Path, readers: int) -> bool:
+    """Whether this process may write the file. If so, it exists afterwards."""
+    may_lock = os.access(path if path.exists() else path.parent, os.W_OK)
+    if may_lock and not path.exists():
+        _reserve(path, readers)
+    return may_lock
+
+
+def _reserve(path: Path, readers: int) -> None:
     """Create a file of real zeros, unless another process gets there first.
 
     LMDB maps this file sparse, and would die of SIGBUS on a full disk.

@@ -46,7 +46,7 @@ class Alarm(Exception):
     """What a program's own handler might raise, to end a call that takes too long."""
 
 
-def at_each_point(work: Callable[[], object], handler: Callable[[Point], None]) -> None:
+def at_each_point(work: Callable[[], object], handler: Callable[[Point], object]) -> None:
     """Do `work`, and call `handler` as if for a signal at each point, until it raises."""
 
     def watch(frame: FrameType, event: str, argument: object) -> None:
@@ -60,6 +60,7 @@ def at_each_point(work: Callable[[], object], handler: Callable[[Point], None]) 
         try:
             handler((event, code.co_qualname, place, caller.f_code.co_qualname, caller.f_lasti))
         except BaseException:
+            del argument
             returned.extend([frame] if event == "return" else [])
             raise
 

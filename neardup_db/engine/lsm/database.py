@@ -152,9 +152,8 @@ class Database:
         generation, cache = self._follow(to_write=True)
         self.folder.write_lock.require_in_place()
         generation.sync_pointer()
-        transaction = Transaction(generation.environment, write=True)
-        hold.before_release = transaction.close
-        writer = Writer(self.signer, transaction, cache)
+        hold.before_release = generation.environment.end_write
+        writer = Writer(self.signer, Transaction(generation.environment, write=True), cache)
         # A compaction that was killed has left its request for a change log behind.
         if writer.manifest.logs_changes and self.folder.compact_lock.is_free():
             writer.stop_change_log()
