@@ -81,9 +81,10 @@ class Reading:
         if "-" in patterns and sys.stdin.isatty():
             say("Reading from the terminal. Ctrl-D ends the input.")
 
-    def find(self, patterns: Sequence[str]) -> list[Source]:
+    def find(self, patterns: Sequence[str], unit: str = "word") -> list[Source]:
         self.announce(patterns)
-        return find_sources(patterns, self.options, exclude=[self.rejects] if self.rejects else [])
+        options = self.options.for_unit(unit)
+        return find_sources(patterns, options, exclude=[self.rejects] if self.rejects else [])
 
     @contextmanager
     def rows(self, sources: list[Source], unit: str, label: str) -> Iterator[Reader]:

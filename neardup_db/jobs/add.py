@@ -67,7 +67,7 @@ def add_files(
         intake = Intake(
             (options or ReadOptions()).for_unit(unit), rejects is not None, batch, workers
         )
-        found = find_sources(sources, options, exclude=[] if rejects is None else [rejects])
+        found = find_sources(sources, intake.options, exclude=[] if rejects is None else [rejects])
         on_reject = None if rejects is None else stack.enter_context(RejectsFile(rejects, found))
         total = total_size(found)
 
@@ -150,5 +150,7 @@ def _store(
             rows, last = f"{done:,} row{'s' * (done > 1)}", ledger.place("at", done)
             error.__notes__ = [f"Added {rows}, up to {last}, and none after that."]
         raise
+    for sightings in ledger.revisits():
+        bulk.touch(sightings)
     count, first = ledger.repeats() if result.replaced or result.empty else (0, None)
     return AddSummary(result, **vars(tally), repeated_ids=count, first_repeat=first)

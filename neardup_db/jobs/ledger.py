@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from neardup_db.bulk import decode_label
 from neardup_db.jobs.intake import LINE, SOURCE, Part
@@ -11,6 +11,7 @@ from neardup_db.sources.model import Source, place
 # Most runs never ask, so a part is written as one value and only a question unpacks it.
 _SCHEMA = """
 CREATE TABLE parts (first, part);
+CREATE TABLE revisits (part);
 CREATE VIEW rows AS SELECT first + key AS at, json_extract(value, '$[0]') AS name, value
 FROM parts, json_each(part)
 """
@@ -32,6 +33,12 @@ class Ledger:
         rows = list(zip(map(bytes.hex, part.batch.ids), *places, strict=True))
         self._db.execute("INSERT INTO parts VALUES (?, ?)", (self._next, json.dumps(rows)))
         self._next += len(rows)
+        revisits = [[json.dumps(file.revisits)] for file in part.files if file.revisits]
+        self._db.executemany("INSERT INTO revisits VALUES (?)", revisits)
+
+    def revisits(self) -> Iterator[list[tuple[str, float]]]:
+        """Those of each file. They wait for the end, as what they refer to may come later."""
+        return (json.loads(part) for (part,) in self._db.execute("SELECT part FROM revisits"))
 
     def place(self, column: str, value: object) -> str:
         """That of the first row with this value in "at" or "name"."""

@@ -3,17 +3,22 @@
 import glob
 import os
 import re
-import stat
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from neardup_db.errors import InputError
-from neardup_db.extras import require
-from neardup_db.index_folder import is_index
-from neardup_db.sources.model import STDIN, ReadOptions, Source
+from neardup_db.sources.filters import is_wanted
+from neardup_db.sources.folders import is_glob, local_sources, split_glob
+from neardup_db.sources.formats.detect import open_format
+from neardup_db.sources.model import DamageError, NoDocumentsError, ReadOptions, Reject, Row, Source
+from neardup_db.sources.remote import WEB, filesystem_of, remote_errors
+from neardup_db.sources.side_files import Listing, if_any_is_sound
+from neardup_db.sources.streams import HEAD, open_source
 
 PathLike = str | os.PathLike[str]
-_WILDCARD = re.compile(r"[*?[]")
 _REPORT = re.compile(rb'\{"source": .*, "error": |\{"id": .*, "duplicate_of": |\Z')
 
 
@@ -27,22 +32,29 @@ def find_sources(
 
     Folders and globs pass over hidden entries, indexes, and the outputs in `exclude`: folders, and
     files of rejects or dropped rows. Any other file there is listed, so that it is not overwritten.
+    With `options`, made `for_unit`, they are filtered and their side files are marked.
     """
     if isinstance(patterns, str | os.PathLike):
         patterns = [patterns]
-    excluded = {path.resolve() for path in map(Path, exclude) if _is_output(path)}
+    excluded = {Path(os.path.realpath(path)) for path in map(Path, exclude) if _is_output(path)}
     found: dict[str, Source] = {}
+    filtered = False
     for pattern in (os.fspath(given) for given in patterns):
         try:
-            sources = list(_remote(pattern) if "://" in pattern else _local(pattern, excluded))
+            sources = list(_sources_in(pattern, excluded))
         except OSError as error:
             cause = error.strerror or repr(error)
             raise InputError(f"cannot read {error.filename or pattern}: {cause}") from error
         if not sources:
             raise InputError(f"no files found in {pattern}")
+        if options is not None and sources[0].listed:
+            sources, filtered = list(_chosen(sources, options)), True
         for source in sources:
             key = source.path if source.is_url else os.path.normpath(Path(source.path).absolute())
-            found.setdefault(key, source)
+            if key not in found or (found[key].side_file and not source.listed):
+                found[key] = source
+    if filtered and not found:
+        raise InputError("no file is left by --include and --exclude")
     return list(found.values())
 
 
@@ -52,56 +64,47 @@ def total_size(sources: Iterable[Source]) -> int | None:
     return None if None in sizes else sum(filter(None, sizes))
 
 
-def _local(pattern: str, excluded: set[Path]) -> Iterator[Source]:
-    path = Path(pattern)
-    if pattern == STDIN:
-        yield Source(STDIN, "stdin")
-    elif not pattern:
-        raise InputError("the name of a source is empty")
-    elif path.is_dir():
-        if is_index(path):
-            raise InputError(f"{path} is an index, not a source of documents")
-        yield from _walk(path, path, excluded)
-    elif path.exists() or not _WILDCARD.search(pattern):
-        status = path.stat()
-        yield Source(str(path), path.name, status.st_size if stat.S_ISREG(status.st_mode) else None)
+def _sources_in(pattern: str, excluded: set[Path]) -> Iterator[Source]:
+    if "://" not in pattern:
+        yield from local_sources(pattern, excluded)
+    elif pattern.startswith("file://") and "::" not in pattern:
+        for source in local_sources(filesystem_of(pattern)[1], excluded):
+            yield replace(source, path=f"file://{source.path}" if source.listed else pattern)
     else:
-        yield from _glob(pattern, excluded)
+        with remote_errors(pattern):
+            yield from _remote(pattern)
 
 
-def _glob(pattern: str, excluded: set[Path]) -> Iterator[Source]:
-    # Path.glob would match hidden files, and takes no absolute pattern.
-    matches = sorted(map(Path, glob.glob(pattern, recursive=True)))  # noqa: PTH207
-    if not matches:
-        raise InputError(f"no file matches {pattern}")
-    base = Path(_fixed_part(pattern))
-    for match in matches:
-        folders = [folder for folder in match.parents if base in folder.parents]
-        if not is_index(base) and not any(
-            is_index(folder) or folder.resolve() in excluded for folder in folders
-        ):
-            yield from _walk(match, base, excluded)
+def _chosen(sources: list[Source], options: ReadOptions) -> Iterator[Source]:
+    listing = Listing(options)
+    for source in sources:
+        listing.note(source.name, partial(_head_of, source))
+    for source in sources:
+        if is_wanted(source, options):
+            reason = listing.side_file(source.name)
+            if not reason and listing.may_lack_rows(source.name):
+                reason = _why_no_rows(source, options)
+            yield replace(source, side_file=reason) if reason else source
 
 
-def _fixed_part(pattern: str) -> str:
-    head, slash, _ = _WILDCARD.split(pattern)[0].rpartition("/")
-    return head + slash
+def _head_of(source: Source) -> bytes:
+    try:
+        with open_source(source) as file:
+            return file.read(HEAD)
+    except DamageError:
+        return b""
 
 
-def _walk(top: Path, base: Path, excluded: set[Path]) -> Iterator[Source]:
-    excluded_names = {path.name for path in excluded}
-    pending = [top]
-    while pending:
-        path = pending.pop()
-        if path != base and path.name in excluded_names and path.resolve() in excluded:
-            continue
-        if path.is_file():
-            name = path.relative_to(base).as_posix()
-            yield Source(str(path), name, path.stat().st_size, listed=True)
-        # A link to a folder may lead in a circle.
-        elif path.is_dir() and (path == top or not path.is_symlink()) and not is_index(path):
-            names = sorted((entry.name for entry in path.iterdir()), reverse=True)
-            pending.extend(path / name for name in names if not name.startswith("."))
+def _why_no_rows(source: Source, options: ReadOptions) -> str | None:
+    def items() -> Iterator[Row | Reject]:
+        with open_format(source, options, lambda position: None) as opened:
+            yield from opened.read(0)
+
+    try:
+        if_any_is_sound(items())
+    except NoDocumentsError as error:
+        return str(error)
+    return None
 
 
 def _is_output(path: Path) -> bool:
@@ -115,22 +118,43 @@ def _is_output(path: Path) -> bool:
 
 
 def _remote(url: str) -> Iterator[Source]:
-    fsspec = require("fsspec", "remote", "Reading a URL")
-    try:
-        files, path = fsspec.url_to_fs(url)
-    except (ImportError, ValueError) as error:
-        raise InputError(f"cannot read {url}: {error}") from error
+    files, path = filesystem_of(url)
+    files.invalidate_cache()
     # On the web "?" starts a query, and every page with links looks like a folder.
-    on_web = url.startswith(("http://", "https://"))
-    if not on_web and _WILDCARD.search(path):
-        base, entries = _fixed_part(path), files.glob(path, detail=True)
-    elif not on_web and files.isdir(path):
-        base, entries = path, files.find(path, detail=True)
-    else:
+    if path.startswith(WEB):
         yield Source(url, PurePosixPath(path.partition("?")[0]).name, files.size(path))
         return
+    if files.isdir(path):
+        base, rest, entries = path, "", files.find(path, detail=True)
+    elif not is_glob(path) or files.isfile(path):
+        yield Source(url, PurePosixPath(path).name, files.size(path))
+        return
+    else:
+        base, rest = split_glob(path, files.isdir)
+        entries = files.glob(glob.escape(base) + rest, detail=True)
+        for folder in [name for name, about in entries.items() if about["type"] == "directory"]:
+            if str(PurePosixPath(folder).parent) not in entries:
+                entries |= files.find(folder, detail=True)
     for found in sorted(entries, key=PurePosixPath):
         name = PurePosixPath(found).relative_to(base)
-        if entries[found]["type"] == "file" and not any(p.startswith(".") for p in name.parts):
+        # Object stores mark a folder with an empty object whose name ends in a slash.
+        is_file = entries[found]["type"] == "file" and not found.endswith("/") and name.parts
+        parts = name.parts[1:] if rest.startswith(".") else name.parts
+        if is_file and not any(part.startswith(".") for part in parts):
             size = entries[found].get("size")
-            yield Source(files.unstrip_protocol(found), str(name), size, listed=True)
+            yield Source(_url_of(found, url, files, path), str(name), size, listed=True)
+
+
+def _url_of(found: str, url: str, files: Any, path: str) -> str:
+    """`url` with `found` in the place of its `path`, so that a host or an outer file stays."""
+    links, path = url.split("::"), path.strip("/")
+    for at, link in enumerate(links):
+        protocol, slashes, place = link.partition("://")
+        if slashes and (place := place.rstrip("/")).endswith(path):
+            host = place.removesuffix(path).strip("/")
+            if host or len(links) > 1:
+                links[at] = (
+                    f"{protocol}://{host}/{found.lstrip('/')}" if host else f"{protocol}://{found}"
+                )
+                return "::".join(links)
+    return str(files.unstrip_protocol(found))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 from urllib.parse import unquote
@@ -11,7 +12,10 @@ from neardup_db.errors import InputError, LimitError, SettingsError
 
 MAX_ROW_BYTES = 256 << 20
 MAX_NESTING = 256
-FORMATS = ("jsonl", "json", "csv", "tsv", "parquet", "warc", "html", "text", "lines")
+FORMATS = (
+    *("jsonl", "json", "csv", "tsv", "parquet", "warc", "html", "text", "lines"),
+    *("zip", "tar", "mbox", "eml", "pdf"),
+)
 STDIN = "-"
 BINARY = "this is a binary file, not text; an index made with --unit byte takes any file"
 
@@ -30,12 +34,14 @@ class Source:
     listed: bool = False
     #: A local copy to read instead, for a stream that has to be read twice.
     copy: str | None = None
-    #: What it describes, if it is a side file of a dataset or a project, and so holds no rows.
+    #: Why it holds no rows, if it is a side file of a dataset or a project.
     side_file: str | None = None
+    #: Its name in ids and messages, where `path` is an archive's, or was made absolute.
+    shown: str | None = None
 
     @property
     def label(self) -> str:
-        return "stdin" if self.path == STDIN else self.path
+        return self.shown or ("stdin" if self.path == STDIN else self.path)
 
     @property
     def is_url(self) -> bool:
@@ -164,6 +170,8 @@ class FileEnd:
     skipped_records: int = 0
     damage: Reject | None = None
     notices: tuple[Notice, ...] = ()
+    #: The ids that a crawl saw again unchanged, each with the time.
+    revisits: Sequence[tuple[str, float]] = ()
 
 
 class DamageError(InputError):

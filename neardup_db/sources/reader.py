@@ -5,7 +5,8 @@ from typing import BinaryIO
 
 from neardup_db.sources.formats.base import Format, Keep
 from neardup_db.sources.formats.detect import open_format
-from neardup_db.sources.formats.text import WholeFile
+from neardup_db.sources.formats.text import OneDocument
+from neardup_db.sources.formats.warc import HasCaptures
 from neardup_db.sources.model import (
     DamageError,
     FileEnd,
@@ -17,6 +18,8 @@ from neardup_db.sources.model import (
     Source,
 )
 from neardup_db.sources.notices import refuse_all_skipped
+from neardup_db.sources.side_files import is_copied, without_counts
+from neardup_db.sources.streams import open_source
 
 
 class Reader:
@@ -62,7 +65,7 @@ class Reader:
             opened, end, self._before = None, FileEnd(source), self._reached
             try:
                 if source.side_file:
-                    raise NoDocumentsError(f"a side file of {source.side_file}")
+                    raise NoDocumentsError(source.side_file)
                 with open_format(source, self._options, self._reach) as opened:
                     yield from opened.read(after)
             except DamageError as damage:
@@ -71,6 +74,8 @@ class Reader:
                 else:
                     end.damage = _unreadable(source, opened, damage)
             end.notices = (*getattr(opened, "notices", ()), *end.notices)
+            if isinstance(opened, HasCaptures):
+                end.revisits = opened.revisits
             end.skipped_records, after = opened.skipped if opened else 0, 0
             self._reach(source.size or 0)
             yield end
@@ -100,18 +105,30 @@ def write_source(
     *,
     damaged: bool = False,
     reach: Callable[[int], None] = lambda position: None,
+    dropped_records: set[bytes] | None = None,
 ) -> bool:
     """Write `source` to `out` in its own format, with the rows whose numbers `keep` accepts.
 
     `keep` is asked in rising order. The same rows always give the same bytes. If the source is
     known to be `damaged`, what lies before the damage is written as a sound file. Returns False
     if no file is left: it could not be opened, or was one document and is not kept.
+
+    A side file is copied, if it is still true. Calls that share one set of `dropped_records` leave
+    no WARC record pointing at one that an earlier call dropped.
     """
+    if source.side_file:
+        if not is_copied(source.name):
+            return False
+        with open_source(source) as file:
+            out.write(without_counts(source.name, file.read()))
+        return True
     opened = None
     try:
         with open_format(source, options, reach) as opened:
-            if isinstance(opened, WholeFile) and (damaged or not keep(1)):
+            if isinstance(opened, OneDocument) and (damaged or not keep(1)):
                 return False
+            if isinstance(opened, HasCaptures) and dropped_records is not None:
+                opened.dropped_records = dropped_records
             opened.write(keep, out)
     except DamageError as damage:
         if not damaged:

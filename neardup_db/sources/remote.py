@@ -21,6 +21,9 @@ def filesystem_of(url: str) -> tuple[Any, str]:
     fsspec = require("fsspec", "remote", "A URL")
     with remote_errors(url):
         files, path = fsspec.url_to_fs(url)
+    if url.startswith(("ftp://", "sftp://", "ssh://")) and "::" not in url:
+        # fsspec cuts these paths at "?" and "#", as if a query or a fragment followed.
+        path = "/" + url.partition("://")[2].partition("/")[2].rstrip("/")
     return files, path
 
 
@@ -72,7 +75,8 @@ def _open_on_web(files: Any, url: str, size: int | None, compressed: bool) -> tu
     timeout = aiohttp.ClientTimeout(sock_connect=30, sock_read=_SILENT_SECONDS)
     request = {"headers": headers, "auto_decompress": not compressed, "timeout": timeout}
     first = {"headers": headers | {"Range": "bytes=0-"}} if size else {}
-    whole = files.open(url, "rb", block_size=0, size=size, **request | first)
+    # Given no size, fsspec would ask the server for it again.
+    whole = files.open(url, "rb", block_size=0, size=size or 1, **request | first)
     if whole.r.status != 206 or whole.r.headers.get("Content-Encoding"):
         return whole, False
     whole.close()

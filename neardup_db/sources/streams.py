@@ -2,27 +2,23 @@
 
 import codecs
 import io
-import re
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 from neardup_db.decoding import codec_of_file, decode_or_refuse
-from neardup_db.errors import InputError, NearDupError
-from neardup_db.extras import require
+from neardup_db.errors import InputError
+from neardup_db.sources.compression import SUFFIXES as SUFFIXES
+from neardup_db.sources.compression import compressing as compressing
+from neardup_db.sources.compression import compression_of, decompressed
+from neardup_db.sources.formats.names import says_compressed
 from neardup_db.sources.model import MAX_ROW_BYTES, STDIN, DamageError, Source, too_large
+from neardup_db.sources.remote import open_url
 
 CHUNK = 1 << 20
 HEAD = 1 << 16
-SUFFIXES = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bzip2", ".xz": "xz"}
-_MAGIC = {
-    "gzip": re.compile(rb"\x1f\x8b"),
-    "zstd": re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),
-    "bzip2": re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P)"),
-    "xz": re.compile(rb"\xfd7zXZ\0"),
-}
 
 
 @contextmanager
@@ -30,19 +26,16 @@ def open_source(source: Source) -> Iterator[BinaryIO]:
     """The bytes of `source` as they are stored."""
     if source.path == STDIN and source.copy is None:
         yield sys.stdin.buffer
-        return
-    try:
-        if source.is_url and source.copy is None:
-            files, path = require("fsspec", "remote", "Reading a URL").url_to_fs(source.path)
-            file = files.open(path, "rb")
-        else:
+    elif source.is_url and source.copy is None:
+        with open_url(source.path, source.size, compressed=says_compressed(source.name)) as remote:
+            yield remote
+    else:
+        try:
             file = Path(source.copy or source.path).open("rb")  # noqa: SIM115
-    except NearDupError:
-        raise
-    except OSError as error:
-        raise DamageError(f"cannot be opened: {error.strerror or repr(error)}") from error
-    with file:
-        yield file
+        except OSError as error:
+            raise DamageError(f"cannot be opened: {error.strerror or repr(error)}") from error
+        with file:
+            yield file
 
 
 class _Chunks(io.RawIOBase):
@@ -61,6 +54,10 @@ class _Chunks(io.RawIOBase):
         buffer[:size] = rest[:size]
         self._rest = rest[size:]
         return size
+
+
+class _ChunkFile(io.BufferedReader):
+    """`_Chunks` with a buffer."""
 
 
 class Stream:
@@ -90,8 +87,8 @@ class Stream:
             raise self._damage
         yield from self._chunks
 
-    def file(self) -> BinaryIO:
-        return io.BufferedReader(_Chunks(iter(self)), HEAD)
+    def file(self) -> io.BufferedReader:
+        return file_of(iter(self))
 
     def read_all(self, what: str) -> bytes:
         chunks, size = [], 0
@@ -174,9 +171,11 @@ def _to_utf8(stream: Stream, codec: str) -> Iterator[bytes]:
 def chunks_of(file: BinaryIO, reach: Callable[[int], object]) -> Iterator[bytes]:
     """The bytes of `file`. `reach` is told how many have been read so far."""
     position = 0
+    # A full read would lose the bytes that it had gathered before it met damage.
+    read = file.read1 if isinstance(file, _ChunkFile) else file.read
     while True:
         try:
-            chunk = file.read(CHUNK)
+            chunk = read(CHUNK)
         except OSError as error:
             raise DamageError(f"cannot be read: {error.strerror or repr(error)}") from error
         if not chunk:
@@ -185,45 +184,24 @@ def chunks_of(file: BinaryIO, reach: Callable[[int], object]) -> Iterator[bytes]
         yield chunk
 
 
-def compression_of(head: bytes) -> str | None:
-    return next((name for name, magic in _MAGIC.items() if magic.match(head)), None)
+def file_of(chunks: Iterator[bytes]) -> io.BufferedReader:
+    return _ChunkFile(_Chunks(chunks), HEAD)
 
 
-def decompressed(stream: Stream, compression: str) -> Iterator[bytes]:
-    file, fault = _open_compressed(stream.file(), compression, "rb")
-    try:
-        yield from iter(lambda: file.read1(CHUNK), b"")
-    except EOFError:
-        raise DamageError(f"the {compression} data is truncated") from None
-    except (OSError, fault) as error:
-        raise DamageError(f"the {compression} data is damaged ({error})") from None
+def unpacked(stream: Stream) -> tuple[Stream, str | None]:
+    """The stream without its compression, and which that was."""
+    if compression := compression_of(stream.head):
+        stream = Stream(decompressed(stream.file(), compression))
+    return stream, compression
 
 
-def compressing(out: BinaryIO, compression: str | None) -> AbstractContextManager[BinaryIO]:
-    """Writes to `out`, with no time or name in the header, and leaves it open."""
-    return _open_compressed(out, compression, "wb")[0] if compression else nullcontext(out)
+@contextmanager
+def spooled(chunks: Iterable[bytes]) -> Iterator[BinaryIO]:
+    """A file that can seek. It moves from memory to the temporary folder as it grows."""
+    import tempfile
 
-
-def _open_compressed(file: BinaryIO, compression: str, mode: Any) -> tuple[Any, type[Exception]]:
-    """The file, and what it raises on damage. Some Pythons are built without bz2 or lzma."""
-    if compression == "gzip":
-        import gzip
-        import zlib
-
-        return gzip.GzipFile("", mode, 6, file, mtime=0), zlib.error
-    if compression == "bzip2":
-        import bz2
-
-        return bz2.BZ2File(file, mode), OSError
-    if compression == "xz":
-        import lzma
-
-        return lzma.LZMAFile(file, mode), lzma.LZMAError
-    module = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
-    zstd = require(module, "zstd", "A zstd file")
-    if mode == "wb":
-        options = {zstd.CompressionParameter.checksum_flag: 1}
-    else:
-        # Large public dumps are made with --long=31.
-        options = {zstd.DecompressionParameter.window_log_max: 31}
-    return zstd.ZstdFile(file, mode, options=options), zstd.ZstdError
+    with tempfile.SpooledTemporaryFile(8 * CHUNK) as file:
+        for chunk in chunks:
+            file.write(chunk)
+        file.seek(0)
+        yield cast(BinaryIO, file)

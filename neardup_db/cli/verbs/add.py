@@ -43,10 +43,11 @@ def command(
 ) -> None:
     """Add documents, and create the index if it is missing.
 
-    A SOURCE is a file, a folder, a glob, a URL, or - for standard input. Each row of JSON Lines,
-    JSON, CSV, TSV, Parquet or WARC is a document. Any other text or HTML file is one document, with
-    its path as its id. A document replaces the stored one with the same id, so it is safe to run
-    the same command again after a failure.
+    A SOURCE is a file, a folder, a glob, a URL, or - for standard input. Each row of a table,
+    page of a WARC file or message of a mailbox is a document. Any other text, HTML, mail or PDF
+    file is one document, with its path as its id. zip and tar files are read as folders. A document
+    replaces the stored one with the same id, so it is safe to run the same command again after a
+    failure.
     """
     reading.announce(patterns)
     with stage_bars({"read": "Adding"}) as on_progress:
@@ -60,7 +61,7 @@ def command(
         warn(
             f"{counted(summary.repeated_ids, 'row')} repeated the id of an earlier row, and "
             f"replaced it. The first is {summary.first_repeat}. "
-            "To keep every row, name a unique --id-field."
+            "To keep every row, name a unique --id-field, or give --row-ids."
         )
     reading.report(summary)
     with Index(path, readonly=True) as index:

@@ -89,7 +89,7 @@ def command(
         if (containing or contained_in) and not index.settings.containment:
             raise SettingsError(f"{path} was made without --containment, which this query needs.")
         unit = index.settings.unit
-        sources = _find(reading, patterns)
+        sources = _find(reading, patterns, unit)
         typed = list(_typed_rows(texts, reading.options.for_unit(unit).content))
         find = index.containing if containing else index.contained_in if contained_in else None
         with (
@@ -173,9 +173,9 @@ class _Search:
         )
 
 
-def _find(reading: Reading, patterns: tuple[str, ...]) -> list[Source]:
+def _find(reading: Reading, patterns: tuple[str, ...], unit: str) -> list[Source]:
     try:
-        return reading.find(patterns)
+        return reading.find(patterns, unit)
     except InputError as error:
         if any(" " in pattern for pattern in patterns):
             set_note(error, "To look up a text itself, put --text before it.")

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import replace
 from pathlib import Path
 
 from neardup_db.errors import InputError
@@ -14,17 +14,6 @@ from neardup_db.sources.model import STDIN
 PART_BYTES = 8 << 20
 # What opening a file costs, besides its size.
 _FILE_BYTES = 4096
-
-
-@dataclass(frozen=True, slots=True)
-class _SharedSource(Source):
-    """A source with an absolute path, for workers in other folders. Ids come from `given`."""
-
-    given: str = ""
-
-    @property
-    def label(self) -> str:
-        return self.given
 
 
 def parts_of(
@@ -57,8 +46,8 @@ def _shared(source: Source) -> Source:
         return source
     if source.path == STDIN or source.size is None:
         raise InputError(f"Dask workers cannot read {source.label}: save it as a file first.")
-    path = str(Path(source.path).absolute())
-    return _SharedSource(**asdict(source) | {"path": path, "given": source.label})
+    # Workers may run in other folders.
+    return replace(source, path=str(Path(source.path).absolute()), shown=source.label)
 
 
 def _require_visible(source: Source) -> None:

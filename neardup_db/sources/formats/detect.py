@@ -1,38 +1,31 @@
 """Which format a source has: by the user's word, by its extension, or by its first bytes."""
 
+import io
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import PurePosixPath
+from typing import BinaryIO
 
 from neardup_db.decoding import is_binary
+from neardup_db.sources.formats.archive import Archive, Nesting
 from neardup_db.sources.formats.base import Format
+from neardup_db.sources.formats.containers import Budget, Tar, Zip
 from neardup_db.sources.formats.csv import Csv, Tsv, header_candidates
 from neardup_db.sources.formats.json import JsonLines, JsonValues
+from neardup_db.sources.formats.mail import SEPARATOR, Eml, Mbox
+from neardup_db.sources.formats.names import ARCHIVES, extension_of, format_by_name
 from neardup_db.sources.formats.parquet import Parquet
+from neardup_db.sources.formats.pdf import Pdf
 from neardup_db.sources.formats.text import Lines, WholeFile
 from neardup_db.sources.formats.warc import Warc
 from neardup_db.sources.model import BINARY, NoDocumentsError, ReadOptions, Source
-from neardup_db.sources.streams import (
-    SUFFIXES,
-    Stream,
-    Text,
-    chunks_of,
-    compression_of,
-    decompressed,
-    open_source,
-)
+from neardup_db.sources.streams import Stream, Text, chunks_of, open_source, spooled, unpacked
 
-_EXTENSIONS = {
-    **dict.fromkeys((".jsonl", ".ndjson", ".jl", ".jsonlines"), "jsonl"),
-    **dict.fromkeys((".html", ".htm", ".xhtml", ".shtml"), "html"),
-    **dict.fromkeys((".txt", ".text", ".md", ".rst"), "text"),
-    **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
-    **dict.fromkeys((".warc", ".wet"), "warc"),
-    **dict.fromkeys((".tsv", ".tab"), "tsv"),
-    ".json": "json",
-    ".csv": "csv",
-}
+_ARC = "an ARC file, which `warcio recompress OLD.arc.gz NEW.warc.gz` turns into WARC"
+_SEEKING = ("parquet", "zip", "tar")
+_ARC_START = b"filedesc://"
+# With `--unit byte` these are read by rows, if they are named directly.
+_ROWS_OF_BYTES = (None, "jsonl", "json", "csv", "tsv", "parquet", "warc")
 _HTML_START = re.compile(rb"\s*(<\?xml[^>]*>\s*)?<(!doctype\s+html|html)\b", re.IGNORECASE)
 _JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*"|\s*\[\s*\]\s*\Z')
 _JSON_LINE = re.compile(rb'^\{\s*".*\}\s*$', re.MULTILINE)
@@ -44,28 +37,46 @@ def open_format(
     source: Source, options: ReadOptions, reach: Callable[[int], None]
 ) -> Iterator[Format]:
     """Open `source`. `reach` is told how many of its stored bytes have been dealt with."""
-    with ExitStack() as stack:
-        file = stack.enter_context(open_source(source))
-        name = options.format or _format_by_name(source, options)
-        stream = Stream(chunks_of(file, reach))
-        if options.content == "bytes" and (name == "text" or (not name and not _is_pipe(source))):
-            yield WholeFile(source, options, stream, "bytes")
-            return
-        if compression := compression_of(stream.head):
-            stream = Stream(decompressed(stream, compression))
-        if name == "parquet" or (not name and stream.head.startswith(b"PAR1\x15")):
-            if compression or not file.seekable():
-                import tempfile
+    with open_source(source) as file, _open_file(source, options, file, None, reach) as opened:
+        yield opened
 
-                file = stack.enter_context(tempfile.TemporaryFile())
-                file.writelines(stream)
+
+@contextmanager
+def _open_file(
+    source: Source,
+    options: ReadOptions,
+    file: BinaryIO,
+    nesting: Nesting | None,
+    reach: Callable[[int], None] = lambda position: None,
+) -> Iterator[Format]:
+    """`nesting` is given for a member of an archive."""
+    name = _format_by_name(source, options)
+    stored = Stream(chunks_of(file, reach))
+    if options.content == "bytes" and (name == "text" or (not name and not _is_pipe(source))):
+        yield WholeFile(source, options, stored, "bytes")
+        return
+    with ExitStack() as stack:
+        if not file.seekable() and name == "tar":
+            file = stack.enter_context(spooled(stored))
+            stored = Stream(chunks_of(file, reach))
+        stream, compression = unpacked(stored)
+        if compression and source.is_url and not nesting:
+            # A server may compress a compressed file once more.
+            stream, inner = unpacked(stream)
+            compression = inner or compression
+        if compression and nesting:
+            stream = Stream(nesting.budget.metered(stream))
+        name = name or _format_by_magic(stream.head, source, options)
+        if name in _SEEKING and (not file.seekable() or (compression and name != "tar")):
+            file = stack.enter_context(spooled(stream))
+        if name in ARCHIVES:
+            nesting = nesting or Nesting(0, Budget(file.seek(0, io.SEEK_END)))
+            container = Zip(file) if name == "zip" else Tar(file)
+            yield Archive(source, options, container, reach, nesting, _open_file)
+        elif name == "parquet":
             yield Parquet(source, options, file, reach)
-        elif name == "warc" or (not name and re.match(rb"WARC/\d", stream.head)):
-            yield Warc(source, options, compression, stream)
-        elif options.content == "bytes" and not name and not _JSON_START.match(stream.head):
-            yield WholeFile(source, options, stream, "bytes")
         else:
-            yield _text_format(name, source, options, compression, stream)
+            yield _streamed_format(name, source, options, compression, stream)
 
 
 def _is_pipe(source: Source) -> bool:
@@ -73,13 +84,52 @@ def _is_pipe(source: Source) -> bool:
 
 
 def _format_by_name(source: Source, options: ReadOptions) -> str | None:
-    path = PurePosixPath(source.name.lower())
-    name = _EXTENSIONS.get(
-        PurePosixPath(path.stem).suffix if path.suffix in SUFFIXES else path.suffix
-    )
-    if options.content == "bytes" and (source.listed or name == "html"):
-        return "text"
-    return name
+    name, given = format_by_name(source.name), options.format
+    if options.content == "bytes" and not given:
+        return name if name in _ROWS_OF_BYTES and not source.listed else "text"
+    # Any other format that the user names is that of an archive's members.
+    is_archive = name in ARCHIVES and given not in ARCHIVES and options.content != "bytes"
+    return name if is_archive else given or name
+
+
+def _format_by_magic(head: bytes, source: Source, options: ReadOptions) -> str | None:
+    if head.startswith(b"PAR1\x15"):
+        return "parquet"
+    if re.match(rb"WARC/\d", head):
+        return "warc"
+    if options.content == "bytes":
+        return None
+    if head.startswith(b"%PDF-"):
+        return "pdf"
+    # Many formats are a zip file inside, and a patch starts as a mailbox does.
+    if not extension_of(source.name):
+        if head.startswith(b"PK\x03\x04"):
+            return "zip"
+        if head[257:262] == b"ustar":
+            return "tar"
+        if SEPARATOR.match(head[:500]):
+            return "mbox"
+    return None
+
+
+def _streamed_format(
+    name: str | None, source: Source, options: ReadOptions, compression: str | None, stream: Stream
+) -> Format:
+    if name in ("warc", None) and options.content != "bytes" and stream.head.startswith(_ARC_START):
+        raise NoDocumentsError(_ARC)
+    if name == "warc":
+        return Warc(source, options, compression, stream)
+    if name == "mbox":
+        return Mbox(source, options, compression, stream)
+    if name == "eml":
+        return Eml(source, options, stream)
+    if name == "pdf":
+        return Pdf(source, options, stream)
+    if options.content == "bytes" and not name and not _JSON_START.match(stream.head):
+        return WholeFile(source, options, stream, "bytes")
+    if name in ("arrow", "xlsx"):
+        raise NoDocumentsError(BINARY)
+    return _text_format(name, source, options, compression, stream)
 
 
 def _text_format(

@@ -1,5 +1,7 @@
 """Files that are one document, and files with a document on each line."""
 
+import re
+from abc import abstractmethod
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
@@ -7,10 +9,12 @@ from neardup_db.errors import InputError
 from neardup_db.sources.fields import as_content
 from neardup_db.sources.formats.base import Format, Keep, Piece
 from neardup_db.sources.formats.json import JsonLines
+from neardup_db.sources.formats.names import extension_of
 from neardup_db.sources.model import (
     MAX_ROW_BYTES,
     Content,
     DamageError,
+    Notice,
     ReadOptions,
     Reject,
     Row,
@@ -19,11 +23,52 @@ from neardup_db.sources.model import (
 )
 from neardup_db.sources.streams import Stream, Text, chunks_of, open_source
 
+_JSON_LINES = re.compile(rb'\s*\{\s*".*\}\s*\n\s*\{\s*"')
+# Prose is wrapped, or has blank lines between its paragraphs.
+_LONG_LINE, _MANY_LINES = 100, 200
 
-class WholeFile(Format):
-    """A text file, an HTML page, or any bytes. Its id is its path."""
+
+class Warns(Format):
+    """A format that has things to say about its file."""
+
+    def __init__(self, source: Source, options: ReadOptions, compression: str | None) -> None:
+        super().__init__(source, options, compression)
+        self.notices: list[Notice] = []
+
+    def warn(self, message: str) -> None:
+        self.notices.append(Notice(self.source.label, message))
+
+
+class OneDocument(Warns):
+    """A file that is one document. Its id is its path, and it is written by copying it."""
 
     extension = ""
+
+    @abstractmethod
+    def content(self) -> Any: ...
+
+    def row(self, content: Any) -> Row:
+        return Row(self.made_id(None, content), content, None, None, self.source, 1, None)
+
+    def read(self, after: int) -> Iterator[Row | Reject]:
+        if after:
+            return
+        try:
+            row = self.row(self.content())
+        except DamageError:
+            raise
+        except InputError as fault:
+            yield Reject(self.source, 1, None, fault)
+        else:
+            yield row
+
+    def write(self, keep: Keep, out: BinaryIO) -> None:
+        with open_source(self.source) as file:
+            out.writelines(chunks_of(file, lambda position: None))
+
+
+class WholeFile(OneDocument):
+    """A text file, an HTML page, or any bytes."""
 
     def __init__(
         self, source: Source, options: ReadOptions, body: Text | Stream, content: Content
@@ -32,23 +77,7 @@ class WholeFile(Format):
         self._body = body
         self._content = content
 
-    def read(self, after: int) -> Iterator[Row | Reject]:
-        if after:
-            return
-        try:
-            content = self._read_content()
-        except DamageError:
-            raise
-        except InputError as fault:
-            yield Reject(self.source, 1, None, fault)
-        else:
-            yield Row(self.made_id(None, content), content, None, None, self.source, 1, None)
-
-    def write(self, keep: Keep, out: BinaryIO) -> None:
-        with open_source(self.source) as file:
-            out.writelines(chunks_of(file, lambda position: None))
-
-    def _read_content(self) -> Any:
+    def content(self) -> Any:
         body = self._body
         if (self.source.size or 0) > MAX_ROW_BYTES:
             raise too_large("the file")
@@ -58,7 +87,18 @@ class WholeFile(Format):
         if self._content == "html" and body.codec is None:
             # The page may declare its own charset.
             return as_content(data, "html")
+        if self._content == "text" and not self.options.format:
+            self._hint(body.stream.head)
         return as_content(body.decode(data), self._content)
+
+    def _hint(self, head: bytes) -> None:
+        if _JSON_LINES.match(head):
+            self.warn("read as one document; if these are JSON Lines, give --input-format jsonl")
+        elif not self.source.listed and extension_of(self.source.name) in ("", ".txt", ".text"):
+            lines = head.strip().splitlines()
+            are_long = len(lines) > 2 and len(head) > _LONG_LINE * len(lines)
+            if (are_long or len(lines) > _MANY_LINES) and all(map(bytes.strip, lines)):
+                self.warn("read as one document; if each line is one, give --input-format lines")
 
 
 class Lines(JsonLines):

@@ -1,58 +1,61 @@
-"""WARC and WET, through warcio."""
+"""WARC and WET: which records are documents, and what remains when some are dropped."""
 
 import io
 import re
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, BinaryIO
 
-from neardup_db.decoding import decode, is_binary
-from neardup_db.errors import InputError
-from neardup_db.extras import require
+import xxhash
+
+from neardup_db.decoding import codec_of_file, decode, is_binary
+from neardup_db.errors import InputError, MissingExtraError
+from neardup_db.sources.compression import compressed, compressing
 from neardup_db.sources.fields import as_content, no_such_field
-from neardup_db.sources.formats.base import Format, Keep
-from neardup_db.sources.model import (
-    MAX_ROW_BYTES,
-    DamageError,
-    ReadOptions,
-    Reject,
-    Row,
-    Source,
-    too_large,
-)
-from neardup_db.sources.streams import CHUNK, Stream, compressing, compression_of, decompressed
+from neardup_db.sources.formats.base import Keep
+from neardup_db.sources.formats.http_bodies import decoded_body
+from neardup_db.sources.formats.pdf import pdf_text
+from neardup_db.sources.formats.text import Warns
+from neardup_db.sources.formats.warc_records import Record, header_parser, records_of
+from neardup_db.sources.model import ReadOptions, Reject, Row, Source, too_large
+from neardup_db.sources.streams import Stream
 
 _PAYLOAD_TYPES = ("response", "resource", "conversion")
-_HTML_TYPES = ("text/html", "application/xhtml+xml")
-_ALIASES = {"id": "WARC-Target-URI", "url": "WARC-Target-URI", "date": "WARC-Date"}
+_KINDS = {
+    **dict.fromkeys(("text/html", "application/xhtml+xml"), "html"),
+    **dict.fromkeys(("text/plain", "text/markdown"), "text"),
+    **dict.fromkeys(("application/pdf", "application/x-pdf"), "pdf"),
+}
+_URL = "WARC-Target-URI"
+_ALIASES = {"id": _URL, "url": _URL, "date": "WARC-Date"}
 _CHARSET = re.compile(r"charset\s*=\s*([^\s;]+)", re.IGNORECASE)
-
-
-def _warcio(module: str) -> Any:
-    return require(f"warcio.{module}", "warc", "A WARC file")
+_RANGE_FROM_START = re.compile(r"bytes 0-(\d{1,18})/(\d{1,18})")
+_YEAR_OR_MONTH = re.compile(r"\d{4}(-\d\d)?")
 
 
 @dataclass(slots=True)
-class _Record:
-    """A WARC record, whose bytes are `head`, `block` (None if over the limit) and `gap`."""
+class _Capture:
+    """A record that holds a document of this `kind`: "html", "text", "pdf" or "other"."""
 
-    headers: Any
-    head: bytes
-    block: bytes | None
-    gap: bytes = b""
+    record: Record
+    kind: str = "other"
     http: Any = None
-    body_at: int = 0
-    #: "html", "text" or "other" for a captured document, else None.
-    kind: str | None = None
-
-    @property
-    def content_type(self) -> str:
-        return str((self.http or self.headers).get_header("Content-Type") or "")
+    content_type: str = ""
+    body: bytes = b""
 
 
-class Warc(Format):
+class HasCaptures(Warns):
+    """A format that can hold WARC records, whose revisits tie one file to another."""
+
+    def __init__(self, source: Source, options: ReadOptions, compression: str | None) -> None:
+        super().__init__(source, options, compression)
+        self.revisits: list[tuple[str, float]] = []
+        #: The names of the records that `write` left out, here or in earlier files.
+        self.dropped_records: set[bytes] = set()
+
+
+class Warc(HasCaptures):
     """A web archive. Its rows are the pages and texts fetched with success, with URLs as ids."""
 
     extension = ".warc"
@@ -61,190 +64,186 @@ class Warc(Format):
         self, source: Source, options: ReadOptions, compression: str | None, stream: Stream
     ) -> None:
         super().__init__(source, options, compression)
-        self._file = stream.file()
-        self._parser = _warcio("statusandheaders").StatusAndHeadersParser([], verify=False)
+        self._file, self._parser = stream.file(), header_parser()
+        self._warned: set[str] = set()
 
     def read(self, after: int) -> Iterator[Row | Reject]:
         number = 0
-        for record in self._records():
-            if not self._is_row(record):
-                self.skipped += record.headers.get_header("WARC-Type") in _PAYLOAD_TYPES
+        for record in records_of(self._file):
+            if (capture := self._capture(record)) is None:
+                self._pass_over(record)
                 continue
-            if (number := number + 1) <= after:
+            if (number := number + 1) == 1:
+                self._check_id_field(capture)
+            if number <= after and capture.kind != "pdf":
                 continue
-            if number == 1:
-                self._check_id_field(record)
             try:
-                yield self._row(record, number)
-            except InputError as fault:
-                yield Reject(self.source, number, None, fault, record.head)
+                row = self._row(capture, number)
+            except (InputError, MissingExtraError) as fault:
+                # Crawlers cut long files short. Such a PDF keeps its number, but is no row.
+                if capture.kind == "pdf" and self.options.content != "bytes":
+                    self.skipped += 1
+                    self._warn_once(f"PDF captures were skipped ({fault})")
+                elif not isinstance(fault, InputError):
+                    raise
+                elif number > after:
+                    yield Reject(self.source, number, None, fault, record.head)
+            else:
+                if number > after:
+                    yield row
 
     def write(self, keep: Keep, out: BinaryIO) -> None:
         # Tools that seek in a WARC file need each record compressed by itself.
         each = self.compression if self.compression in ("gzip", "zstd") else None
+        dropped, number = self.dropped_records, 0
         with compressing(out, None if each else self.compression) as file:
-            number = 0
-            for record in self._records():
-                is_row = self._is_row(record)
-                number += is_row
-                if record.block is not None and (not is_row or keep(number)):
-                    with compressing(file, each) as member:
-                        member.writelines((record.head, record.block, record.gap))
+            for record in records_of(self._file):
+                if self._capture(record):
+                    if not keep(number := number + 1):
+                        dropped.update(_names_of(record))
+                        continue
+                    dropped.difference_update(_names_of(record))
+                elif _referent_of(record) in dropped:
+                    continue
+                if record.block is not None:
+                    file.write(compressed(record.head + record.block + record.gap, each))
 
-    def _is_row(self, record: _Record) -> bool:
-        wanted = ("html", "text", "other") if self.options.content == "bytes" else ("html", "text")
+    def _capture(self, record: Record) -> _Capture | None:
         # A record too large to be copied is a row, so that it is refused and not lost unseen.
-        return record.block is None or record.kind in wanted
-
-    def _records(self) -> Iterator[_Record]:
-        count = 0
-        _, line = self._skip_gap()
-        while line:
-            count += 1
-            try:
-                record = self._read_record(line)
-            except DamageError as error:
-                raise DamageError(f"in WARC record {count}, {error}") from None
-            try:
-                record.gap, line = self._skip_gap()
-            except DamageError as error:
-                record.gap = b"\r\n\r\n"
-                yield record
-                raise DamageError(f"after WARC record {count}, {error}") from None
-            if line and not record.gap:
-                raise DamageError(f"WARC record {count} is longer than its Content-Length")
-            yield record
-
-    def _skip_gap(self) -> tuple[bytes, bytes]:
-        gap = bytearray()
-        while (line := self._file.readline(CHUNK)).isspace() and len(gap) < CHUNK:
-            gap += line
-        return bytes(gap), line
-
-    def _read_record(self, line: bytes) -> _Record:
-        if not line.startswith(b"WARC/"):
-            raise DamageError(f"the first line is {line[:40]!r}, not 'WARC/1.0' or the like")
-        head = bytearray(line)
-        while line.strip():
-            line = self._file.readline(CHUNK)
-            head += line
-            if not line or len(head) > CHUNK:
-                raise DamageError("the headers do not end; the file may be truncated")
-        headers = self._parser.parse(io.BytesIO(head))
-        length = headers.get_header("Content-Length") or ""
-        if not length.isdecimal() or len(length) > 18:
-            raise DamageError("the Content-Length is missing or not a number")
-        record = _Record(headers, bytes(head), self._read_block(int(length)))
-        if record.block is not None and headers.get_header("WARC-Type") in _PAYLOAD_TYPES:
-            self._classify(record, record.block)
-        return record
-
-    def _read_block(self, length: int) -> bytes | None:
-        chunks, left = [], length
-        while left:
-            if not (chunk := self._file.read(min(left, CHUNK))):
-                raise DamageError("the file is truncated")
-            left -= len(chunk)
-            if length <= MAX_ROW_BYTES:
-                chunks.append(chunk)
-        return b"".join(chunks) if length <= MAX_ROW_BYTES else None
-
-    def _classify(self, record: _Record, block: bytes) -> None:
-        if record.headers.get_header("WARC-Type") == "response":
-            if not block.startswith(b"HTTP/"):
-                return
-            message = io.BytesIO(block)
-            record.http = self._parser.parse(message)
-            record.body_at = message.tell()
-            if not record.http.get_statuscode().startswith("2"):
-                return
-        media = record.content_type.partition(";")[0].strip().lower()
-        start = block[record.body_at : record.body_at + 1024]
-        if media in _HTML_TYPES or (not media and b"<html" in start.lower()):
-            record.kind = "html"
-        elif media in ("text/plain", "text/markdown") or not (media or is_binary(start)):
-            record.kind = "text"
-        else:
-            record.kind = "other"
-
-    def _row(self, record: _Record, number: int) -> Row:
         if record.block is None:
+            return _Capture(record)
+        if record.type not in _PAYLOAD_TYPES or record.incomplete:
+            return None
+        http, body = None, b"".join(each.block or b"" for each in (record, *record.segments))
+        if record.type == "response":
+            http, body = self._final_response(body)
+            if http is None or not _is_whole_page(http, body, record.method):
+                return None
+        content_type = str((http or record.headers).get_header("Content-Type") or "")
+        media, start = content_type.partition(";")[0].strip().lower(), body[:1024]
+        kind = _KINDS.get(media, "other")
+        if not media:
+            kind = "html" if b"<html" in start.lower() else "other" if is_binary(start) else "text"
+        if kind == "other" and start.startswith(b"%PDF-"):
+            kind = "pdf"
+        if kind == "other" and self.options.content != "bytes":
+            return None
+        return _Capture(record, kind, http, content_type, body)
+
+    def _final_response(self, block: bytes) -> tuple[Any, bytes]:
+        """The headers and body that follow any 100 Continue and 103 Early Hints."""
+        message = io.BytesIO(block)
+        while block.startswith(b"HTTP/", message.tell()):
+            http = self._parser.parse(message)
+            if not http.get_statuscode().startswith("1"):
+                return http, message.read()
+        return None, b""
+
+    def _pass_over(self, record: Record) -> None:
+        self.skipped += record.type in (*_PAYLOAD_TYPES, "revisit")
+        if record.incomplete:
+            self._warn_once("captures that go on in another file were skipped")
+        elif record.type == "revisit" and self._id_header() == _URL:
+            http, _ = self._final_response(record.block or b"")
+            if http is None or http.get_statuscode() in ("200", "304"):
+                try:
+                    if (url := record.get(_URL).strip("<>")) and (seen := _seconds(record)):
+                        self.revisits.append((url, seen))
+                except InputError:
+                    self._warn_once("revisits with a bad WARC-Date were skipped")
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warned and len(self._warned) < 10:
+            self._warned.add(message)
+            self.warn(message)
+
+    def _row(self, capture: _Capture, number: int) -> Row:
+        if capture.record.block is None:
             raise too_large("the record")
-        body = _payload(record.http, record.block[record.body_at :])
-        charset = found[1] if (found := _CHARSET.search(record.content_type)) else None
-        wanted = self.options.content
-        if wanted == "text" and record.kind == "text":
-            content = decode(body, charset) or decode(body)
-        else:
-            content = as_content(body, "html" if wanted == "text" else wanted, charset)
-        own_id = self._field(record, self.options.id_field)
+        content = self._content(capture)
+        own_id = _field(capture, name) if (name := self._id_header()) else None
         row_id = own_id or self.made_id(number, content)
-        values = {name: self._field(record, name) for name in self.options.meta_fields}
+        values = {name: _field(capture, name) for name in self.options.meta_fields}
         meta = {name: value for name, value in values.items() if value is not None}
-        seen = _seconds(record.headers.get_header("WARC-Date"))
+        seen = _seconds(capture.record)
         return Row(row_id, content, meta or None, seen, self.source, number, None, bool(own_id))
 
-    def _field(self, record: _Record, name: str) -> str | None:
-        """A WARC header, or else an HTTP header."""
-        name = _ALIASES.get(name, name)
-        value = record.headers.get_header(name) or (record.http and record.http.get_header(name))
-        # Some crawlers put the URL in angle brackets.
-        return (value.strip("<>") if name == "WARC-Target-URI" else value) if value else None
+    def _content(self, capture: _Capture) -> Any:
+        body, wanted, record = capture.body, self.options.content, capture.record
+        if capture.http:
+            truncated = any(each.get("WARC-Truncated") for each in (record, *record.segments))
+            body = decoded_body(capture.http.headers, body, truncated=truncated)
+        charset = found[1] if (found := _CHARSET.search(capture.content_type)) else None
+        if wanted in ("text", "html") and capture.kind == "pdf":
+            return pdf_text(body)
+        if wanted == "text" and capture.kind == "text":
+            mark, codec = codec_of_file(body, None)
+            return (
+                body[len(mark) :].decode(str(codec), "replace") if mark else decode(body, charset)
+            )
+        return as_content(body, "html" if wanted == "text" else wanted, charset)
 
-    def _check_id_field(self, record: _Record) -> None:
-        if self.options.id_field != "id" and self._field(record, self.options.id_field) is None:
-            names = [name for name, _ in record.headers.headers]
+    def _id_header(self) -> str | None:
+        name = self.options.id_field
+        return None if self.options.row_ids else _ALIASES.get(name, name)
+
+    def _check_id_field(self, capture: _Capture) -> None:
+        if self.options.id_field != "id" and _field(capture, self.options.id_field) is None:
+            names = [name for name, _ in capture.record.headers.headers]
             error = no_such_field(self.options.id_field, ["url", "date", *names])
             raise Reject(self.source, 1, None, error).error()
 
 
-def _seconds(date: str | None) -> float | None:
-    if not date:
+def _is_whole_page(http: Any, body: bytes, method: bytes | None) -> bool:
+    status = http.get_statuscode()
+    if not status.startswith("2") or status in ("204", "205"):
+        return False
+    if status == "206":
+        span = _RANGE_FROM_START.fullmatch(http.get_header("Content-Range") or "")
+        return bool(body and span and int(span[1]) + 1 == int(span[2]))
+    # An empty page deletes the stored one, so it must not be an answer to HEAD.
+    length = (http.get_header("Content-Length") or "").strip()
+    is_empty_page = length == "0" or (not length and method is not None)
+    return bool(body) or (is_empty_page and method != b"HEAD")
+
+
+def _field(capture: _Capture, name: str) -> str | None:
+    """A WARC header, or else an HTTP header."""
+    name = _ALIASES.get(name, name)
+    value = capture.record.get(name) or (capture.http and capture.http.get_header(name))
+    # Some crawlers put the URL in angle brackets.
+    return (value.strip("<>") if name == _URL else value) if value else None
+
+
+def _seconds(record: Record) -> float | None:
+    if not (date := record.get("WARC-Date")):
         return None
     try:
-        moment = datetime.fromisoformat(date)
+        whole = f"{date}-01-01"[:10] if _YEAR_OR_MONTH.fullmatch(date) else date
+        moment = datetime.fromisoformat(whole)
     except ValueError:
         raise InputError(f"the WARC-Date {date!r} is not a date") from None
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-def _payload(http: Any, body: bytes) -> bytes:
-    """Undo the transfer and content encodings, unless the crawler already has."""
-    if http is None:
-        return body
-    if "chunked" in (http.get_header("Transfer-Encoding") or "").lower():
-        body = _warcio("bufferedreaders").ChunkedDataReader(io.BytesIO(body)).read()
-    encoding = (http.get_header("Content-Encoding") or "").strip().lower()
-    if encoding in ("gzip", "x-gzip", "zstd") and (compression := compression_of(body)):
-        return Stream(decompressed(Stream(iter([body])), compression)).read_all("the page")
-    if encoding in ("deflate", "br"):
-        if (inflated := _inflate(body) if encoding == "deflate" else _unbrotli(body)) is not None:
-            if len(inflated) > MAX_ROW_BYTES:
-                raise too_large("the page")
-            return inflated
-        if is_binary(body):
-            raise InputError(f"the page's {encoding} data is damaged")
-    return body
+def _names_of(record: Record) -> list[bytes]:
+    """The ways in which another record can point to this one."""
+    url, digest = record.get(_URL), record.get("WARC-Payload-Digest")
+    ways = [(record.get("WARC-Record-ID"),), (url, record.get("WARC-Date")), (url, digest)]
+    return [_name(*way) for way in ways if all(way)]
 
 
-def _inflate(body: bytes) -> bytes | None:
-    # Servers send "deflate" both with and without its zlib wrapper.
-    for window in (zlib.MAX_WBITS, -zlib.MAX_WBITS):
-        inflater = zlib.decompressobj(window)
-        try:
-            data = inflater.decompress(body, MAX_ROW_BYTES + 1)
-        except zlib.error:
-            continue
-        if inflater.eof or len(data) > MAX_ROW_BYTES:
-            return data
-    return None
-
-
-def _unbrotli(body: bytes) -> bytes | None:
-    brotli = require("brotli", "warc", "A page compressed with Brotli")
-    decoder = brotli.Decompressor()
-    try:
-        data: bytes = decoder.process(body, output_buffer_limit=MAX_ROW_BYTES + 1)
-    except brotli.error:
+def _referent_of(record: Record) -> bytes | None:
+    """The name of the record without which a revisit or a continuation means nothing."""
+    if record.type == "continuation":
+        return _name(record.get("WARC-Segment-Origin-ID"))
+    if record.type != "revisit":
         return None
-    return data if decoder.is_finished() or len(data) > MAX_ROW_BYTES else None
+    if record_id := record.get("WARC-Refers-To"):
+        return _name(record_id)
+    url = record.get("WARC-Refers-To-Target-URI") or record.get(_URL)
+    return _name(url, record.get("WARC-Refers-To-Date") or record.get("WARC-Payload-Digest"))
+
+
+def _name(*parts: str) -> bytes:
+    return xxhash.xxh3_128_digest(ascii([part.strip("<>") for part in parts]).encode())

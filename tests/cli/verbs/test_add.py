@@ -61,8 +61,9 @@ def test_every_setting_is_a_flag(path):
     )
     run("init", path, *flags.split())
     wanted = Settings(
-        0.6, "char", 3, True, Layout(4, 6, 2, 3), "bing", 128, 4, 9, True, True, 2, "links"
-    )
+        0.6, "char", 3, True, Layout(4, 6, 2, 3), "bing", 128, 4, 9, True, True, 2, "links",
+        html_rules=2,
+    )  # fmt: skip
     run("add", path, "-", input=json.dumps({"id": 1, "text": "no flag is needed again"}))
     run("init", path.with_name("like.ndb"), "--like", path)
     for name in (path, path.with_name("like.ndb")):

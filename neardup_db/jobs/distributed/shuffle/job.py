@@ -94,8 +94,8 @@ def shuffle_pairs(
         target = _folder(out)
         if target.files.exists(target.path) and target.files.ls(target.path, detail=False):
             raise SettingsError(f"{out} is not empty. Give a new folder for the pairs.")
-        found = find_sources(sources, options, exclude=[] if rejects is None else [rejects])
         options = (options or ReadOptions()).for_unit(resolved.unit)
+        found = find_sources(sources, options, exclude=[] if rejects is None else [rejects])
         intake = Intake(options, rejects is not None, None, 1, min(limit, PART_BYTES))
         # With a name of its own, no straggler of an earlier job can write into this one.
         name = f"_work-{uuid.uuid4().hex}"
