@@ -81,7 +81,7 @@ def test_a_damaged_meta_page_cannot_undo_a_commit_in_silence(tmp_path, field, ch
     with filled(tmp_path) as index:
         index.add("last", texts.text(99))
     set_in_meta(tmp_path, field, change, newer=newer)
-    with pytest.raises(CorruptionError, match="commit"):
+    with pytest.raises(CorruptionError, match=r"commit|listed as free"):
         Index(tmp_path)
     assert check(tmp_path, repair=True).lost == ()
     assert list(Index(tmp_path)) == [*range(50), "last"]

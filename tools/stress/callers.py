@@ -12,7 +12,6 @@ from datetime import UTC, datetime, timedelta, timezone
 from pathlib import Path
 from typing import Any
 
-import click
 import numpy as np
 
 from neardup_db import Document, Index, InputError
@@ -119,13 +118,5 @@ def run(trials: int, seed: int, folder: Path | None = None) -> Counter[str]:
     return totals
 
 
-@click.command(help=__doc__)
-@click.option("--trials", default=500)
-@click.option("--seed", default=0)
-@click.option("--folder", type=Path, help="Where to put the indexes.")
-def main(trials: int, seed: int, folder: Path | None) -> None:
-    workload.report(run(trials, seed, folder))
-
-
 if __name__ == "__main__":
-    main()
+    workload.command(__doc__, run, trials=500)()

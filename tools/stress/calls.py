@@ -1,5 +1,6 @@
 """Every public call on an index, each with the states that it may leave if it is stopped."""
 
+import json
 import pickle
 import random
 import shutil
@@ -144,6 +145,13 @@ class Scene:
         (copy / "CURRENT").unlink(missing_ok=True)
         return self.read(lambda index: neardup_db.check(copy, repair=True, timeout=0))
 
+    def job(self, call: Callable[[Index, Path], object]) -> Planned:
+        """A job on a new file, whose row is outside the model. No two runs share their outputs."""
+        version = next(self._versions)
+        file = self.folder / f"{version}.jsonl"
+        file.write_text(json.dumps({"id": "row", "text": text(version)}))
+        return self.read(lambda index: call(index, file))
+
     def _changes(self, ids: list[int]) -> list[tuple[str, int | None]]:
         return [(f"d{id}", next(self._versions)) for id in ids]
 
@@ -154,6 +162,15 @@ class Scene:
 
 def _reading(call: Callable[[Index], object]) -> Callable[[Scene], Planned]:
     return lambda scene: scene.read(call)
+
+
+def _export_and_import(index: Index, file: Path) -> None:
+    neardup_db.export_signatures(index, file.with_suffix(".parquet"))
+    neardup_db.import_signatures(index, file.with_suffix(".parquet"))
+
+
+def _dedupe(index: Index, file: Path) -> None:
+    neardup_db.dedupe(index, file, file.with_suffix(".out"))
 
 
 CALLS: dict[str, Callable[[Scene], Planned]] = {
@@ -184,12 +201,22 @@ CALLS: dict[str, Callable[[Scene], Planned]] = {
     "iter": _reading(list),
     "look-ups": _reading(lambda index: (index.get("d0"), "d1" in index, index.sign(text(0)))),
     "stats": _reading(lambda index: (index.stats(), index.batches(), len(index))),
+    "export and import": lambda scene: scene.job(_export_and_import),
+    "dedupe": lambda scene: scene.job(_dedupe),
     "check": _reading(Index.check),
     "repair": Scene.repair,
 }
+if hasattr(neardup_db, "add_files"):
+    CALLS["add_files"] = lambda scene: scene.job(neardup_db.add_files)
 if hasattr(Index, "configure"):
     CALLS["configure"] = lambda scene: scene.read(
         lambda index: index.configure(threshold=scene.chance.uniform(0.8, 0.9))
     )
-# These start an interpreter or two each time, so a round tries only this share of their points.
-COSTLY = {"check": 0.02, "repair": 0.005}
+# These start interpreters or are long, so a round tries only this share of their points.
+COSTLY = {
+    "check": 0.02,
+    "repair": 0.005,
+    "export and import": 0.05,
+    "dedupe": 0.03,
+    "add_files": 0.1,
+}

@@ -18,8 +18,6 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
-import click
-
 from neardup_db import Index, IndexNotFoundError, StorageError, UsageError
 from tools.stress import workload
 from tools.stress.interrupts import at_each_point
@@ -162,13 +160,5 @@ def run(trials: int, seed: int, folder: Path | None = None) -> Counter[str]:
     return totals
 
 
-@click.command(help=__doc__)
-@click.option("--trials", default=300)
-@click.option("--seed", default=0)
-@click.option("--folder", type=Path, help="Where to put the indexes.")
-def main(trials: int, seed: int, folder: Path | None) -> None:
-    workload.report(run(trials, seed, folder))
-
-
 if __name__ == "__main__":
-    main()
+    workload.command(__doc__, run, trials=300)()

@@ -21,6 +21,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
+import click
+
 from neardup_db import CheckReport, Document, Index
 
 # Each id's version: the seed of its text, which is also stored as its metadata.
@@ -211,6 +213,19 @@ def report(totals: Counter[str]) -> None:
     for name, number in sorted(totals.items()):
         print(f"{number:8,} {name}")
     sys.exit(bool(faults(totals)))
+
+
+def command(doc: str | None, run: Callable[..., Counter[str]], trials: int) -> click.Command:
+    """The command line of a tool that runs so many seeded trials."""
+
+    @click.command(help=doc)
+    @click.option("--trials", default=trials)
+    @click.option("--seed", default=0)
+    @click.option("--folder", type=Path, help="Where to put the indexes.")
+    def main(trials: int, seed: int, folder: Path | None) -> None:
+        report(run(trials, seed, folder))
+
+    return main
 
 
 def wait_until(condition: Callable[[], bool]) -> None:
