@@ -1,4 +1,4 @@
-"""Compare our HTML rules, on selectolax, with Resiliparse's, on a folder of real pages.
+"""Compare our HTML rules with Resiliparse's, on a folder of real pages.
 
     python -m tools.bench.html_parsers FOLDER [--pages 2000]
 
@@ -21,14 +21,15 @@ from resiliparse.extract.html2text import extract_plain_text
 from resiliparse.parse.html import HTMLTree
 from selectolax.lexbor import LexborHTMLParser
 
-from neardup_db.signing.html import Html, extract
+from neardup_db.signing.html import Html
 
 METHODS: dict[str, Callable[[str], object]] = {
     "selectolax, parse only": LexborHTMLParser,
     "Resiliparse, parse only": HTMLTree.parse,
-    "ours, visible": lambda page: extract(Html(page), "visible"),
+    "ours, visible": lambda page: Html(page).text("visible"),
     "Resiliparse, visible": lambda page: extract_plain_text(page, alt_texts=False),
-    "ours, main": lambda page: extract(Html(page), "main"),
+    "ours, main, rules 1": lambda page: Html(page).text(html_rules=1),
+    "ours, main, rules 2": lambda page: Html(page).text(),
     "Resiliparse, main": lambda page: extract_plain_text(page, main_content=True, alt_texts=False),
 }
 

@@ -4,29 +4,30 @@ The rules decide signatures, so they are frozen: a change needs a new `RULES_VER
 """
 
 import re
-from collections import Counter
 from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
 import xxhash
 
-from neardup_db.errors import LimitError, SettingsError
 from neardup_db.extras import require
+from neardup_db.signing.html.limits import apart, check_for_lexbor, check_options
 
 RULES_VERSION = 1
-MODES = ("main", "visible", "links")
-MAX_DEPTH = 10_000
 
 
 def text_of(markup: str, mode: str) -> str:
     """The text of a page, with a line for each block."""
-    if mode not in MODES:
-        raise SettingsError(f"html must be one of {', '.join(MODES)}, not {mode!r}")
     lexbor = require("selectolax.lexbor", "html", "Reading HTML")
-    check_nesting(markup)
+    check_for_lexbor(markup)
     # A break before each block tag keeps words apart, at a fraction of the cost of a tree walk.
-    page = lexbor.LexborHTMLParser(_BLOCK_TAG.sub(b"\n<", markup.encode(errors="replace")))
+    data = _BLOCK_TAG.sub(b"\n<", markup.encode(errors="replace"))
+    # The parser's events take quadratic time in a list of options, and fill only this element.
+    options = lexbor.LexborDocumentOptions.WO_EVENTS
+    if b"<selectedcontent" in data.lower():
+        check_options(markup)
+        options = 0
+    page = lexbor.LexborHTMLParser(data, options=options)
     _remove(page.css(_UNSEEN))
     if mode == "links":
         _spell_out_urls(page)
@@ -37,51 +38,6 @@ def text_of(markup: str, mode: str) -> str:
 def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
-
-# Nesting
-
-_TAG = re.compile(
-    r"<!--.*?(?:-->|\Z)|<(script|style|textarea)\b.*?(?:</\1|\Z)|<(/?)([a-z][^\s/<>]*)([^<>]*)",
-    re.IGNORECASE | re.DOTALL | re.ASCII,
-)
-_VOID = _words("area base br col embed frame hr img input link meta param source track wbr")
-_INLINE = _words("a b big code em font i label s small span strike strong sub sup tt u")
-_IMPLIED_ENDS = {
-    "a": _words("a"),
-    "p": _words("p"),
-    "li": _words("li p"),
-    "option": _words("option"),
-    "tr": _words("tr td th p"),
-    **dict.fromkeys(("dd", "dt"), _words("dd dt p")),
-    **dict.fromkeys(("td", "th"), _words("td th p")),
-}
-
-
-def check_nesting(markup: str) -> None:
-    """Count open tags before parsing, which takes time quadratic in their number."""
-    if markup.count("<") - markup.count("</") <= MAX_DEPTH:
-        return
-    stack: list[str] = []
-    opened: Counter[str] = Counter()
-    for tag in _TAG.finditer(markup):
-        _, is_end, name, attributes = tag.groups()
-        if not name or (name := name.lower()) in _VOID:
-            continue
-        if is_end:
-            if opened[name] and (stack[-1] == name or name not in _INLINE):
-                while (closed := stack.pop()) != name:
-                    opened[closed] -= 1
-                opened[name] -= 1
-        elif not (attributes.endswith("/") and (opened["svg"] or opened["math"] or name == "svg")):
-            while stack and stack[-1] in _IMPLIED_ENDS.get(name, ()):
-                opened[stack.pop()] -= 1
-            stack.append(name)
-            opened[name] += 1
-            if len(stack) > MAX_DEPTH:
-                raise LimitError(f"the HTML is nested more than {MAX_DEPTH:,} elements deep")
-
-
-# Text
 
 _BLOCKS = _words(
     "address article aside blockquote body br button caption center dd details dialog div dl dt "
@@ -136,8 +92,9 @@ def _spell_out_urls(page: Any) -> None:
 def _main_text(page: Any) -> str:
     if page.body is None:
         return ""
-    _remove([node for node in page.body.css(_FURNITURE) if node.css_first(_MAIN) is None])
-    marked = next((node for node in page.body.css(_MAIN) if _size(node)), None)
+    furniture = apart(page.body.css(_FURNITURE))
+    _remove([node for node in furniture if node.css_first(_MAIN) is None])
+    marked = next((node for node in apart(page.body.css(_MAIN)) if _size(node)), None)
     root = marked or page.body
     # Within the main element, a header is the heading of the content.
     _remove(_named_furniture(root, _FURNITURE_NAMES - {"header"} if marked else _FURNITURE_NAMES))
@@ -162,7 +119,7 @@ def _name_parts(name: str) -> frozenset[str]:
 
 def _named_furniture(root: Any, furniture: frozenset[str]) -> list[Any]:
     """Elements that are hidden, or whose class or id says that they are not content."""
-    found, half = [], _size(root) / 2
+    suspects, half = {}, _size(root) / 2
     for node in root.css(_SUSPECTS):
         attributes = node.attributes
         classes = list(map(_name_parts, (attributes.get("class") or "").split()))
@@ -177,18 +134,20 @@ def _named_furniture(root: Any, furniture: frozenset[str]) -> list[Any]:
             or node.tag == "noscript"
             or any(name & furniture for name in classes)
         )
-        if node.mem_id != root.mem_id and (
-            (certain and node.css_first(_CONTENT) is None)
-            or ((certain or likely) and _size(node) < half)
-        ):
-            found.append(node)
-    return found
+        if node.mem_id != root.mem_id and (certain or likely):
+            suspects[node.mem_id] = node, certain
+    apart([node for node, _ in suspects.values()])
+    return [
+        node
+        for node, certain in suspects.values()
+        if (certain and node.css_first(_CONTENT) is None) or _size(node) < half
+    ]
 
 
 def _link_lists(root: Any) -> list[Any]:
     """Blocks that hold several links and little else."""
     blocks: dict[int, tuple[Any, list[int]]] = {}
-    for link in root.css("a[href]"):
+    for link in apart(root.css("a[href]")):
         size, node = _size(link), link
         for _ in range(3):
             if (node := node.parent) is None:
@@ -196,6 +155,7 @@ def _link_lists(root: Any) -> list[Any]:
             if node.tag in _LINK_LISTS:
                 blocks.setdefault(node.mem_id, (node, []))[1].append(size)
                 break
+    apart([node for node, links in blocks.values() if len(links) >= _MIN_LINKS])
     return [
         node
         for node, links in blocks.values()

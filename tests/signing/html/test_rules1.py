@@ -6,8 +6,13 @@ import re
 import pytest
 
 from neardup_db.errors import InputError, LimitError, SettingsError
-from neardup_db.signing.html import Html, check_depth, extract
-from neardup_db.signing.html.rules1 import MAX_DEPTH, RULES_VERSION
+from neardup_db.signing.html import Html, check_depth
+from neardup_db.signing.html.limits import MAX_DEPTH
+from neardup_db.signing.html.rules1 import RULES_VERSION
+
+
+def extract(page, mode):
+    return page.text(mode, html_rules=1)
 
 
 def words(markup, mode="main", charset=None):
