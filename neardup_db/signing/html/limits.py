@@ -75,8 +75,10 @@ def check_for_lexbor(markup: str) -> None:
     lasting = set(_LASTING_TAG.findall(markup))
     # The attributes of all `body` tags end up on one element, as do those of `html`.
     merged = " ".join(rest for name, rest in lasting if name.lower() in ("body", "html"))
-    if not plain or plain.end() < len(markup) or len(re.findall(_ATTRIBUTE, merged.strip())) > (
-        MAX_ATTRIBUTES
+    if (
+        not plain
+        or plain.end() < len(markup)
+        or len(re.findall(_ATTRIBUTE, merged.strip())) > (MAX_ATTRIBUTES)
     ):
         raise LimitError(f"an HTML element has more than {MAX_ATTRIBUTES:,} attributes")
     tags = markup.count("<")

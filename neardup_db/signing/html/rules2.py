@@ -157,13 +157,14 @@ class _Page:
         outline, prose = self.outline, self._kept(self.prose)
         plain = zip(self.prose, outline.sizes, outline.linked, strict=True)
         weight = self._kept(long or (size - linked) // 3 for long, size, linked in plain)
-        block = self.root
+        sizes, block = self._kept(outline.sizes), self.root
         while block.children:
             child = max(block.children, key=weight)
             if (
                 child.tag in _PARTS_OF_TEXT
                 or not child.children
                 or prose(child) < _STORY
+                or 2 * sizes(child) < sizes.whole
                 or weight(child) < _CONTENT_SHARE * weight.whole
                 or (weight.whole - weight(child) > _MOST_CUT and child.kind != _MAIN)
             ):
@@ -178,7 +179,7 @@ class _Page:
         """Drop blocks of links beside a text. On an index page the links are the content."""
         prose = self._kept(self.prose)
         size, linked = self._kept(self.outline.sizes), self._kept(self.outline.linked)
-        if prose.whole < max(_STORY, linked.whole / 2):
+        if prose.whole < max(_STORY, linked.whole / 3):
             return
         dropped_from = len(self.kept)
         for block in reversed(self.outline.blocks):
@@ -203,6 +204,8 @@ class _Page:
             block, owner, is_in_main = stack.pop()
             if block.kind == _MAIN:
                 owner, is_in_main = self.root, True
+            elif block.tag == "header" and is_in_main and block.kind == _NAMED:
+                pass  # It is the heading of the content.
             # All that is inside a comment belongs to it.
             elif block.kind and (block.kind == _COMMENTS or not self._is_comment(owner)):
                 owner = block
