@@ -37,6 +37,8 @@ _CODE = {
 _COUNTS = ("splits", "download_checksums", "download_size", "dataset_size", "size_in_bytes")
 _CARD_INFO = re.compile(rb"^dataset_info:.*\n([ -].*\n)*", re.MULTILINE)
 _CARD_COUNTS = re.compile(rb"^  (%s):.*\n(  [ -].*\n)*" % "|".join(_COUNTS).encode(), re.MULTILINE)
+_SETTINGS = re.compile(r"(package|composer|manifest|.*(config|lock|settings).*)\.json")
+_OTHERS_PER_TABLE = 10
 _BAD_ROWS_TRIED = 1000
 
 
@@ -70,8 +72,8 @@ class Listing:
             self._with_data.update(folders := PurePosixPath(name).parents)
             if _SHARD.search(base):
                 self._repositories.update(list(folders)[:3])
-        elif extension_of(base) in _CODE:
-            self._kinds["code"] += 1
+        else:
+            self._kinds["code" if extension_of(base) in _CODE else "other"] += 1
 
     def side_file(self, name: str) -> str | None:
         """Why the file holds no rows, if its name is enough to tell."""
@@ -85,30 +87,32 @@ class Listing:
             or _MARKER.fullmatch(path.name)
             or _STALE.fullmatch(name)
             or (path.name == "state.json" and path.parent in self._saved)
-            or (path.parent in self._repositories and _is_about_repository(path))
+            or (path.parent in self._repositories and self._is_about_repository(path))
         )
         return _OF_DATASET if is_side_file else None
 
     def may_lack_rows(self, name: str, *, by_chance: bool = False) -> bool:
         """Whether it is a table that is skipped, not refused, if it gives no row at all.
 
-        Such are a project's settings. Unless fields were named, so are its other small tables,
-        spreadsheets, and what lies in an archive that was met `by_chance`, in a folder.
+        Such are a project's settings. Unless fields were named, so are spreadsheets, JSON and CSV
+        among other documents, and what lies in an archive that was met `by_chance`, in a folder.
         """
-        kind = format_by_name(name)
-        if self._takes_all or kind not in TABLES:
+        if self._takes_all or (kind := format_by_name(name)) not in TABLES:
             return False
-        in_project = self._kinds["code"] > self._kinds["table"] or not self._projects.isdisjoint(
-            PurePosixPath(name).parents
-        )
-        if kind == "json" and in_project:
-            return True
-        is_incidental = by_chance or kind == "xlsx" or (in_project and kind in ("csv", "tsv"))
-        return is_incidental and self._options.required_fields == ("text",)
+        path = PurePosixPath(name)
+        in_project = self._in_project(path)
+        if self._options.required_fields != ("text",):
+            return in_project and bool(_SETTINGS.fullmatch(path.name))
+        is_stray = in_project or self._kinds["other"] > _OTHERS_PER_TABLE * self._kinds["table"]
+        return by_chance or kind == "xlsx" or (is_stray and kind in ("json", "csv", "tsv"))
 
+    def _in_project(self, path: PurePosixPath) -> bool:
+        is_mostly_code = self._kinds["code"] > self._kinds["table"]
+        return is_mostly_code or not self._projects.isdisjoint(path.parents)
 
-def _is_about_repository(path: PurePosixPath) -> bool:
-    return bool(_ABOUT_REPOSITORY.fullmatch(path.name.lower())) or path.suffix == ".py"
+    def _is_about_repository(self, path: PurePosixPath) -> bool:
+        is_script = path.suffix == ".py" and not self._in_project(path)
+        return is_script or bool(_ABOUT_REPOSITORY.fullmatch(path.name.lower()))
 
 
 def if_any_is_sound(items: Iterator[Row | Reject]) -> Iterator[Row | Reject]:
@@ -119,6 +123,8 @@ def if_any_is_sound(items: Iterator[Row | Reject]) -> Iterator[Row | Reject]:
             if isinstance(item, Row) or len(rejects) == _BAD_ROWS_TRIED:
                 return chain(rejects, [item], items)
             rejects.append(item)
+    except NoDocumentsError:
+        raise
     except (InputError, MissingExtraError) as error:
         raise NoDocumentsError(_without_place(error)) from None
     if rejects:

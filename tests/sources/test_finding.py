@@ -123,6 +123,18 @@ def test_a_project_keeps_its_tables_and_skips_its_settings(tmp_path):
     assert outcome() == (["d/a.py", "a", "b", "c"], list(side_files))
 
 
+def test_a_misspelt_field_is_an_error_even_in_a_project(tmp_path):
+    tree(tmp_path, {"a.py": "pass", "package.json": '{"name": "x"}', "rows.json": json.dumps(ROWS)})
+    assert outcome(text_fields=("lang",))[1] == ["package.json"]
+    with pytest.raises(InputError, match=r"rows\.json.*no field 'lnag'"):
+        outcome(text_fields=("lnag",))
+
+
+def test_a_stray_table_among_many_documents_is_skipped(tmp_path):
+    tree(tmp_path, {f"{n}.txt": "words" for n in range(11)} | {"labels.json": '{"0.txt": 1}'})
+    assert outcome()[1] == ["labels.json"]
+
+
 @pytest.mark.parametrize("other", ["b.jsonl", "b.json"])
 def test_data_that_lacks_the_field_is_still_an_error(tmp_path, other):
     tree(tmp_path, {"a.jsonl": jsonl(ROWS), other: '{"body": "x"}\n{"body": "y"}'})
