@@ -46,7 +46,7 @@ class Recording:
         At each moment, one cut loses all that is unsynced, and `cuts` others keep a part.
         """
         model, chance = Disk(self.root, without), random.Random(self._seed)
-        steps, step, seen = iter(self.steps), None, set()
+        steps, step, seen = iter(self.steps), None, set[object]()
         for mark in model.replay(self._log):
             if mark == "begin":
                 step, seen = next(steps), set()

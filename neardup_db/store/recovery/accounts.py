@@ -32,11 +32,11 @@ def require_fit_to_read(file: PageFile, meta: Meta) -> None:
     except PageError:
         # A reader that needs this page will find it damaged too.
         return
-    raise PageError(f"page {pages[is_free[pages]][0]} is in use, but is listed as free")
+    raise PageError(f"page {pages[is_free[pages]][0]} of the last commit is listed as free")
 
 
 def require_fit_to_write(file: PageFile, meta: Meta) -> None:
-    """Each page has just one use. This reads the branches and leaves: about one page in 50."""
+    """No page has two uses. This reads the branches and leaves: about one page in 50."""
     walk = Walk(file)
     free, claims = walk.free_pages(meta), 0
     uses = np.frombuffer(walk.reached, np.uint8)
@@ -49,8 +49,6 @@ def require_fit_to_write(file: PageFile, meta: Meta) -> None:
     uses[inside] = 1
     if np.count_nonzero(uses) != before + claims + len(inside):
         raise PageError("a page is listed as free, but is in use or listed again")
-    if before + claims + len(free) != meta.pages - 2:
-        raise PageError("some pages are neither in use nor listed as free")
 
 
 def _pages_in_use(file: PageFile, meta: Meta, limit: int, *, with_values: bool) -> Iterator[Ints]:
