@@ -10,7 +10,6 @@ import fsspec
 import pytest
 
 from neardup_db.errors import InputError
-from neardup_db.signing.html import extract
 from neardup_db.sources import Reader, ReadOptions, RejectsFile, find_sources, total_size
 from tests.sources.support import PAIRS, ROWS, jsonl, pairs, parquet, read, rewrite, save
 
@@ -83,13 +82,13 @@ def test_text_and_html_files_in_each_encoding(tmp_path, encoding):
     path = save(tmp_path / "a.txt", text.encode(encoding))
     assert read(path)[0].content == text
     assert rewrite(path, lambda number: True) == path.read_bytes()
-    page = save(tmp_path / "page", f"<!doctype html><meta charset=utf-8><p>{text}".encode(encoding))
-    assert extract(read(page)[0].content, "main") == text
+    page = save(tmp_path / "page", f"<!doctype html><p>{text}".encode(encoding))
+    assert read(page)[0].content.text() == text
 
 
 def test_a_page_declares_its_charset(tmp_path):
     path = save(tmp_path / "a.htm", "<meta charset=koi8-r><p>Привет".encode("koi8-r"))
-    assert extract(read(path)[0].content, "main") == "Привет"
+    assert read(path)[0].content.text() == "Привет"
 
 
 def test_prose_on_standard_input_is_one_document(monkeypatch):

@@ -25,7 +25,7 @@ from neardup_db.sources.model import (
     too_deep,
     too_large,
 )
-from neardup_db.sources.streams import Stream
+from neardup_db.sources.streams import Stream, Text
 
 #: The line before each message. Not every writer escapes a "From " in a body, so it needs a time.
 SEPARATOR = re.compile(
@@ -33,7 +33,7 @@ SEPARATOR = re.compile(
     rb"From (-|\S+@\S+|MAILER-DAEMON) *\r?$"
 )
 _TAGS = re.compile(r"<style[^<]*|<[^<>]*>", re.IGNORECASE)
-_ESCAPED_FROM = re.compile(rb"^>(>*From )", re.MULTILINE)
+_ESCAPED_FROM = re.compile(rb"(?<=[\r\n])>(>*From )")
 _MAX_HEADER = 1 << 14
 _FEWEST_HASH_WORDS = 8
 _COMMON_HEADERS = ("Subject", "From", "To", "Cc", "Date", "Message-ID", "In-Reply-To", "References")
@@ -46,7 +46,7 @@ class Eml(OneDocument):
 
     def __init__(self, source: Source, options: ReadOptions, stream: Stream) -> None:
         super().__init__(source, options, None)
-        self._stream = stream
+        self._stream = Text(stream, None).stream
 
     def content(self) -> bytes:
         return self._stream.read_all("the message")
@@ -64,7 +64,8 @@ class Mbox(Format):
         self, source: Source, options: ReadOptions, compression: str | None, stream: Stream
     ) -> None:
         super().__init__(source, options, compression)
-        self._stream = stream
+        self._text = Text(stream, None)
+        self._end = b"\n" if b"\n" in self._text.stream.head else b"\r"
 
     def read(self, after: int) -> Iterator[Row | Reject]:
         for number, piece in enumerate(self._messages(), 1):
@@ -73,20 +74,21 @@ class Mbox(Format):
             try:
                 if piece.fault:
                     raise piece.fault
-                message = _ESCAPED_FROM.sub(rb"\1", piece.raw.partition(b"\n")[2])
+                message = _ESCAPED_FROM.sub(rb"\1", piece.raw.partition(self._end)[2])
                 yield _row(self, message, number, piece.line)
             except InputError as fault:
                 yield Reject(self.source, number, piece.line, fault, piece.raw)
 
     def write(self, keep: Keep, out: BinaryIO) -> None:
         with compressing(out, self.compression) as file:
+            write = self._text.writer(file)
             for number, piece in enumerate(self._messages(), 1):
                 if keep(number):
-                    file.write(piece.raw)
+                    write(piece.raw)
 
     def _messages(self) -> Iterator[Piece]:
         piece, data = None, bytearray()
-        for number, line in enumerate(self._stream.lines(), 1):
+        for number, line in enumerate(self._text.stream.lines(lone_cr=self._end == b"\r"), 1):
             if line and line.startswith(b"From ") and (not piece or SEPARATOR.match(line[:500])):
                 if piece:
                     piece.raw = bytes(data)
@@ -172,5 +174,8 @@ def _texts(part: Message, files: list[bytes]) -> list[tuple[str, bool]]:
 
 
 def _size(texts: list[tuple[str, bool]]) -> int:
+    """About how many words they have, also in a script without spaces."""
     plain = (_TAGS.sub(" ", text) if is_html else text for text, is_html in texts)
-    return sum(len(text.split()) for text in plain)
+    return sum(
+        1 + len(word.encode(errors="replace")) // 9 for text in plain for word in text.split()
+    )

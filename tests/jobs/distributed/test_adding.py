@@ -7,7 +7,7 @@ import dask
 import psutil
 import pytest
 
-from neardup_db import Index, InputError, NearDupError, add_files, add_on_dask
+from neardup_db import Index, InputError, NearDupError, add_files, add_on_dask, shuffle_pairs
 from neardup_db.jobs.distributed import adding
 from neardup_db.sources import ReadOptions, find_sources
 from neardup_db.sources.rejects import reject_line
@@ -19,6 +19,7 @@ from tests.jobs.distributed.support import (
     write_rows,
 )
 from tests.texts import text
+from tools.stress.containers import WRITERS
 
 
 @pytest.fixture(autouse=True)
@@ -60,6 +61,22 @@ def test_the_index_equals_a_local_one(tmp_path, monkeypatch, client, settings):
         assert "in/table.csv:200" in spread
     assert (tmp_path / "bad").read_bytes() == b"".join(map(reject_line, bad))
     assert (summary.result, summary.rejected, summary.skipped_files) == (result, 8, 1)
+
+
+def test_workers_read_archives_and_name_what_they_skip(tmp_path, monkeypatch, index, client):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/picture.png").write_bytes(b"\x89PNG\0\0")
+    for job in (lambda: add_on_dask(index, "in", client), lambda: shuffle_pairs("in", "o", client)):
+        with pytest.raises(InputError, match=r"only 1 binary file: in/picture\.png"):
+            job()
+    WRITERS["a.tar.gz"](tmp_path / "in/a.tgz", map(text, range(400)))
+    for summary in (add_on_dask(index, "in", client), shuffle_pairs("in", "o", client)):
+        assert (summary.rows, [each.source for each in summary.notices]) == (
+            400,
+            ["in/picture.png"],
+        )
+    assert len(index) == 400 and "in/a.tgz/399.txt" in index
 
 
 def test_a_killed_worker_changes_nothing(tmp_path, index, client, kill_worker):

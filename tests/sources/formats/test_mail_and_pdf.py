@@ -58,7 +58,7 @@ def test_one_note_with_different_attachments_is_no_duplicate(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["a.mbox", "Inbox"])
-@pytest.mark.parametrize("end", [b"\n", b"\r\n"])
+@pytest.mark.parametrize("end", [b"\n", b"\r\n", b"\r"])
 def test_a_mailbox_has_the_messages_that_its_library_wrote(tmp_path, name, end):
     box, texts = mailbox.mbox(path := tmp_path / name), [f"{n} {TEXT}" for n in range(5)]
     for text in texts:
@@ -69,7 +69,16 @@ def test_a_mailbox_has_the_messages_that_its_library_wrote(tmp_path, name, end):
     assert [row.content.split() for row in rows] == [text.split() for text in texts]
     assert rows[1].id == f"{path}:2"
     assert rewrite(path, lambda number: True) == path.read_bytes()
-    assert len(mailbox.mbox(save(path, rewrite(path, lambda number: number != 2)))) == 4
+    written = rewrite(path, lambda number: number != 2)
+    assert len(mailbox.mbox(save(path, written.replace(end, b"\n")))) == 4
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(("name", "start"), [("a.eml", ""), ("a.mbox", "From - \n")])
+def test_mail_that_an_editor_saved_with_a_byte_order_mark(tmp_path, name, start, encoding):
+    path = save(tmp_path / name, f"{start}Subject: Hi\n\nCafé".encode(encoding))
+    assert read(path)[0].content == "Café"
+    assert rewrite(path, lambda number: True) == path.read_bytes()
 
 
 def test_an_unescaped_from_starts_no_message_and_other_text_is_no_mailbox(tmp_path):

@@ -9,7 +9,6 @@ from warcio.statusandheaders import StatusAndHeaders
 from warcio.warcwriter import WARCWriter
 
 from neardup_db.errors import InputError
-from neardup_db.signing.html import extract
 from neardup_db.sources import Reader, find_sources
 from tests.sources.support import read, rewrite, save
 
@@ -50,7 +49,7 @@ def test_pages_and_texts_are_rows(tmp_path, name):
     reader = Reader(find_sources(save(tmp_path / name, archive(CRAWL, name.endswith("gz")))))
     page, extracted, text = reader
     assert (page.id, page.seen) == ("http://site.test/0", 1772323200)
-    assert extract(page.content, "main") == "Привет, мир"
+    assert page.content.text() == "Привет, мир"
     assert (extracted.content, text.content, text.number) == ("extracted téxt", "Текст", 3)
     assert reader.skipped_records == 2
 
