@@ -1,10 +1,13 @@
 """A short, seeded run of each stress tool, and proof that each can fail."""
 
+from contextlib import contextmanager
+
 import pytest
 
-from neardup_db import CheckReport
+from neardup_db import Index
+from neardup_db.store.generation import Generation
 from tests.crash.support import forks, require_strace
-from tools.stress import corruption, faults, kills, trace_syncs, workload
+from tools.stress import faults, folders, interrupts, kills, limits, workload
 
 pytestmark = forks
 
@@ -26,28 +29,39 @@ def test_failed_writes_and_syncs_leave_the_index_whole(tmp_path):
     assert totals["fdatasync: raised"] and totals["pwrite64: raised"] and totals["fsync: raised"]
 
 
-def test_check_reports_every_corruption_that_changes_an_answer(tmp_path):
-    totals = corruption.run(8, seed=0, folder=tmp_path)
-    assert any(reads != "same answers" for _, reads, _ in totals)
+def test_a_handle_outlives_an_interrupt_at_any_point(tmp_path):
+    calls = ("add", "add_many", "nested transaction", "compact", "create", "query", "pairs")
+    totals = interrupts.run(1, seed=1, share=0.012, folder=tmp_path, calls=calls)
+    assert workload.faults(totals) == []
+    assert all(totals[f"interrupts of {call}"] for call in calls)
 
 
-def test_the_corruption_tool_notices_a_blind_check(tmp_path, monkeypatch):
-    monkeypatch.setattr(workload, "audit_here", lambda *_: CheckReport(True, 0))
-    with pytest.raises(AssertionError, match="not reported"):
-        corruption.run(12, seed=0, folder=tmp_path)
+def test_the_interrupt_tool_notices_a_transaction_left_open(tmp_path, monkeypatch):
+    @contextmanager
+    def transaction(index):
+        with index._database.transaction():
+            yield
+
+    def only_in_contextlib(work, handler):
+        at_each_point(work, lambda point: "Generator" in point[1] and handler(point))
+
+    at_each_point = interrupts.at_each_point
+    monkeypatch.setattr(Index, "transaction", transaction)
+    monkeypatch.setattr(interrupts, "at_each_point", only_in_contextlib)
+    totals = interrupts.run(1, seed=1, folder=tmp_path, calls=["transaction"])
+    assert any("LOST" in fault for fault in workload.faults(totals))
 
 
-def test_everything_is_synced_before_it_is_published(tmp_path):
-    require_strace()
-    root = tmp_path.resolve()
-    trace = trace_syncs.trace(root)
+def test_no_write_is_lost_when_a_folder_is_replaced_moved_or_deleted(tmp_path):
+    totals = folders.run(7, seed=1, folder=tmp_path)
+    assert workload.faults(totals) == [] and totals["restore: went on"] == totals["move: refused"]
 
-    def replayed(without):
-        disk = trace_syncs.Disk(root)
-        disk.replay(line for line in trace if not line.startswith(without))
-        return disk
 
-    disk = replayed(without=())
-    assert disk.faults == []
-    assert disk.events["published: a generation"] >= 4 and disk.events["published: a backup"] == 1
-    assert replayed(without="fsync").faults and replayed(without="fdatasync").faults
+def test_the_folder_tool_notices_a_handle_that_does_not_follow(tmp_path, monkeypatch):
+    monkeypatch.setattr(Generation, "is_current", lambda *_, **__: True)
+    assert any("LOST" in fault for fault in workload.faults(folders.run(1, 1, tmp_path)))
+
+
+def test_many_threads_many_indexes_few_descriptors_a_stopped_waiter_and_a_silent_exit(tmp_path):
+    totals = limits.run(threads=100, indexes=40, folder=tmp_path)
+    assert workload.faults(totals) == [] and len(totals) == 5
