@@ -9,7 +9,6 @@ else, so the lower their similarity, the more of the template was dropped.
 from __future__ import annotations
 
 import random
-import re
 import statistics
 import time
 from collections.abc import Callable
@@ -22,6 +21,7 @@ from resiliparse.parse.html import HTMLTree
 from selectolax.lexbor import LexborHTMLParser
 
 from neardup_db.signing.html import Html
+from tools.bench.html_rules import shingles
 
 METHODS: dict[str, Callable[[str], object]] = {
     "selectolax, parse only": LexborHTMLParser,
@@ -40,11 +40,6 @@ def sample_pages(folder: Path, count: int) -> list[str]:
     pairs = [(a, b) for a, b in pairwise(paths) if a.parent == b.parent]
     chosen = random.Random(0).sample(pairs, min(count // 2, len(pairs)))
     return [path.read_text("utf-8", "replace") for pair in chosen for path in pair]
-
-
-def shingles(text: str) -> set[tuple[str, ...]]:
-    words = re.findall(r"\w+", text.lower())
-    return {tuple(words[at : at + 5]) for at in range(max(len(words) - 4, 1))} - {()}
 
 
 def describe(texts: list[str]) -> str:

@@ -23,8 +23,8 @@ _CONTENT_SHARE = 0.8
 _LINK_SHARE = 0.7
 _MIN_LINKS = 3
 
-# The kinds of block. The last three are clutter.
-_MAIN, _LANDMARK, _NAMED, _COMMENTS = "main", "landmark", "named", "comments"
+# The kinds of block. All but the first are clutter.
+_MAIN, _LANDMARK, _NAMED, _TEASERS, _COMMENTS = "main", "landmark", "named", "teasers", "comments"
 _CONTROLS = "svg, button, select"
 _TAG_KINDS = {
     "main": _MAIN,
@@ -36,11 +36,11 @@ _ROLE_KINDS = {"main": _MAIN, **dict.fromkeys(_LANDMARK_ROLES.split(), _LANDMARK
 _NAMES = {
     _COMMENTS: "comment commentlist comments respond",
     _LANDMARK: "consent cookie cookies copyright footer gdpr",
-    _NAMED: "ad ads advert advertisement author banner bio breadcrumb breadcrumbs breaking byline "
-    "caption catlinks credit foot masthead menu menubar meta modal nav navbar navigation "
-    "newsletter pagination popular popup printfooter recommendations recommended related "
-    "relatedposts share sharing sidebar signup social sphinxsidebar subnav subscribe tags ticker "
-    "toc toolbar topbar topnav trending",
+    _TEASERS: "breaking popular recommendations recommended related relatedposts ticker trending",
+    _NAMED: "ad ads advert advertisement author banner bio breadcrumb breadcrumbs byline caption "
+    "catlinks credit foot masthead menu menubar meta modal nav navbar navigation newsletter "
+    "pagination popup printfooter share sharing sidebar signup social sphinxsidebar subnav "
+    "subscribe tags toc toolbar topbar topnav",
 }
 _NAME_KINDS = {kind: frozenset(names.split()) for kind, names in _NAMES.items()}
 # "has-sidebar" and "tag-social" say something about an element, and not what it is.
@@ -110,10 +110,12 @@ class _Page:
         self.outline = outline
         self.root = outline.blocks[-1]
         self.kept = [True] * len(outline.lines)
+        #: No link is as long as a story, but one that is left open can hold one.
+        self.linked = [linked if linked < _STORY else 0 for linked in outline.linked]
         #: The size of each line that reads as a sentence, without its links; else 0.
         self.prose = [
             size - linked if size - linked >= _PROSE_LINE and 2 * linked < size else 0
-            for size, linked in zip(outline.sizes, outline.linked, strict=True)
+            for size, linked in zip(outline.sizes, self.linked, strict=True)
         ]
         titles = {block.start for block in outline.blocks if block.tag == "h1"}
         self.titles = _Totals(at in titles for at in range(len(self.kept)))
@@ -131,12 +133,15 @@ class _Page:
             titled = self.titles(block) > 0
             if block.kind == _COMMENTS:
                 is_content = titled and size >= _STORY
-            elif titled or (block.kind == _NAMED and block not in notices):
-                is_content = size >= found or (titled and (found < _STORY or size >= _STORY))
+            elif titled:
+                is_content = size >= _STORY or found < _STORY
+            elif block.kind == _NAMED and block not in notices:
+                is_content = size >= found or (size > _MOST_CUT and block in in_main)
             elif block in notices and block not in in_main:
                 is_content = size > _LANDMARK_LEAD * max(found, _STORY)
             else:
-                lead = 1 if found < _STORY or block in in_main else _LANDMARK_LEAD
+                is_doubtful = found < _STORY or (block in in_main and block.kind != _TEASERS)
+                lead = 1 if is_doubtful else _LANDMARK_LEAD
                 is_content = size >= lead * found
             if is_content:
                 spared.add(block)
@@ -149,13 +154,13 @@ class _Page:
             spared |= {block for block in owners if block.kind == _COMMENTS}
         self.kept = [owner in spared for owner in owners]
         if self._kept(self.outline.sizes).whole < _STORY:
-            doubtful = {block for block in set(owners) - notices if block.kind == _NAMED}
+            doubtful = {it for it in set(owners) - notices if it.kind in (_NAMED, _TEASERS)}
             self.kept = [owner in spared or owner in doubtful for owner in owners]
 
     def narrow(self) -> None:
         """Descend to the block that holds most of the text, while little is cut by that."""
         outline, prose = self.outline, self._kept(self.prose)
-        plain = zip(self.prose, outline.sizes, outline.linked, strict=True)
+        plain = zip(self.prose, outline.sizes, self.linked, strict=True)
         weight = self._kept(long or (size - linked) // 3 for long, size, linked in plain)
         sizes, block = self._kept(outline.sizes), self.root
         while block.children:
@@ -178,7 +183,7 @@ class _Page:
     def drop_link_lists(self) -> None:
         """Drop blocks of links beside a text. On an index page the links are the content."""
         prose = self._kept(self.prose)
-        size, linked = self._kept(self.outline.sizes), self._kept(self.outline.linked)
+        size, linked = self._kept(self.outline.sizes), self._kept(self.linked)
         if prose.whole < max(_STORY, linked.whole / 3):
             return
         dropped_from = len(self.kept)
