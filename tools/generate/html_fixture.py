@@ -2,7 +2,8 @@
 
     python -m tools.generate.html_fixture ARCHIVE
 
-Run it once for each new version of the rules. A released fixture is never written again.
+Run it once for each new version of the rules. A released fixture is never written again. The
+indexes in it have the newest rules.
 """
 
 import json
@@ -29,8 +30,9 @@ _TAGS = (
     "template textarea ul"
 )
 _NAMES = (
-    "ad ads banner body bottom breadcrumbs comments consent content cookie entry footer has "
-    "header left main menu nav newsletter page post related right share sidebar site story top"
+    "ad ads author banner body bottom breadcrumbs comments consent content cookie entry footer has "
+    "header left main menu nav newsletter page post related right share sidebar site story "
+    "ticker top"
 )
 _ROLES = "banner complementary contentinfo dialog main menu navigation search"
 _SAMPLES = {
@@ -73,11 +75,13 @@ def _element(chance: random.Random, depth: int) -> str:
 
 
 def pages() -> Iterator[tuple[bytes, str | None]]:
-    """Random nests of all that the rules look at, then each way to name a charset."""
+    """Random nests of all that the rules look at, broken markup, then each way to name a charset."""
     chance = random.Random(1)
     for _ in range(200):
         body = "".join(_element(chance, 3) for _ in range(chance.randint(2, 5)))
         yield f"<!doctype html><title>{_words(chance, 5)} &amp; co</title>{body}".encode(), None
+    for broken in ('<script src="a"/>', "<title/>", "<a href=a>", "<table>x<b><td>", "<div>" * 600):
+        yield f"{broken}<p>{_words(chance, 200)}<footer>© {_words(chance, 30)}".encode(), None
     for charset, sample in _SAMPLES.items():
         for head in (
             "",

@@ -51,7 +51,9 @@ _NAME_PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _LONGEST_ID = 24
 _HEADINGS = frozenset(("h1", "h2", "h3", "h4", "h5", "h6"))
 _PARTS_OF_TEXT = frozenset(("blockquote", "dl", "ol", "p", "pre", "table", "ul"))
-_NOTICE = re.compile(r"©|copyright|rights reserved|cookies|javascript", re.IGNORECASE | re.ASCII)
+_NOTICE = re.compile(r"©|copyright|rights reserved|cookies|privacy|javascript")
+# A notice has one of those words in every so many bytes.
+_NOTICE_SPAN = 900
 
 
 def main_text(body: Any) -> str:
@@ -137,8 +139,10 @@ class _Page:
                 is_content = size >= _STORY or found < _STORY
             elif block.kind == _NAMED and block not in notices:
                 is_content = size >= found or (size > _MOST_CUT and block in in_main)
-            elif block in notices and block not in in_main:
-                is_content = size > _LANDMARK_LEAD * max(found, _STORY)
+            elif block not in in_main and (
+                block in notices or (block.tag == "footer" and found > _MOST_CUT)
+            ):
+                is_content = False
             else:
                 is_doubtful = found < _STORY or (block in in_main and block.kind != _TEASERS)
                 lead = 1 if is_doubtful else _LANDMARK_LEAD
@@ -209,10 +213,7 @@ class _Page:
             block, owner, is_in_main = stack.pop()
             if block.kind == _MAIN:
                 owner, is_in_main = self.root, True
-            elif block.tag == "header" and is_in_main and block.kind == _NAMED:
-                pass  # It is the heading of the content.
-            # All that is inside a comment belongs to it.
-            elif block.kind and (block.kind == _COMMENTS or not self._is_comment(owner)):
+            elif block.kind and not self._belongs_to(owner, block, is_in_main):
                 owner = block
                 if is_in_main:
                     in_main.add(block)
@@ -224,19 +225,23 @@ class _Page:
             owners[at : block.end] = [owner] * (block.end - at)
         return owners, in_main
 
-    def _is_comment(self, block: Block) -> bool:
-        return block.kind == _COMMENTS and not self.titles(block)
+    def _belongs_to(self, owner: Block, block: Block, is_in_main: bool) -> bool:
+        """Whether a marked block is only a part of what is around it."""
+        if block.tag == "header" and block.kind == _NAMED and is_in_main:
+            return True
+        if block.kind == _COMMENTS or self.titles(owner):
+            return False
+        return owner.kind == _COMMENTS or (
+            block.kind == _NAMED and owner.kind in (_LANDMARK, _TEASERS)
+        )
 
     def _notices(self, owners: list[Block]) -> set[Block]:
-        """Clutter that speaks of copyright, cookies or scripts, as on every page of a site."""
-        sizes = Counter[Block]()
-        for owner, size in zip(owners, self.outline.sizes, strict=True):
-            sizes[owner] += size
-        return {
-            owner
-            for owner, line in zip(owners, self.outline.lines, strict=True)
-            if owner.kind and sizes[owner] < _LANDMARK_LEAD * _STORY and _NOTICE.search(line)
-        }
+        """Clutter that dwells on copyright, cookies or scripts, as on every page of a site."""
+        balance: Counter[Block] = Counter()
+        for owner, line, size in zip(owners, self.outline.lines, self.outline.sizes, strict=True):
+            if owner.kind:
+                balance[owner] += _NOTICE_SPAN * len(_NOTICE.findall(line.lower())) - size
+        return set(+balance)
 
     def _story_precedes_comments(self, owners: list[Block], spared: set[Block]) -> bool:
         """Whether a story stands between the title and the first comment. In a thread none does."""
