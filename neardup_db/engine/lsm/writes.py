@@ -90,20 +90,20 @@ class UserTransaction(Scope[None]):
     _write: Write | None = None
 
     def __init__(self, database: Writable) -> None:
-        self._database = database
+        self._writable = database
 
     def __call__(self, function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
         """As a decorator, it makes each call a transaction."""
 
         @wraps(function)
         def whole(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
-            with UserTransaction(self._database):
+            with UserTransaction(self._writable):
                 return function(*arguments, **options)
 
         return whole
 
     def begin(self) -> None:
-        database = self._database
+        database = self._writable
         if (outer := database.thread.open_write()) is not None:
             outer.unfinished += 1
             self._write = outer
@@ -120,10 +120,10 @@ class UserTransaction(Scope[None]):
             return
         write.commit()
         self.release()
-        self._database.pay_for_merges(write.writer)
+        self._writable.pay_for_merges(write.writer)
 
     def release(self) -> None:
         if self._hold is not None:
             self._hold.end()
-            self._database.thread.open_write()
+            self._writable.thread.open_write()
         self._hold = self._write = None
