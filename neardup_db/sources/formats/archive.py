@@ -7,9 +7,9 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from io import BytesIO
 from itertools import islice
-from pathlib import PurePosixPath
 from typing import BinaryIO
 
+from neardup_db.errors import MissingExtraError
 from neardup_db.sources.filters import is_wanted, matches
 from neardup_db.sources.formats.base import Format, Keep
 from neardup_db.sources.formats.containers import BombError, Budget, Entry, Put, Tar, Zip
@@ -152,7 +152,9 @@ class Archive(HasCaptures):
             for item in if_any_is_sound(items()) if may_lack_rows else items():
                 outcome.rows += 1
                 yield item
-        except NoDocumentsError as reason:
+        except (NoDocumentsError, MissingExtraError) as reason:
+            if isinstance(reason, MissingExtraError) and (outcome.rows or not self.source.listed):
+                raise
             outcome.skipped = True
             self.notices.append(Notice(member.label, str(reason), skipped=True))
         except DamageError as damage:
@@ -201,7 +203,7 @@ class Archive(HasCaptures):
 
 def _visible_name(entry: Entry) -> str | None:
     """Its path below the archive, unless it is hidden, as it would be in a folder."""
-    parts = [part for part in PurePosixPath(entry.name.replace("\\", "/")).parts if part.strip("/")]
+    parts = [part for part in entry.name.replace("\\", "/").split("/") if part not in ("", ".")]
     is_hidden = any(part == "__MACOSX" or (part[0] == "." and part != "..") for part in parts)
     return None if is_hidden else "/".join(parts)
 

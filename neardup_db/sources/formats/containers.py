@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, Literal, Self
 
 from neardup_db.errors import LimitError, NearDupError
 from neardup_db.sources.compression import compressing
-from neardup_db.sources.model import DamageError
+from neardup_db.sources.model import DamageError, NoDocumentsError
 from neardup_db.sources.streams import CHUNK, Stream, chunks_of, unpacked
 
 MAX_GROWTH = 1000
@@ -74,6 +74,13 @@ def _chunks(kind: str, open_member: Callable[[], Any]) -> Iterator[bytes]:
         yield from iter(partial(file.read, CHUNK), b"")
 
 
+def _open_in_zip(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Any:
+    try:
+        return archive.open(info)
+    except RuntimeError:
+        raise NoDocumentsError("encrypted, or packed by a method that Python lacks") from None
+
+
 class Zip:
     """A zip file."""
 
@@ -88,7 +95,7 @@ class Zip:
             archive = zipfile.ZipFile(self._file)
         for info in archive.infolist():
             is_link = stat.S_ISLNK(info.external_attr >> 16)
-            chunks = partial(_chunks, "zip", partial(archive.open, info))
+            chunks = partial(_chunks, "zip", partial(_open_in_zip, archive, info))
             kind: Any = "folder" if info.filename.endswith("/") else "link" if is_link else "file"
             yield Entry(info.filename, info.file_size, kind, chunks, info)
             reach(info.header_offset + info.compress_size)

@@ -1,6 +1,6 @@
 """What a file's name says of its format."""
 
-from pathlib import PurePosixPath
+from posixpath import splitext
 
 from neardup_db.sources.compression import SUFFIXES
 
@@ -22,8 +22,8 @@ _EXTENSIONS = {
 
 def extension_of(name: str) -> str:
     """In lower case, and without that of a compression: ".csv" for "a.CSV.gz"."""
-    path = PurePosixPath(name.lower())
-    return PurePosixPath(path.stem).suffix if path.suffix in SUFFIXES else path.suffix
+    stem, extension = splitext(name.lower())
+    return splitext(stem)[1] if extension in SUFFIXES else extension
 
 
 def format_by_name(name: str) -> str | None:

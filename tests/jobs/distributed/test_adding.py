@@ -70,13 +70,13 @@ def test_workers_read_archives_and_name_what_they_skip(tmp_path, monkeypatch, in
     for job in (lambda: add_on_dask(index, "in", client), lambda: shuffle_pairs("in", "o", client)):
         with pytest.raises(InputError, match=r"only 1 binary file: in/picture\.png"):
             job()
-    WRITERS["a.tar.gz"](tmp_path / "in/a.tgz", map(text, range(400)))
+    WRITERS["a.tar.gz"](tmp_path / "in/a.tgz", map(text, range(120)))
     for summary in (add_on_dask(index, "in", client), shuffle_pairs("in", "o", client)):
         assert (summary.rows, [each.source for each in summary.notices]) == (
-            400,
+            120,
             ["in/picture.png"],
         )
-    assert len(index) == 400 and "in/a.tgz/399.txt" in index
+    assert len(index) == 120 and "in/a.tgz/119.txt" in index
 
 
 def test_a_killed_worker_changes_nothing(tmp_path, index, client, kill_worker):

@@ -167,10 +167,15 @@ def test_an_archive_of_other_things_does_not_stop_a_folder(tmp_path):
     save(tmp_path / "d/a.txt", "words")
     save(tmp_path / "d/b.tar.xz", pack("b.tar.xz", {"prices.csv": b"x,y\n1,2\n"}))
     save(tmp_path / "d/c.zip", b"PK\x03\x04 cut short")
+    locked = bytearray(pack("d.zip", {"secret.txt": b"words"}))
+    locked[locked.index(b"PK\1\2") + 8] |= 1
+    save(tmp_path / "d/d.zip", bytes(locked))
     save(tmp_path / "d/e.docx", pack("e.zip", {"word/document.xml": b"<w/>"}))
     reader = Reader(find_sources("d"))
     assert [row.id for row in reader] == ["d/a.txt"]
-    assert {"d/b.tar.xz", "d/c.zip", "d/e.docx"} < {each.source for each in reader.notices}
+    assert {"d/b.tar.xz", "d/c.zip", "d/d.zip", "d/e.docx"} < {
+        each.source for each in reader.notices
+    }
     with pytest.raises(InputError, match="no field 'text'"):
         read("d/b.tar.xz")
 
