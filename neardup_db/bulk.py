@@ -1,14 +1,15 @@
 """The one way in which jobs reach below `Index`: signed batches, verdicts and notes."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from neardup_db.arrays import Ints
+from neardup_db.arrays import NONE, Ints, Mask, distinct
 from neardup_db.engine.format.batch import Batch
 from neardup_db.engine.format.portable import Portable, from_portable, to_portable
 from neardup_db.engine.format.row_codec import decode_label, encode_id, encode_label, encode_time
+from neardup_db.engine.format.tables import BATCH, DOCUMENTS, NUMBER, SOURCE
 from neardup_db.engine.lsm.snapshot import Snapshot
 from neardup_db.engine.lsm.writer import Writer
 from neardup_db.engine.query.survey import Survey, survey_pairs
@@ -16,14 +17,16 @@ from neardup_db.engine.write import pipeline
 from neardup_db.engine.write.ingest import Preference, store_stream
 from neardup_db.engine.write.merge_index import merge_batches
 from neardup_db.engine.write.verdicts.many import Judge, Outcome
-from neardup_db.engine.write.verdicts.own_copies import Original
+from neardup_db.engine.write.verdicts.own_copies import Original, key_of, outside, resembled
 from neardup_db.index import Index
 from neardup_db.results import AddResult, Progress
 
 __all__ = [
     "Batch", "Bulk", "Judge", "Original", "Portable", "Preference", "Survey", "decode_label",
-    "encode_id", "encode_label", "from_portable", "pipeline", "to_portable",
+    "encode_id", "encode_label", "from_portable", "key_of", "pipeline", "to_portable",
 ]  # fmt: skip
+
+_DELETIONS_PER_COMMIT = 1 << 16
 
 
 class Bulk:
@@ -51,19 +54,82 @@ class Bulk:
         judge: Judge,
         rows: tuple[Batch, Ints, Ints],
         past: "Bulk | None",
-        note: tuple[str, Any],
+        note: tuple[str, Callable[[Any, int, int], Any]],
         more_follows: bool,
-    ) -> Outcome:
-        """Add the rows that match nothing here or in `past`, and a note, in one commit."""
+    ) -> tuple[Outcome, int]:
+        """Add the rows that match nothing here or in `past`, and change a note, in one commit.
 
-        def work(writer: Writer) -> Outcome:
-            writer.in_bulk = more_follows
-            writer.set_note(*note)
+        The note's function is given its value and the range of the new numbers. Void documents
+        that a row matches are deleted first, and counted in the result.
+        """
+
+        def work(writer: Writer) -> tuple[Outcome, int]:
+            writer.in_bulk, start, void = more_follows, writer.manifest.next_number, NONE
+            if past is self and len(judge.void):
+                void = _resembled(writer, rows[0], rows[2])[0]
+                writer.delete(void := distinct(void[~judge.counts(void)]))
             if past is None or past is self:
-                return judge.judge(*rows, writer, writer if past else None)
-            return past._database.read(lambda stored: judge.judge(*rows, writer, stored))
+                outcome = judge.judge(*rows, writer, writer if past else None)
+            else:
+                outcome = past._database.read(lambda stored: judge.judge(*rows, writer, stored))
+            name, change = note
+            writer.set_note(name, change(writer.note(name), start, writer.manifest.next_number))
+            return outcome, len(void)
 
         return self._database.write(work)
+
+    def resembled(self, batch: Batch, has_id: Ints) -> tuple[Ints, Mask]:
+        """The numbers of the documents that rows match, and whether each is that very row."""
+        return self._database.read(lambda snapshot: _resembled(snapshot, batch, has_id))
+
+    def labels_of_own(self, batch: Batch, has_id: Ints) -> list[tuple[str | None, str | None]]:
+        """The distinct source and batch labels of the documents that are these very rows."""
+
+        def find(snapshot: Snapshot) -> list[tuple[str | None, str | None]]:
+            numbers, is_own = _resembled(snapshot, batch, has_id)
+            own = snapshot.transaction.find(DOCUMENTS, numbers[is_own])[1]
+            names = {key: decode_label(label) for key, label in snapshot.labels_of(own).items()}
+            keys = dict.fromkeys(map(tuple, own.cells[:, [SOURCE, BATCH]].tolist()))
+            return [(names.get(source), names.get(label)) for source, label in keys]
+
+        return self._database.read(find)
+
+    def numbers_of(self, wanted: list[tuple[str, list[str | None], int]], void: Ints) -> list[Ints]:
+        """The documents of each source label, batch labels and least number, but the `void`."""
+        keys = np.array([key_of(source) for source, _, _ in wanted])
+
+        def scan(snapshot: Snapshot) -> Ints:
+            parts = [np.empty((0, 3), np.int64)]
+            for rows in snapshot.scan_documents(min(start for _, _, start in wanted)):
+                ours = np.isin(rows.cells[:, SOURCE], keys) & outside(void, rows.keys)
+                parts.append(rows.cells[ours][:, [SOURCE, BATCH, NUMBER]])
+            return np.concatenate(parts)
+
+        found, numbers = self._database.read(scan), []
+        found = found[found[:, 0].argsort(kind="stable")]
+        bounds = zip(*found[:, 0].searchsorted([keys, keys + 1]), strict=True)
+        for (_, labels, start), (first, stop) in zip(wanted, bounds, strict=True):
+            _, batches, own = found[first:stop].T
+            numbers.append(own[np.isin(batches, list(map(key_of, labels))) & (own >= start)])
+        return numbers
+
+    def delete(self, numbers: Ints) -> None:
+        """Delete those of the documents with these sorted, distinct numbers that are stored."""
+
+        def work(writer: Writer) -> None:
+            writer.delete(writer.transaction.find(DOCUMENTS, part)[1].keys)
+
+        for start in range(0, len(numbers), _DELETIONS_PER_COMMIT):
+            part = numbers[start : start + _DELETIONS_PER_COMMIT]
+            self._database.write(work)
+
+    def delete_ranges(self, ranges: Ints) -> None:
+        for start, stop in ranges.reshape(-1, 2).tolist():
+            for first in range(start, stop, _DELETIONS_PER_COMMIT):
+                self.delete(np.arange(first, min(first + _DELETIONS_PER_COMMIT, stop)))
+
+    def next_number(self) -> int:
+        return self._database.read(lambda snapshot: snapshot.manifest.next_number)
 
     def touch(self, sightings: Sequence[tuple[str, float]]) -> None:
         """Move last-seen times forward. Each is an id, which may be unknown, and its time."""
@@ -96,9 +162,18 @@ class Bulk:
     def note(self, name: str) -> Any:
         return self._database.read(lambda snapshot: snapshot.note(name))
 
+    def edit_note(self, name: str, change: Callable[[Any], Any]) -> None:
+        self._database.write(lambda writer: writer.set_note(name, change(writer.note(name))))
+
     def set_notes(self, notes: Iterable[tuple[str, Any]]) -> None:
         def work(writer: Writer) -> None:
             for name, value in notes:
                 writer.set_note(name, value)
 
         self._database.write(work)
+
+
+def _resembled(snapshot: Snapshot, batch: Batch, has_id: Ints) -> tuple[Ints, Mask]:
+    found = [(rows.keys.copy(), is_own) for rows, is_own in resembled(snapshot, batch, has_id)]
+    numbers, is_own = map(np.concatenate, zip((NONE, np.empty(0, bool)), *found, strict=True))
+    return numbers, is_own

@@ -1,5 +1,6 @@
 """neardup-db dedupe"""
 
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -19,7 +20,12 @@ from neardup_db.cli.output.text import counted
 from neardup_db.cli.reading import Reading, source_options, sources_argument
 from neardup_db.jobs.dedupe import DedupeSummary, dedupe
 
-_STAGES = {"read": "Reading", "screen": "Comparing", "write": "Writing"}
+_STAGES = {
+    "revise": "Checking changed files",
+    "read": "Reading",
+    "screen": "Comparing",
+    "write": "Writing",
+}
 _OUTPUTS_NAMED = 3
 
 
@@ -34,7 +40,7 @@ _OUTPUTS_NAMED = 3
     "--out",
     type=click.Path(file_okay=False),
     metavar="DIR",
-    help="The folder to write each source to, without its duplicates.",
+    help="The folder or URL to write each source to, without its duplicates.",
 )
 @click.option(
     "--dropped",
@@ -84,6 +90,14 @@ def _report(summary: DedupeSummary, out: str | None, dry_run: bool) -> None:
     )
     if summary.empty:
         say(f"Kept {counted(summary.empty, 'empty row')}, which can match nothing.")
+    if summary.too_short:
+        say(f"Kept {counted(summary.too_short, 'row')} too short to judge.")
+    if summary.crowded:
+        say(
+            f"Kept {counted(summary.crowded, 'row')} that reached the threshold only as the "
+            "luckiest of a crowd of similar rows. If they share a template, see boilerplate and "
+            "--ignore; --exact settles it."
+        )
     if summary.kept_before and not summary.resumed:
         say(
             f"An earlier run over the same files had kept {summary.kept_before:,} of these. "
@@ -95,5 +109,6 @@ def _report(summary: DedupeSummary, out: str | None, dry_run: bool) -> None:
         say(f"Wrote {counted(len(summary.outputs), 'file')} in {out}.")
     if dry_run:
         say("This was a dry run: the index is unchanged.")
-    for warning in summary.warnings:
+    # The warnings about single files have been given.
+    for warning in replace(summary, notices=()).warnings:
         warn(warning)

@@ -1,7 +1,8 @@
 """Incremental removal of near-duplicates from files.
 
-Rows are judged first and written after. Judging is idempotent (see `Judge`), so the index alone
-decides what a rerun writes. The journal only saves a resumed run from doing its work again.
+Rows are judged first and written after (see `Run`). Judging is idempotent (see `Judge`), so the
+index alone decides what a rerun writes. The journal only saves a resumed run from doing its work
+again. The index holds just the rows that outputs have: see `Recognition` and `Revision`.
 """
 
 from neardup_db.jobs.dedupe.job import dedupe

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 import xxhash
 
-from neardup_db.errors import InputError
-from neardup_db.extras import require
-from neardup_db.sources import ReadOptions, Source
+from neardup_db.errors import InputError, MissingExtraError
+from neardup_db.sources import Reader, ReadOptions, Row, Source, output_name
+from neardup_db.sources.compression import SUFFIXES
 from neardup_db.sources.formats.detect import open_format
 from neardup_db.sources.model import DamageError
-from neardup_db.sources.streams import SUFFIXES, chunks_of, open_source
+from neardup_db.sources.remote import filesystem_of, remote_errors
+from neardup_db.sources.streams import chunks_of, open_source
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,9 +24,13 @@ class Input:
     """A source of a run, with what a later run knows it by."""
 
     source: Source
-    #: Its source label in the index: a URL with links resolved, or a hash of what a pipe gave.
+    #: The name that it would like for its output.
+    name: str
+    #: A URL with links resolved, or a hash of what a pipe gave.
     origin: str
-    #: Changes when the content does.
+    #: A hash of its bytes.
+    content: str
+    #: Its size and time, which tell cheaply whether it changes during the run.
     stamp: str
 
     @classmethod
@@ -31,33 +38,67 @@ class Input:
         """A pipe is first copied to `spare_path`."""
         if source.size is not None or source.is_url:
             origin = source.path if source.is_url else f"file://{os.path.realpath(source.path)}"
-            return cls(source, origin, _stamp(source))
-        digest = xxhash.xxh3_128()
+            stamp = _stamp(source)
+            return cls(source, output_name(source, options), origin, cls.hash_of(source), stamp)
         try:
-            with open_source(source) as pipe, spare_path.open("wb") as copy:
-                for chunk in chunks_of(pipe, lambda size: None):
-                    digest.update(chunk)
-                    copy.write(chunk)
+            with spare_path.open("wb") as copy:
+                content = _hash(source, copy.write)
         except DamageError as error:
             raise InputError(f"{source.label}: {error}") from None
         source = replace(source, copy=str(spare_path), size=spare_path.stat().st_size)
         if not PurePosixPath(source.name).suffix:
             source = replace(source, name=f"stdin{_extension(source, options)}")
-        return cls(source, f"stdin-{digest.hexdigest()}", "")
+        return cls(source, output_name(source, options), f"stdin-{content}", content, "")
+
+    @staticmethod
+    def hash_of(source: Source) -> str:
+        """Of a file that cannot be read, the reader will say why."""
+        try:
+            return _hash(source, len)
+        except DamageError:
+            return f"unread {source.path}"
+
+    @property
+    def place(self) -> Path | str:
+        local = self.origin.removeprefix("file://")
+        return self.origin if local == self.origin else Path(local)
 
     def require_unchanged(self) -> None:
-        if self.source.copy is None and _stamp(self.source) != self.stamp:
-            raise InputError(f"{self.source.label} changed during the run. Run the command again.")
+        source = self.source
+        if source.copy is not None:
+            return
+        # A server need not say that a file has changed.
+        on_web = source.path.startswith(("http://", "https://"))
+        if self.hash_of(source) != self.content if on_web else _stamp(source) != self.stamp:
+            raise InputError(f"{source.label} changed during the run. Run the command again.")
+
+
+def rows_of(source: Source, options: ReadOptions) -> Iterator[Row]:
+    """The sound rows of a file, as far as it can be read with these options."""
+    with suppress(InputError, MissingExtraError):
+        yield from Reader([source], options, on_reject=lambda reject: None)
+
+
+def _hash(source: Source, on_chunk: Callable[[bytes], object]) -> str:
+    digest = xxhash.xxh3_128()
+    with open_source(source) as file:
+        for chunk in chunks_of(file, lambda size: None):
+            digest.update(chunk)
+            on_chunk(chunk)
+    return digest.hexdigest()
 
 
 def _stamp(source: Source) -> str:
-    try:
-        if source.is_url:
-            files, path = require("fsspec", "remote", "Reading a URL").url_to_fs(source.path)
+    if source.path.startswith(("http://", "https://")):
+        return ""
+    if source.is_url:
+        files, path = filesystem_of(source.path)
+        with remote_errors(source.path):
             files.invalidate_cache(path)
             about = {name.lower(): value for name, value in files.info(path).items()}
-            marks = ("size", "etag", "mtime", "lastmodified", "last_modified", "created")
-            return repr([about.get(name) for name in marks])
+        marks = ("size", "etag", "mtime", "lastmodified", "last_modified", "created")
+        return repr([about.get(name) for name in marks])
+    try:
         status = Path(source.path).stat()
     except OSError as error:
         raise InputError(f"cannot read {source.label}: {error.strerror or error!r}") from error

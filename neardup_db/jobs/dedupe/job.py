@@ -1,35 +1,30 @@
 """The `dedupe` call: it opens the index, plans the outputs, and resumes or starts the run."""
 
-import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Literal
 
-import xxhash
-
-from neardup_db.bulk import Bulk, Judge, encode_label
+from neardup_db.bulk import Bulk, encode_label
 from neardup_db.errors import SettingsError, UsageError
 from neardup_db.index import Index
+from neardup_db.jobs.dedupe.history import History
 from neardup_db.jobs.dedupe.inputs import Input
-from neardup_db.jobs.dedupe.journal import Journal, Reason
-from neardup_db.jobs.dedupe.judging import Judging
-from neardup_db.jobs.dedupe.outputs import publish_lines
-from neardup_db.jobs.dedupe.planning import Outputs, Targets
+from neardup_db.jobs.dedupe.planning import Targets
+from neardup_db.jobs.dedupe.recognition import Recognition
+from neardup_db.jobs.dedupe.resuming import work_folder
+from neardup_db.jobs.dedupe.run import Run
 from neardup_db.jobs.dedupe.summary import DedupeSummary
-from neardup_db.jobs.dedupe.writing import Writing
 from neardup_db.jobs.intake import Intake
 from neardup_db.jobs.opening import explained, open_existing
 from neardup_db.layout import whole_number
 from neardup_db.results import OnProgress
 from neardup_db.settings import Settings
-from neardup_db.sources import ReadOptions
+from neardup_db.sources import Notice, ReadOptions, Source
 from neardup_db.sources.finding import PathLike
-
-_WORK_FOLDER = ".neardup-db-unfinished"
-# For each `keep`. Raise it when the journal's contents change, so that a run starts over.
-_JOURNAL_VERSIONS = {"first": 1, "longest": 2}
+from neardup_db.sources.model import FileEnd
+from neardup_db.sources.notices import refuse_all_skipped
 
 
 def dedupe(
@@ -52,11 +47,13 @@ def dedupe(
 
     A row is dropped if it matches one that was kept, in this run or an earlier one; the file
     `dropped` names that row. Bad rows go to the file `rejects`, or else raise InputError. The same
-    call, repeated or after an interruption, gives the same files.
+    call, repeated or after an interruption, gives the same files. `out`, `dropped` and `rejects`
+    may be URLs. If an existing output would lose rows, SettingsError is raised, and no output
+    is changed.
 
     `index` is open, or a path that is opened or created with `settings` and `timeout`. A dry run
-    neither changes nor creates it, and needs no `out`. `on_progress` is given a stage ("read",
-    "screen" or "write"), how much of it is done, and its total.
+    neither changes nor creates it, and needs no `out`. `on_progress` is given a stage ("revise",
+    "read", "screen" or "write"), how much of it is done, and its total.
     """
     if keep not in ("first", "longest"):
         raise SettingsError(f"keep must be 'first' or 'longest', not {keep!r}.")
@@ -69,8 +66,7 @@ def dedupe(
     report = on_progress or (lambda stage, done, total: None)
     index_path = index.path if isinstance(index, Index) else Path(index)
     targets = Targets.of(index_path, out, dropped, rejects)
-    with explained(targets.out), ExitStack() as stack:
-        found, passed_over = targets.find(sources)
+    with explained(targets.out and targets.out.local), ExitStack() as stack:
         opened = open_existing(index, settings, timeout, stack, readonly=dry_run)
         stored = None if opened is None else Bulk(opened)
         if stored and stored.in_transaction:
@@ -79,92 +75,33 @@ def dedupe(
             stored.require_writable()
         chosen = stored.signer.settings if stored else Settings.create(**settings)
         options = (options or ReadOptions()).for_unit(chosen.unit)
+        found, passed_over = targets.find(sources, options)
         intake = Intake(options, rejects is not None, batch, workers)
-        work, journal = stack.enter_context(_work_folder(targets.out))
+        work, journal = stack.enter_context(work_folder(targets, dry_run))
         inputs = [Input.of(each, options, work / f"pipe-{at}") for at, each in enumerate(found)]
-        outputs = Outputs.make(inputs, passed_over, targets, stored)
+        history = History(stored, targets.index)
+        recognition = Recognition(history, targets.out, intake)
+        entries = recognition.entries(inputs)
+        targets.check(entries, passed_over, history)
         if dry_run:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="neardup-db-")))
             target = Bulk(stack.enter_context(Index(scratch / "index", **chosen.keywords())))
         elif stored:
             target = stored
         else:
-            # A mistake that the first row shows leaves no empty index behind.
-            next(intake.read([inputs[0].source]), None)
+            _require_readable([each.source for each in inputs], intake)
             created = stack.enter_context(Index(index_path, timeout=timeout, **settings))
-            target = stored = Bulk(created)
-        if not dry_run:
-            outputs.record(target, batch)
-
-        key = xxhash.xxh3_128(
-            ascii((_JOURNAL_VERSIONS[keep], target.identity, options, keep, batch)).encode()
-        )
-        for each, name in zip(inputs, outputs.names, strict=True):
-            key.update(ascii((each.source.path, each.origin, each.stamp, name)).encode())
-        note = f"dedupe run {targets.out and targets.out.resolve()}"
-        if not _can_resume(journal, key.hexdigest(), target, note, rejects is not None):
-            journal.start_over(key.hexdigest())
-        resumed = journal.progress.kept + journal.count(Reason.DROPPED)
-
-        Judging(
-            target=target,
-            stored=stored,
-            journal=journal,
-            judge=Judge(batch, outputs.earlier_labels, journal.claim),
-            inputs=inputs,
-            names=outputs.names,
-            intake=intake,
-            note=note,
-            longest=keep == "longest",
-            on_progress=report,
-        ).run()
-        written = []
-        if targets.out:
-            written = Writing(journal, inputs, options, work, report).run(
-                targets.out, outputs.names
-            )
-        for path, reason in ((targets.dropped, Reason.DROPPED), (targets.rejects, Reason.REJECTED)):
-            if path:
-                publish_lines(path, journal.lines(reason))
-        return _summary(journal, resumed, written)
+            target = stored = history.index = Bulk(created)
+        return Run(
+            target, stored, targets, recognition, entries, intake, keep, work, journal, report
+        ).finish()
 
 
-@contextmanager
-def _work_folder(out: Path | None) -> Iterator[tuple[Path, Journal]]:
-    """Removed at the end, unless the run stops with work that is worth resuming."""
-    work = out / _WORK_FOLDER if out else Path(tempfile.mkdtemp(prefix="neardup-db-"))
-    work.mkdir(parents=True, exist_ok=True)
-    with closing(Journal(work)) as journal:
-        try:
-            yield work, journal
-        except BaseException:
-            if not out or journal.progress.batches <= 1:
-                shutil.rmtree(work, ignore_errors=True)
-            raise
-    shutil.rmtree(work)
-
-
-def _can_resume(journal: Journal, key: str, index: Bulk, note: str, has_rejects: bool) -> bool:
-    """Whether the run is the same, and the index still has all that the journal relies on."""
-    progress = journal.progress
-    if progress.key != key or (journal.count(Reason.REJECTED) and not has_rejects):
-        return False
-    token, commits = index.note(note) or (None, 0)
-    intact = token == progress.token and commits >= progress.commits
-    return not progress.commits or (intact and index.deleted() == progress.retired)
-
-
-def _summary(journal: Journal, resumed: int, written: list[Path]) -> DedupeSummary:
-    progress = journal.progress
-    return DedupeSummary(
-        kept=progress.kept,
-        dropped=journal.count(Reason.DROPPED),
-        rejected=journal.count(Reason.REJECTED),
-        empty=progress.empty,
-        reused_ids=progress.reused_ids,
-        kept_before=progress.kept_before,
-        resumed=resumed,
-        skipped_files=journal.count(Reason.BINARY),
-        skipped_records=journal.skipped_records(),
-        outputs=tuple(written),
-    )
+def _require_readable(sources: list[Source], intake: Intake) -> None:
+    """Read up to the first row, so that a mistake which shows there leaves no empty index."""
+    notices: list[Notice] = []
+    for item in intake.read(sources):
+        if not isinstance(item, FileEnd) or item.damage:
+            return
+        notices += item.notices
+    refuse_all_skipped(sources, notices)

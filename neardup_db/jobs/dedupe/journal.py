@@ -3,13 +3,17 @@
 import json
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
+import xxhash
+
 from neardup_db.errors import UsageError
+from neardup_db.sources import Notice
 
 _TABLES = {
     "progress": "(state)",
@@ -17,7 +21,11 @@ _TABLES = {
     "skipped": "(source INTEGER PRIMARY KEY, records)",
     "claimed": "(start INTEGER PRIMARY KEY, stop)",
     "waiting": "(rank, document)",
+    "notices": "(source INTEGER PRIMARY KEY, notices)",
+    "relies": "(holder, source, PRIMARY KEY (holder, source)) WITHOUT ROWID",
+    "compared": "(text INTEGER PRIMARY KEY, fate)",
 }
+_FILE = "journal.sqlite"
 #: The row number of what concerns the whole rest of a file.
 REST = 1 << 62
 
@@ -51,13 +59,25 @@ class Checkpoint:
     empty: int = 0
     reused_ids: int = 0
     kept_before: int = 0
+    too_short: int = 0
+    crowded: int = 0
+
+
+def is_in_use(folder: Path) -> bool:
+    """Whether a run has the journal in this folder open."""
+    try:
+        with closing(sqlite3.connect(f"{(folder / _FILE).as_uri()}?mode=ro", 0, uri=True)) as db:
+            db.execute("PRAGMA schema_version")
+    except sqlite3.DatabaseError as error:
+        return error.sqlite_errorcode == sqlite3.SQLITE_BUSY
+    return False
 
 
 class Journal:
     """The decisions of a run, by each source's place in it. Nothing lasts until `commit`."""
 
     def __init__(self, folder: Path) -> None:
-        self._path = folder / "journal.sqlite"
+        self._path = folder / _FILE
         try:
             self._open()
         except sqlite3.DatabaseError as error:
@@ -73,18 +93,21 @@ class Journal:
         self._db = sqlite3.connect(self._path, timeout=0)
         self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
         self._db.execute("BEGIN EXCLUSIVE")
-        for name, columns in _TABLES.items():
-            self._db.execute(f"CREATE TABLE IF NOT EXISTS {name} {columns}")
+        self._create_tables()
         state = self._one("SELECT state FROM progress")
         self.progress = Checkpoint(**json.loads(state)) if state else Checkpoint()
+
+    def _create_tables(self) -> None:
+        for name, columns in _TABLES.items():
+            self._db.execute(f"CREATE TABLE IF NOT EXISTS {name} {columns}")
 
     def close(self) -> None:
         self._db.close()
 
     def start_over(self, key: str) -> None:
         for name in _TABLES:
-            self._db.execute(f"DELETE FROM {name}")
-        self._db.execute("DROP INDEX IF EXISTS by_rank")
+            self._db.execute(f"DROP TABLE {name}")
+        self._create_tables()
         self.progress = Checkpoint(key)
 
     def commit(self) -> None:
@@ -99,6 +122,51 @@ class Journal:
     def rows_left_out(self, source: int) -> Iterator[int]:
         rows = self._db.execute("SELECT row FROM left_out WHERE source = ? ORDER BY row", [source])
         return (row for (row,) in rows)
+
+    def keeps(self, source: int) -> Callable[[int], bool]:
+        """A test of whether the rows of a source are kept, for rising numbers."""
+        left_out, following = self.rows_left_out(source), 0
+
+        def keep(number: int) -> bool:
+            nonlocal following
+            while following < number:
+                following = next(left_out, REST)
+            return following != number
+
+        return keep
+
+    def digest(self, source: int) -> str:
+        """A hash of which rows of a source are left out."""
+        digest = xxhash.xxh3_64()
+        for row in self.rows_left_out(source):
+            digest.update(row.to_bytes(8))
+        return digest.hexdigest()
+
+    def compare(self, old: Iterable[int], new: Iterable[tuple[bool, int]]) -> tuple[int, int, int]:
+        """How many `old` texts there are, how many are only left out of `new`, and how many absent.
+
+        Texts are given as hashes, the new ones after whether they are kept.
+        """
+        self._db.executemany("INSERT OR IGNORE INTO compared VALUES (?, -1)", zip(old))
+        self._db.executemany("UPDATE compared SET fate = max(fate, ?) WHERE text = ?", new)
+        fates = dict(self._db.execute("SELECT fate, count(*) FROM compared GROUP BY fate"))
+        self._db.execute("DELETE FROM compared")
+        return sum(fates.values()), fates.get(0, 0), fates.get(-1, 0)
+
+    def rely(self, pairs: Iterable[tuple[int, int]]) -> None:
+        """Each is the key of a source label, and a source that dropped rows for its documents."""
+        self._db.executemany("INSERT OR IGNORE INTO relies VALUES (?, ?)", pairs)
+
+    def reliances(self) -> Iterable[tuple[int, int]]:
+        return self._db.execute("SELECT holder, source FROM relies")
+
+    def note(self, source: int, notices: Iterable[Notice]) -> None:
+        text = json.dumps(list(map(asdict, notices)))
+        self._db.execute("INSERT OR REPLACE INTO notices VALUES (?, ?)", (source, text))
+
+    def notices(self) -> list[Notice]:
+        rows = self._db.execute("SELECT notices FROM notices ORDER BY source")
+        return [Notice(**each) for (text,) in rows for each in json.loads(text)]
 
     def is_damaged(self, source: int) -> bool:
         return bool(self._one("SELECT 1 FROM left_out WHERE source = ? AND row = ?", source, REST))

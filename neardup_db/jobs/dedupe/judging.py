@@ -10,8 +10,10 @@ import numpy as np
 from neardup_db.arrays import Ints
 from neardup_db.bulk import Batch, Bulk, Judge, Original, from_portable, pipeline, to_portable
 from neardup_db.errors import NearDupError
-from neardup_db.jobs.dedupe.inputs import Input
+from neardup_db.jobs.advice import Sample
 from neardup_db.jobs.dedupe.journal import REST, Journal, Reason
+from neardup_db.jobs.dedupe.recognition import Entry
+from neardup_db.jobs.dedupe.unfinished import NOTE, Unfinished
 from neardup_db.jobs.intake import HAS_ID, LENGTH, NUMBER, SOURCE, Intake, Part, Position
 from neardup_db.results import Id, OnProgress
 from neardup_db.sources.rejects import reject_line
@@ -29,23 +31,23 @@ class Judging:
     stored: Bulk | None
     journal: Journal
     judge: Judge
-    inputs: list[Input]
-    names: list[str]
+    entries: list[Entry]
     intake: Intake
-    #: The name of the note that ties the index to the journal.
-    note: str
+    runs: Unfinished
     longest: bool
     on_progress: OnProgress
 
-    def run(self) -> None:
+    def run(self, sample: Sample) -> None:
         journal, signer = self.journal, self.target.signer
-        sources, origins = [each.source for each in self.inputs], [e.origin for e in self.inputs]
+        sources = [entry.input.source for entry in self.entries]
+        origins = [entry.dump.origin for entry in self.entries]
         self._places = {source.path: at for at, source in enumerate(sources)}
         start, size = (
             Position(journal.progress.source, journal.progress.row),
             sum(source.size or 0 for source in sources),
         )
         items = self.intake.read(sources, start, lambda done: self.on_progress("read", done, size))
+        items = sample.watch(items)
         try:
             for part, more_follows in self.intake.sign(signer, sources, items, origins):
                 self._take(part, more_follows)
@@ -71,6 +73,8 @@ class Judging:
         for file in part.files:
             if file.skipped:
                 journal.leave_out([(places[file.source.path], REST, Reason.BINARY, b"")])
+            if file.notices:
+                journal.note(places[file.source.path], file.notices)
             if file.skipped_records:
                 journal.skip_records(places[file.source.path], file.skipped_records)
         if self.longest:
@@ -80,6 +84,7 @@ class Judging:
             )
         elif len(part.batch):
             self._judge(part.batch, part.rows, more_follows)
+        self.target.touch([each for file in part.files for each in file.revisits])
         journal.progress.batches += 1
         journal.progress.source, journal.progress.row = part.end
         journal.commit()
@@ -88,9 +93,17 @@ class Judging:
         progress = self.journal.progress
         if not progress.commits:
             progress.retired = self.target.deleted()
-        note = self.note, [progress.token, progress.commits + 1]
+
+        def advance(runs: Any, start: int, stop: int) -> Any:
+            return self.runs.advanced(runs, progress.token, progress.commits + 1, start, stop)
+
         judged = batch, rows[:, SOURCE], rows[:, HAS_ID]
-        outcome = self.target.judge(self.judge, judged, self.stored, note, more_follows)
+        outcome, deleted = self.target.judge(
+            self.judge, judged, self.stored, (NOTE, advance), more_follows
+        )
+        progress.retired += deleted
+        progress.too_short += outcome.too_short
+        progress.crowded += outcome.crowded
         progress.commits += 1
         progress.kept += len(batch) - len(outcome.dropped)
         progress.empty += outcome.empty
@@ -98,6 +111,8 @@ class Judging:
         progress.kept_before += outcome.kept_before
         dropped = np.fromiter(outcome.dropped, np.int64)
         ids, places = batch.given_ids(), rows[dropped, SOURCE : NUMBER + 1].tolist()
+        holders = (original.source for original in outcome.dropped.values())
+        self.journal.rely(set(zip(holders, rows[dropped, SOURCE].tolist(), strict=True)))
         self.journal.leave_out(
             (source, row, Reason.DROPPED, self._dropped_line(ids[at], source, row, original))
             for (source, row), (at, original) in zip(places, outcome.dropped.items(), strict=True)
@@ -108,7 +123,7 @@ class Judging:
             "id": id,
             "duplicate_of": original.id,
             "similarity": original.similarity,
-            "source": self.names[source],
+            "source": self.entries[source].name,
             "row": row,
         }
         if fields["duplicate_of"] != original.stored_id:

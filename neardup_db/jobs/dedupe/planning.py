@@ -2,129 +2,127 @@
 
 from __future__ import annotations
 
+import errno
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PurePosixPath
 
-from neardup_db.bulk import Bulk
+from neardup_db import system
 from neardup_db.errors import InputError, SettingsError
-from neardup_db.jobs.dedupe.inputs import Input
-from neardup_db.jobs.dedupe.outputs import choose_names
-from neardup_db.sources import Source, find_sources
+from neardup_db.jobs.dedupe.history import History
+from neardup_db.jobs.dedupe.recognition import Entry
+from neardup_db.jobs.destinations import Destination
+from neardup_db.sources import ReadOptions, Source, find_sources
 from neardup_db.sources.finding import PathLike
 from neardup_db.sources.rejects import refuse_overwrite
-
-_NOTES_PER_COMMIT = 2000
 
 
 @dataclass(frozen=True)
 class Targets:
-    """The paths that a run writes to."""
+    """What a run writes to."""
 
     index: Path
-    out: Path | None
-    dropped: Path | None
-    rejects: Path | None
+    out: Destination | None
+    dropped: Destination | None
+    rejects: Destination | None
 
     @classmethod
     def of(cls, index: Path, *paths: PathLike | None) -> Targets:
         if any(path is not None and os.fspath(path) in ("", "-") for path in paths):
             raise SettingsError("An output needs a path. For standard output, use /dev/stdout.")
-        targets = cls(index.resolve(), *(None if path is None else Path(path) for path in paths))
-        if targets.out and targets.out.exists() and not targets.out.is_dir():
-            raise SettingsError(f"The output {targets.out} is a file, and must be a folder.")
-        if targets.out and targets.out.resolve().is_relative_to(targets.index):
-            raise SettingsError(f"The output {targets.out} cannot be inside the index.")
-        for path in targets.reports:
-            if path.is_dir() or path.resolve() == (targets.out and targets.out.resolve()):
-                raise SettingsError(f"{path} is a folder, and must be a file.")
+        given = [None if path is None else Destination.of(path) for path in paths]
+        for path in (index, *_local(given)):
+            _refuse_loop(path)
+        targets = cls(index.resolve(), *given)
+        if (out := targets.out) and out.exists() and not out.is_folder():
+            raise SettingsError(f"The output {out} is a file, and must be a folder.")
+        if out and out.local and out.local.resolve().is_relative_to(targets.index):
+            raise SettingsError(f"The output {out} cannot be inside the index.")
+        for report in targets.reports:
+            if report.is_folder() or report.resolved() == (out and out.resolved()):
+                raise SettingsError(f"{report} is a folder, and must be a file.")
         return targets
 
     @property
-    def reports(self) -> list[Path]:
+    def reports(self) -> list[Destination]:
         return [path for path in (self.dropped, self.rejects) if path]
 
-    def find(self, patterns: PathLike | Iterable[PathLike]) -> tuple[list[Source], list[Source]]:
-        """The sources, and the files that are not sources only because they lie in `out`."""
+    def find(
+        self, patterns: PathLike | Iterable[PathLike], options: ReadOptions
+    ) -> tuple[list[Source], list[Source]]:
+        """The sources, and the files that are not sources only because they are outputs."""
         patterns = [patterns] if isinstance(patterns, str | os.PathLike) else list(patterns)
         if not patterns:
             raise InputError("dedupe needs at least one source.")
-        ours = [self.index, *self.reports]
-        sources = find_sources(patterns, exclude=[*ours, self.out] if self.out else ours)
-        refuse_overwrite(self.reports, sources)
-        if not (self.out and self.out.exists()):
-            return sources, []
+        ours = [self.index, *_local(self.reports)]
+        listed = find_sources(patterns, options, exclude=[*ours, *_local([self.out])])
+        sources = self._without_remote_outputs(listed)
+        _refuse_overwrite(self.reports, sources)
+        if self.out and self.out.local and self.out.exists():
+            local = [pattern for pattern in patterns if "://" not in os.fspath(pattern)]
+            listed = find_sources(local, options, exclude=ours)
         read = {source.path for source in sources}
-        local = [pattern for pattern in patterns if "://" not in os.fspath(pattern)]
-        return sources, [s for s in find_sources(local, exclude=ours) if s.path not in read]
+        return sources, [source for source in listed if source.path not in read]
+
+    def check(self, entries: list[Entry], passed_over: list[Source], history: History) -> None:
+        """Refuse outputs that are inputs or each other, and make the folders of the reports."""
+        outputs = [entry.output for entry in entries if entry.output]
+        _refuse_overwrite(outputs, [entry.input.source for entry in entries])
+        if passed_over:
+            foreign = (e for e in entries if not history.get("output", *e.output_places))
+            _refuse_overwrite([entry.output for entry in foreign if entry.output], passed_over)
+        out = self.out and self.out.resolved()
+        self._refuse_clashes([out / entry.name for entry in entries] if out else [])
+        for path in _local(self.reports):
+            if not path.exists():
+                system.make_folders(path.parent)
+
+    def _without_remote_outputs(self, sources: list[Source]) -> list[Source]:
+        """As in a local folder, what an earlier run wrote below a listed one is no source."""
+        ours = [f"{at.resolved()}/" for at in (self.out, *self.reports) if at and not at.local]
+
+        def is_ours(source: Source) -> bool:
+            if not (ours and source.listed and source.is_url):
+                return False
+            url = str(Destination(source.path).resolved())
+            listed = url.removesuffix(source.name)
+            return any(f"{url}/".startswith(at) and not listed.startswith(at) for at in ours)
+
+        if not (rest := [source for source in sources if not is_ours(source)]):
+            raise SettingsError(f"An output would overwrite the input {sources[0].label}.")
+        return rest
+
+    def _refuse_clashes(self, outputs: list[Destination]) -> None:
+        reports = [path.resolved() for path in self.reports if path.is_file() or not path.exists()]
+        files: set[PurePosixPath] = set()
+        for each in (*outputs, *reports):
+            if (path := PurePosixPath(str(each))) in files:
+                raise SettingsError(f"Two of the outputs would be written to {each}.")
+            files.add(path)
+        parents = {path.parent for path in files}
+        folders = {above for folder in parents for above in (folder, *folder.parents)}
+        if PurePosixPath(self.index) in folders | files:
+            raise SettingsError(f"An output would be written into the index {self.index}.")
+        if both := files & folders:
+            raise SettingsError(f"{min(both)} would be both an output and a folder of outputs.")
 
 
-@dataclass
-class Outputs:
-    """The output of each input. The index notes its source's origin and stamp, and the batch."""
-
-    inputs: list[Input]
-    names: list[str]
-    out: Path
-    earlier_labels: dict[int, str | None]
-
-    @classmethod
-    def make(
-        cls,
-        inputs: list[Input],
-        passed_over: list[Source],
-        targets: Targets,
-        index: Bulk | None,
-    ) -> Outputs:
-        out = (targets.out or Path()).resolve()
-        notes: dict[str, Any] = {}
-
-        def owner_of(name: str) -> str | None:
-            if name not in notes and index and targets.out:
-                notes[name] = index.note(_note_name(out, name))
-            return notes[name][0] if notes.get(name) else None
-
-        names = choose_names(inputs, out, owner_of)
-        outputs = [targets.out / name for name in names] if targets.out else []
-        refuse_overwrite(outputs, (each.source for each in inputs))
-        refuse_overwrite((out / name for name in names if not owner_of(name)), passed_over)
-        _refuse_clashes([out / name for name in names] if targets.out else [], targets)
-        for path in targets.reports:
-            path.parent.mkdir(parents=True, exist_ok=True)
-        earlier_labels = {
-            at: note[2]
-            for at, (each, name) in enumerate(zip(inputs, names, strict=True))
-            if (note := notes.get(name)) and note[:2] == [each.origin, each.stamp]
-        }
-        return cls(inputs, names, out, earlier_labels)
-
-    def record(self, index: Bulk, label: str | None) -> None:
-        notes = [
-            (_note_name(self.out, self.names[at]), [each.origin, each.stamp, label])
-            for at, each in enumerate(self.inputs)
-            if at not in self.earlier_labels
-        ]
-        for start in range(0, len(notes), _NOTES_PER_COMMIT):
-            index.set_notes(notes[start : start + _NOTES_PER_COMMIT])
+def _local(destinations: Iterable[Destination | None]) -> list[Path]:
+    return [each.local for each in destinations if each and each.local]
 
 
-def _note_name(out: Path, name: str) -> str:
-    return f"dedupe output {out / name}"
+def _refuse_overwrite(outputs: list[Destination], sources: list[Source]) -> None:
+    refuse_overwrite(_local(outputs), sources)
+    remote = {each.resolved() for each in outputs if not each.local}
+    for source in sources if remote else ():
+        if source.is_url and Destination(source.path).resolved() in remote:
+            raise SettingsError(f"An output would overwrite the input {source.label}.")
 
 
-def _refuse_clashes(outputs: list[Path], targets: Targets) -> None:
-    reports = [path.resolve() for path in targets.reports if path.is_file() or not path.exists()]
-    files: set[Path] = set()
-    for path in (*outputs, *reports):
-        if path in files:
-            raise SettingsError(f"Two of the outputs would be written to {path}.")
-        files.add(path)
-    folders = {
-        above for folder in {path.parent for path in files} for above in (folder, *folder.parents)
-    }
-    if targets.index in folders | files:
-        raise SettingsError(f"An output would be written into the index {targets.index}.")
-    if both := files & folders:
-        raise SettingsError(f"{min(both)} would be both an output and a folder of outputs.")
+def _refuse_loop(path: Path) -> None:
+    try:
+        path.stat()
+    except OSError as error:
+        if error.errno == errno.ELOOP:
+            raise SettingsError(f"{path} is a link that leads back to itself.") from None

@@ -1,7 +1,13 @@
 """What a run of dedupe reports."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from pathlib import Path
+
+from neardup_db.jobs.dedupe.journal import Journal, Reason
+from neardup_db.sources import Notice
+from neardup_db.sources.notices import warning_sentences
 
 _SUSPICIOUS_SHARE = 0.5
 _FEWEST_ROWS = 5
@@ -25,7 +31,43 @@ class DedupeSummary:
     resumed: int
     skipped_files: int
     skipped_records: int
-    outputs: tuple[Path, ...]
+    #: Paths, or URLs as text.
+    outputs: tuple[Path | str, ...]
+    #: Kept without being judged or stored, since they have fewer features than `min_features`.
+    too_short: int = 0
+    #: Kept, since they reached the threshold only as the luckiest of a crowd of similar rows.
+    crowded: int = 0
+    #: What was skipped and why, and warnings about single files.
+    notices: tuple[Notice, ...] = ()
+    #: Settings that would suit these rows better.
+    advice: tuple[str, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        journal: Journal,
+        resumed: int,
+        outputs: list[Path | str],
+        notices: list[Notice],
+        advice: list[str],
+    ) -> DedupeSummary:
+        progress = journal.progress
+        return cls(
+            kept=progress.kept,
+            dropped=journal.count(Reason.DROPPED),
+            rejected=journal.count(Reason.REJECTED),
+            empty=progress.empty,
+            reused_ids=progress.reused_ids,
+            kept_before=progress.kept_before,
+            resumed=resumed,
+            skipped_files=max(sum(n.skipped for n in notices), journal.count(Reason.BINARY)),
+            skipped_records=journal.skipped_records(),
+            outputs=tuple(outputs),
+            too_short=progress.too_short,
+            crowded=progress.crowded,
+            notices=tuple(notices),
+            advice=tuple(advice),
+        )
 
     @property
     def rows(self) -> int:
@@ -52,4 +94,4 @@ class DedupeSummary:
                 f"{self.reused_ids:,} of the kept rows reuse the id of another text. The output "
                 "has them unchanged, and the index has them as ID#reused-HASH."
             )
-        return found
+        return [*found, *self.advice, *warning_sentences(self.notices)]

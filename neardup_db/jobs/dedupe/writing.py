@@ -1,31 +1,18 @@
 """The second half of a run: each source is written again, as the journal says."""
 
-import filecmp
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
 
 from neardup_db import system
 from neardup_db.jobs.dedupe.inputs import Input
-from neardup_db.jobs.dedupe.journal import REST, Journal
+from neardup_db.jobs.dedupe.journal import Journal
+from neardup_db.jobs.dedupe.recognition import Entry
+from neardup_db.jobs.destinations import Destination
 from neardup_db.results import OnProgress
-from neardup_db.sources import ReadOptions, write_source
+from neardup_db.sources import Notice, ReadOptions, write_source
 
 _SECONDS_BETWEEN_COMMITS = 1.0
-
-
-class _Kept:
-    """A test of whether rows are kept, for rising numbers, made from those that are left out."""
-
-    def __init__(self, left_out: Iterator[int]) -> None:
-        self._left_out = left_out
-        self._next = 0
-
-    def __call__(self, number: int) -> bool:
-        while self._next < number:
-            self._next = next(self._left_out, REST)
-        return self._next != number
 
 
 @dataclass
@@ -33,51 +20,59 @@ class Writing:
     """What writes the outputs of a run, and notes in the journal how far it is."""
 
     journal: Journal
-    inputs: list[Input]
+    entries: list[Entry]
     options: ReadOptions
     work: Path
     on_progress: OnProgress
+    notices: list[Notice] = field(default_factory=list)
 
-    def run(self, out: Path, names: list[str]) -> list[Path]:
+    def run(self, out: Destination) -> list[Path | str]:
         progress = self.journal.progress
-        self._done, self._total = 0, sum(each.source.size or 0 for each in self.inputs)
+        self._done, self._total = 0, sum(each.input.source.size or 0 for each in self.entries)
+        self._dropped_records: set[bytes] = set()
         written, committed = [], time.monotonic()
-        for at, name in enumerate(names):
-            path = out / name
-            if (at < progress.written and path.exists()) or self._write(at, path):
-                written.append(path)
-            self._done += self.inputs[at].source.size or 0
+        for at, entry in enumerate(self.entries):
+            file, source = out / entry.name, entry.input.source
+            # A WARC file is written again, since later ones must know which records it lost.
+            is_done = at < progress.written and ".warc" not in entry.name and file.exists()
+            if is_done or self._write(at, file):
+                written.append(file.where)
+                if entry.input.name != source.name:
+                    form = PurePosixPath(entry.input.name).suffix
+                    self.notices.append(Notice(source.label, f"written in another form, as {form}"))
+            self._done += source.size or 0
             self.on_progress("write", self._done, self._total)
             if at >= progress.written and time.monotonic() - committed > _SECONDS_BETWEEN_COMMITS:
-                self._sync(written[-(at + 1 - progress.written) :], out)
+                _sync(written[-(at + 1 - progress.written) :], out)
                 progress.written, committed = at + 1, time.monotonic()
                 self.journal.commit()
-        self._sync(written, out)
+        _sync(written, out)
         return written
 
-    def _write(self, at: int, path: Path) -> bool:
-        each = self.inputs[at]
-
-        def reach(position: int) -> None:
-            self.on_progress("write", self._done + position, self._total)
-
-        keep, damaged = _Kept(self.journal.rows_left_out(at)), self.journal.is_damaged(at)
+    def _write(self, at: int, output: Destination) -> bool:
+        each = self.entries[at].input
         with system.atomic_write(whole := self.work / "whole", sync_parent=False) as file:
-            left = write_source(each.source, self.options, keep, file, damaged=damaged, reach=reach)
+            left = write_source(
+                each.source,
+                self.options,
+                self.journal.keeps(at),
+                file,
+                damaged=self.journal.is_damaged(at),
+                reach=lambda done: self.on_progress("write", self._done + done, self._total),
+                dropped_records=self._dropped_records,
+            )
             each.require_unchanged()
         if left:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            whole.replace(path)
-            return True
-        # A file that an earlier run kept, and this one drops, must not stay in the output.
-        original = Path(each.source.path)
-        if path.is_file() and original.is_file() and filecmp.cmp(path, original, shallow=False):
-            path.unlink()
-        return False
+            output.take(whole)
+        # A plain copy of a file that is now left out must not stay in the output.
+        elif output.is_file() and Input.hash_of(output.as_source()) == each.content:
+            output.remove()
+        return left
 
-    @staticmethod
-    def _sync(paths: list[Path], out: Path) -> None:
-        folders = {path.parent for path in paths}
-        above = {parent for folder in folders for parent in folder.parents if out in parent.parents}
-        for folder in {out, *folders, *above}:
+
+def _sync(written: list[Path | str], out: Destination) -> None:
+    if top := out.local:
+        folders = {Path(path).parent for path in written}
+        above = {parent for folder in folders for parent in folder.parents if top in parent.parents}
+        for folder in {top, *folders, *above}:
             system.sync_folder(folder)

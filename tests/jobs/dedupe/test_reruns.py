@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from neardup_db import Index, InputError, UsageError, dedupe
+from neardup_db import Index, InputError, SettingsError, UsageError, dedupe
 from neardup_db.engine.write import pipeline
 from neardup_db.jobs.dedupe.journal import Journal
 from neardup_db.signing import Signer
@@ -147,10 +147,17 @@ def test_a_mended_file_keeps_its_earlier_survivors(tmp_path):
 def test_a_new_dump_under_the_old_name_and_a_copy_under_a_new_one(tmp_path):
     path = dump(tmp_path / "dump.jsonl", (1, text(1)), (2, text(2)))
     dedupe("index", path, "out", batch="march")
-    dedupe("index", dump(path, (1, text(1)), (2, text(3)), (3, text(4))), "out", batch="april")
-    assert ids(tmp_path / "out/dump.jsonl") == [2, 3]
-    dedupe("index", shutil.copy(path, "copy.jsonl"), "out", batch="april")
-    assert ids(tmp_path / "out/copy.jsonl") == []
+    march = files(tmp_path / "out")
+    dump(path, (1, text(1)), (2, text(3)), (3, text(4)))
+    with pytest.raises(SettingsError, match=r"would lose rows.*another --out.*--batch march"):
+        dedupe("index", path, "out", batch="april")
+    assert (files(tmp_path / "out"), stored()) == (march, [1, 2])
+    dedupe("index", path, "april", batch="april")
+    assert ids(tmp_path / "april/dump.jsonl") == [2, 3]
+    dedupe("index", shutil.copy(path, "copy.jsonl"), "april", batch="april")
+    assert ids(tmp_path / "april/copy.jsonl") == []
+    dedupe("index", shutil.copy(path, "may.jsonl"), "may", batch="may")
+    assert ids(tmp_path / "may/may.jsonl") == []
 
 
 def test_a_source_that_changes_during_the_run_is_not_written(tmp_path):

@@ -1,17 +1,20 @@
 """Own copies: the stored documents that are the rows of a run, as an earlier run stored them."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from neardup_db.arrays import NONE, Ints, Mask
+from neardup_db.arrays import NONE, Ints, Mask, distinct_with_places
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.batch import Batch
-from neardup_db.engine.format.tables import BATCH, SOURCE
+from neardup_db.engine.format.tables import BATCH, DOCUMENTS, SOURCE
+from neardup_db.engine.lsm.snapshot import Snapshot
+from neardup_db.engine.query.many import similar_signatures
 from neardup_db.results import Id
+from neardup_db.store.rows import Rows
 
 _ALIAS = re.compile(r"(.*)#reused-([is])[0-9a-f]{14}", re.DOTALL)
 
@@ -28,19 +31,15 @@ class Original(NamedTuple):
     @property
     def id(self) -> Id:
         """The id that it has in its file."""
-        alias = _ALIAS.fullmatch(self.stored_id) if isinstance(self.stored_id, str) else None
-        if alias is None:
-            return self.stored_id
-        return int(alias[1]) if alias[2] == "i" else alias[1]
+        return _given_id(self.stored_id)
 
 
 @dataclass
 class OwnCopies:
     """What tells a row's own copy from an original. Sources are named by their place in a run."""
 
-    label: str | None
-    #: For a source that has not changed since, the batch label that it was first run under.
-    earlier_labels: dict[int, str | None]
+    #: For each source, the keys of the batch labels that it was run under before.
+    earlier_labels: list[set[int]]
     #: Ties the documents in a range of numbers to rows of this run, unless they already are.
     claim: Callable[[int, int], bool]
     #: Ranges of numbers, as sorted starts and stops by turns, of documents that no output has.
@@ -48,7 +47,7 @@ class OwnCopies:
 
     def counts(self, numbers: Ints) -> Mask:
         """Which of these stored documents a row may be dropped for."""
-        return np.asarray(self.void.searchsorted(numbers, "right") % 2 == 0)
+        return outside(self.void, numbers)
 
     def own_copies(
         self, batch: Batch, sources: Ints, has_id: Ints, matches: dict[int, Original]
@@ -63,10 +62,7 @@ class OwnCopies:
                 match.source == source_key
                 # A made id changes when a line above it is removed.
                 and (str(match.id) == str(ids[row]) or (not has_id[row] and match.similarity == 1))
-                and (
-                    match.batch == batch_key
-                    or match.batch == _key(self.earlier_labels.get(sources[row], self.label))
-                )
+                and (match.batch == batch_key or match.batch in self.earlier_labels[sources[row]])
                 and self.claim(match.number, match.number + 1)
             ):
                 own.add(row)
@@ -77,5 +73,35 @@ def alias(id: Id, digest: int) -> str:
     return f"{id}#reused-{'s' if isinstance(id, str) else 'i'}{digest % (1 << 56):014x}"
 
 
-def _key(label: str | None) -> int:
+def resembled(snapshot: Snapshot, batch: Batch, has_id: Ints) -> Iterator[tuple[Rows, Mask]]:
+    """The documents that rows match, each with whether it is that row: its features and its id.
+
+    Only those with a signature of their own are found, as all are that `dedupe` stores.
+    """
+    record, threshold = snapshot.signer.record, snapshot.signer.settings.threshold
+    ids, digests = batch.given_ids(), record.digests(batch.signatures)
+    for rows, numbers, _ in similar_signatures(snapshot, batch.signatures, threshold):
+        found, documents = snapshot.transaction.find(DOCUMENTS, numbers)
+        rows = rows[found]
+        wanted, places = distinct_with_places(documents.keys)
+        is_own = record.digests(snapshot.signatures(wanted)[1])[places] == digests[rows]
+        stored_ids = codec.decode(documents)[0]
+        for at in (is_own & (has_id[rows] != 0)).nonzero()[0].tolist():
+            is_own[at] = str(_given_id(stored_ids[at])) == str(ids[rows[at]])
+        yield documents, is_own
+
+
+def outside(ranges: Ints, numbers: Ints) -> Mask:
+    """Which numbers are in none of the ranges, which are sorted starts and stops by turns."""
+    return np.asarray(ranges.searchsorted(numbers, "right") % 2 == 0)
+
+
+def _given_id(stored: Id) -> Id:
+    alias = _ALIAS.fullmatch(stored) if isinstance(stored, str) else None
+    if alias is None:
+        return stored
+    return int(alias[1]) if alias[2] == "i" else alias[1]
+
+
+def key_of(label: str | None) -> int:
     return 0 if label is None else codec.label_key(codec.encode_label(label))
