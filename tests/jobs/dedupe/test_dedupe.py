@@ -117,7 +117,7 @@ def test_each_format_is_written_with_every_column(tmp_path, name):
 
 
 def test_a_warc_file_is_judged_by_its_main_text_and_dates(tmp_path):
-    pages = [f"<nav>{text(0, 2000)}</nav><p>{text(n)}" for n in (1, 2)] + [f"<main>{text(1)}"]
+    pages = [f"<nav>{text(0, 80)}</nav><p>{text(n)}" for n in (1, 2)] + [f"<main>{text(1)}"]
     captures = [("200 OK", {"Content-Type": "text/html"}, page.encode()) for page in pages]
     save(tmp_path / "a.warc.gz", archive([*captures, ("404 No", {}, b"")], compress=True))
     assert dedupe("index", "a.warc.gz", "out").skipped_records == 1

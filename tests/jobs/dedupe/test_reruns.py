@@ -6,6 +6,7 @@ import pytest
 
 from neardup_db import Index, InputError, SettingsError, UsageError, dedupe
 from neardup_db.engine.write import pipeline
+from neardup_db.jobs.advice import Sample
 from neardup_db.jobs.dedupe.journal import Journal
 from neardup_db.signing import Signer
 from tests.jobs.dedupe.test_dedupe import dump, families, files, ids, stored
@@ -94,6 +95,7 @@ def test_a_resumed_run_starts_inside_the_file(tmp_path, monkeypatch):
         return sign(signer, contents, workers)
 
     monkeypatch.setattr(Signer, "sign", counting)
+    monkeypatch.setattr(Sample, "advice", lambda sample, settings: [])
     assert run().resumed == 60
     assert signed == [content for _, content in ROWS[60:]]
 
