@@ -5,21 +5,23 @@ had no match, so on a rerun its oldest match is its own stored copy, and it is k
 stored copy answers for one row of a run. Nothing is ever deleted or replaced.
 """
 
-from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from neardup_db.arrays import Ints, distinct, firsts
+from neardup_db.arrays import Ints, Scores, distinct, distinct_with_places
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.batch import Batch
-from neardup_db.engine.format.tables import BATCH, SEEN, SOURCE
+from neardup_db.engine.format.tables import BATCH, DOCUMENTS, SEEN, SOURCE
 from neardup_db.engine.lsm.snapshot import Snapshot
 from neardup_db.engine.lsm.writer import Writer
-from neardup_db.engine.query.many import similar_signatures
+from neardup_db.engine.write.verdicts.crowds import Guard
+from neardup_db.engine.write.verdicts.length import too_short
+from neardup_db.engine.write.verdicts.near import Near
 from neardup_db.engine.write.verdicts.own_copies import Original, OwnCopies, alias
-from neardup_db.engine.write.verdicts.within import match_within
-from neardup_db.results import Id
+from neardup_db.engine.write.verdicts.step import NO_ORIGINAL, ROW, Step
+from neardup_db.signing import Signatures
+from neardup_db.store.rows import Rows
 
 
 @dataclass
@@ -30,6 +32,9 @@ class Outcome:
     empty: int = 0
     reused_ids: int = 0
     kept_before: int = 0
+    too_short: int = 0
+    #: Rows that are kept only by the guard against crowds.
+    crowded: int = 0
 
 
 class Judge(OwnCopies):
@@ -40,32 +45,36 @@ class Judge(OwnCopies):
     ) -> Outcome:
         """Add the survivors to `writer`. Earlier runs are in `stored`: `writer`, unless dry."""
         signer, seen = writer.signer, batch.documents.cells[:, SEEN]
-        rows = signer.record.has_features(batch.signatures).nonzero()[0]
-        outcome = Outcome(empty=len(batch) - len(rows))
-        matches = _originals(stored, batch, rows) if stored else {}
-        own = self.own_copies(batch, sources, has_id, matches)
-        outcome.kept_before = len(own)
-        outcome.reused_ids = sum(matches[row].id != matches[row].stored_id for row in own)
-
-        start, waiting = writer.manifest.next_number, _without(rows, matches)
-        step, asked = len(waiting), stored is writer
+        filled = signer.record.has_features(batch.signatures)
+        short = too_short(signer, batch.signatures)
+        outcome = Outcome(empty=int((~filled & ~short).sum()), too_short=int(short.sum()))
+        guard, past = Guard(signer, signer.settings.threshold), _Past(writer, stored)
+        start, waiting = writer.manifest.next_number, (filled & ~short).nonzero()[0]
+        matches: dict[int, Original] = {}
+        count = len(waiting)
         while len(waiting):
-            rows, waiting = waiting[:step], waiting[step:]
-            if not asked:
-                found = _originals(writer, batch, rows)
-                rows, matches = _without(rows, found), matches | found
             # Many rows that share keys are taken a few at a time, and the rest asked for again.
-            done, copies = match_within(signer, batch.signatures.take(rows))
-            step, asked = 2 * (step if done == len(rows) else done), False
-            waiting = np.concatenate((rows[done:], waiting))
-            new = _without(np.arange(done), copies)
-            first = writer.manifest.next_number
-            ids = self._add(batch.take(rows[new]), writer, stored, outcome)
-            order = dict(zip(new.tolist(), range(len(new)), strict=True))
-            for at, (earlier, similarity) in copies.items():
-                place = order[earlier]
-                matches[int(rows[at])] = Original(first + place, ids[place], similarity, 0, 0)
+            rows = waiting[:count]
+            signatures = batch.signatures.take(rows)
+            step = Step(signer, guard, signatures, past.near(signatures, guard.floor))
+            judged = step.judged.nonzero()[0]
+            new = judged[step.originals[judged] == NO_ORIGINAL]
+            copies = judged[step.originals[judged] != NO_ORIGINAL]
+            outcome.crowded += int(step.reached[new].sum())
+            first = past.offset + writer.manifest.next_number
+            self._add(batch.take(rows[new]), writer, stored, outcome)
+            numbers = step.originals[copies]
+            numbers = np.where(numbers < ROW, numbers, first + new.searchsorted(numbers - ROW))
+            originals = past.originals(numbers, step.scores[copies])
+            matches.update(zip(rows[copies].tolist(), originals, strict=True))
+            waiting, count = np.delete(waiting, judged), 2 * len(judged)
 
+        matches = dict(sorted(matches.items()))
+        stop = start if stored is writer else past.offset
+        older = {row: match for row, match in matches.items() if match.number < stop}
+        own = self.own_copies(batch, sources, has_id, older)
+        outcome.kept_before = len(own)
+        outcome.reused_ids += sum(matches[row].id != matches[row].stored_id for row in own)
         if stored is writer:
             self.claim(start, writer.manifest.next_number)
             numbers = np.array([match.number for match in matches.values()], np.int64)
@@ -73,12 +82,10 @@ class Judge(OwnCopies):
         outcome.dropped = {row: match for row, match in matches.items() if row not in own}
         return outcome
 
-    def _add(
-        self, new: Batch, writer: Writer, stored: Snapshot | None, outcome: Outcome
-    ) -> list[Id]:
-        """Store these rows, and give the ids that they got: another, where theirs was taken."""
+    def _add(self, new: Batch, writer: Writer, stored: Snapshot | None, outcome: Outcome) -> None:
+        """Store these rows, under another id where theirs is taken."""
         if not (ids := new.given_ids()):
-            return []
+            return
         first: dict[bytes, int] = {}
         taken = {at for at, id in enumerate(new.ids) if first.setdefault(id, at) != at}
         for snapshot in {writer, stored or writer}:
@@ -92,32 +99,31 @@ class Judge(OwnCopies):
         new.labels = {key: new.labels[key] for key in used if key}
         writer.append(new, share=False)
         outcome.reused_ids += len(taken)
-        return ids
 
 
-def _without(rows: Ints, unwanted: Collection[int]) -> Ints:
-    return rows[~np.isin(rows, np.fromiter(unwanted, np.int64, len(unwanted)))]
+class _Past:
+    """The documents that rows are judged against: those of `writer`, and in a dry run `stored`.
 
+    Numbers give age across both, so the writer's are counted on from `offset`.
+    """
 
-def _originals(snapshot: Snapshot, batch: Batch, rows: Ints) -> dict[int, Original]:
-    """The oldest match of each of these rows that has one, in the order of the rows."""
-    found: dict[int, Original] = {}
-    if not len(rows):
-        return found
-    queries, threshold = batch.signatures.take(rows), snapshot.signer.settings.threshold
-    for asked, numbers, scores in similar_signatures(snapshot, queries, threshold):
-        signatures = distinct(numbers)
-        owners, documents = snapshot.holders(signatures, 1)
-        oldest = firsts(owners).nonzero()[0]
-        holder = np.full(len(signatures), -1)
-        holder[owners[oldest]] = oldest
-        holder = holder[signatures.searchsorted(numbers)]
-        hits = (holder >= 0).nonzero()[0]
-        hits = hits[np.lexsort((documents.keys[holder[hits]], asked[hits]))]
-        hits = hits[firsts(asked[hits])]
-        documents = documents.take(holder[hits])
-        columns = documents.cells[:, BATCH : SOURCE + 1].T.tolist()
-        ids = codec.decode(documents)[0]
-        originals = map(Original, documents.keys.tolist(), ids, scores[hits].tolist(), *columns)
-        found.update(zip(rows[asked[hits]].tolist(), originals, strict=True))
-    return found
+    def __init__(self, writer: Writer, stored: Snapshot | None) -> None:
+        self._writer, self._apart = writer, None if stored is writer else stored
+        self.offset = self._apart.manifest.next_number if self._apart else 0
+
+    def near(self, rows: Signatures, least: float) -> Near:
+        near = Near.find(self._writer, rows, least)
+        if self._apart is None:
+            return near
+        return Near.find(self._apart, rows, least).followed_by(near, self.offset)
+
+    def originals(self, numbers: Ints, scores: Scores) -> list[Original]:
+        wanted, places = distinct_with_places(numbers)
+        older = int(wanted.searchsorted(self.offset))
+        documents = self._writer.transaction.find(DOCUMENTS, wanted[older:] - self.offset)[1]
+        if self._apart is not None:
+            _, before = self._apart.transaction.find(DOCUMENTS, wanted[:older])
+            documents = Rows.concatenate([before, documents])
+        ids = map(codec.decode(documents)[0].__getitem__, places.tolist())
+        labels = documents.cells[places, BATCH : SOURCE + 1].T.tolist()
+        return list(map(Original, numbers.tolist(), ids, scores.tolist(), *labels))

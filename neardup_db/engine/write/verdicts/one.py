@@ -7,8 +7,11 @@ from neardup_db.engine.format.batch import Batch
 from neardup_db.engine.format.tables import ID_SIZE, LENGTH, SEEN
 from neardup_db.engine.lsm.writer import Writer
 from neardup_db.engine.query.one import search_one
+from neardup_db.engine.write.verdicts.crowds import Guard
 from neardup_db.engine.write.verdicts.length import too_short
+from neardup_db.engine.write.verdicts.near import Near
 from neardup_db.results import Verdict
+from neardup_db.signing import Signatures
 from neardup_db.store.rows import Rows
 
 NEW, UPDATED = Verdict("new"), Verdict("updated")
@@ -31,11 +34,19 @@ def judge_one(writer: Writer, batch: Batch, threshold: float | None) -> Verdict:
     if not filled:
         return EMPTY
     numbers, matches = search_one(writer, batch.signatures, threshold, 1)
-    if matches:
+    if matches and _stands_out(writer, batch.signatures, matches[0].similarity, threshold):
         writer.touch(np.array(numbers), batch.documents.cells[:, SEEN])
         return Verdict("duplicate", matches[0])
     writer.append(batch, share=False)
     return UPDATED if len(places) else NEW
+
+
+def _stands_out(writer: Writer, row: Signatures, score: float, threshold: float) -> bool:
+    guard = Guard(writer.signer, threshold)
+    if score >= guard.ceiling:
+        return True
+    crowd = Near.find(writer, row, guard.floor).scores
+    return score >= guard.bar(crowd, float(writer.signer.record.field(row, "size")[0]))
 
 
 def _renew(writer: Writer, old: Rows, new: Rows) -> None:
