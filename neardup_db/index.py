@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -18,12 +18,13 @@ from neardup_db.engine.format.tables import BATCH, SEEN
 from neardup_db.engine.lsm.database import Database
 from neardup_db.engine.lsm.snapshot import Snapshot
 from neardup_db.engine.lsm.writer import Writer
+from neardup_db.engine.lsm.writes import UserTransaction
 from neardup_db.engine.query import containment, listing
 from neardup_db.engine.query.many import Hits, search_lists
 from neardup_db.engine.query.one import search_one
 from neardup_db.engine.query.pairs import Pairs, cursor_of, find_pairs, first_number_after
 from neardup_db.engine.query.rescoring import Fetch, Rescorer
-from neardup_db.engine.write import ingest
+from neardup_db.engine.write import copies, ingest
 from neardup_db.engine.write.pipeline import cut, note_committed, signed_ahead
 from neardup_db.engine.write.verdicts.one import judge_one
 from neardup_db.errors import InputError, RecallWarning, SettingsError, UnknownIdError, UsageError
@@ -141,7 +142,7 @@ class Index:
         """
         sign = partial(Batch.sign, self._signer, label=batch, workers=workers)
         return ingest.store_stream(
-            self._database, signed_ahead(cut(documents, self.settings), sign)
+            self._database, signed_ahead(cut(copies.of_documents(documents), self.settings), sign)
         )
 
     def add_if_new(
@@ -199,11 +200,9 @@ class Index:
             self._database, lambda rows: rows.cells[:, SEEN] < cutoff, progress
         )
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def transaction(self) -> UserTransaction:
         """Make this thread's writes, up to 512 MiB, all or nothing. Its reads see them at once."""
-        with self._database.transaction():
-            yield
+        return self._database.transaction()
 
     # Searching
 
@@ -244,7 +243,9 @@ class Index:
         def answer(snapshot: Snapshot) -> list[list[Match]]:
             results: list[list[Match]] = []
             sign = partial(snapshot.signer.sign, workers=workers)
-            pieces = cut(contents, snapshot.signer.settings, lambda content: content)
+            pieces = cut(
+                copies.of_contents(contents), snapshot.signer.settings, lambda content: content
+            )
             try:
                 for queries, _ in signed_ahead(pieces, sign):
                     results += search_lists(snapshot, queries, least, limit)

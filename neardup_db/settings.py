@@ -20,7 +20,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "bing": {"threshold": 0.95, "layout": Layout(5, 6, 4)},
     "fineweb": {"threshold": 0.8, "layout": Layout(8, 14, 1)},
     "compact": {"threshold": 0.95, "sketch_bins": 128},
-    "code": {"symbols": True},
+    "code": {"symbols": True, "width": 7},
     "noisy": {"threshold": 0.5, "unit": "char", "width": 5, "accents": False},
 }
 # The rules of docs/signatures.md, which never change: a new way to sign is a new setting.

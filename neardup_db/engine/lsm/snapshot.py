@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,12 +66,6 @@ class Snapshot:
             cached = cache.commit = record, Manifest.decode(record), signer
         _, self.manifest, self.signer = cached
         self._tail: Tail | None = None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.transaction.close()
 
     @property
     def tail(self) -> Tail:

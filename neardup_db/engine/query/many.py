@@ -103,16 +103,16 @@ def search(
             yield hits if limit is None else hits.where(ranks(hits.queries) < limit)
 
 
-@collector_paused()
 def search_lists(
     snapshot: Snapshot, queries: Signatures, threshold: float, limit: int | None
 ) -> list[list[Match]]:
-    results: list[list[Match]] = [[] for _ in range(len(queries))]
-    for hits in search(snapshot, queries, threshold, limit):
-        matches, starts = hits.matches(), firsts(hits.queries).nonzero()[0]
-        bounds = pairwise([*starts.tolist(), len(matches)])
-        for query, (start, stop) in zip(hits.queries[starts].tolist(), bounds, strict=True):
-            results[query] = matches[start:stop]
+    with collector_paused():
+        results: list[list[Match]] = [[] for _ in range(len(queries))]
+        for hits in search(snapshot, queries, threshold, limit):
+            matches, starts = hits.matches(), firsts(hits.queries).nonzero()[0]
+            bounds = pairwise([*starts.tolist(), len(matches)])
+            for query, (start, stop) in zip(hits.queries[starts].tolist(), bounds, strict=True):
+                results[query] = matches[start:stop]
     return results
 
 

@@ -3,19 +3,20 @@
 import gc
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from itertools import repeat
 from typing import Any, TypeVar
+
+from neardup_db.scopes import scoped
 
 Result = TypeVar("Result")
 
 
-@contextmanager
+@scoped
 def collector_paused() -> Iterator[None]:
     """The collector would go over a growing list of results again and again, for nothing."""
     collecting = gc.isenabled()
-    gc.disable()
     try:
+        gc.disable()
         yield
     finally:
         if collecting:

@@ -5,11 +5,12 @@ had no match, so on a rerun its oldest match is its own stored copy, and it is k
 stored copy answers for one row of a run. Nothing is ever deleted or replaced.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from neardup_db.arrays import Ints, Scores, distinct, distinct_with_places
+from neardup_db.arrays import Ints, Mask, Scores, distinct, distinct_with_places
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.batch import Batch
 from neardup_db.engine.format.tables import BATCH, DOCUMENTS, SEEN, SOURCE
@@ -48,7 +49,7 @@ class Judge(OwnCopies):
         filled = signer.record.has_features(batch.signatures)
         short = too_short(signer, batch.signatures)
         outcome = Outcome(empty=int((~filled & ~short).sum()), too_short=int(short.sum()))
-        guard, past = Guard(signer, signer.settings.threshold), _Past(writer, stored)
+        guard, past = Guard(signer, signer.settings.threshold), _Past(writer, stored, self.counts)
         start, waiting = writer.manifest.next_number, (filled & ~short).nonzero()[0]
         matches: dict[int, Original] = {}
         count = len(waiting)
@@ -88,8 +89,10 @@ class Judge(OwnCopies):
             return
         first: dict[bytes, int] = {}
         taken = {at for at, id in enumerate(new.ids) if first.setdefault(id, at) != at}
-        for snapshot in {writer, stored or writer}:
-            taken.update(snapshot.documents_named(new.ids, new.id_keys)[0].tolist())
+        taken.update(writer.documents_named(new.ids, new.id_keys)[0].tolist())
+        if stored is not None and stored is not writer:
+            places, documents = stored.documents_named(new.ids, new.id_keys)
+            taken.update(places[self.counts(documents.keys)].tolist())
         if taken:
             digests = writer.signer.record.digests(new.signatures).tolist()
             ids = [alias(id, digests[at]) if at in taken else id for at, id in enumerate(ids)]
@@ -107,7 +110,10 @@ class _Past:
     Numbers give age across both, so the writer's are counted on from `offset`.
     """
 
-    def __init__(self, writer: Writer, stored: Snapshot | None) -> None:
+    def __init__(
+        self, writer: Writer, stored: Snapshot | None, counts: Callable[[Ints], Mask]
+    ) -> None:
+        self._counts = counts
         self._writer, self._apart = writer, None if stored is writer else stored
         self.offset = self._apart.manifest.next_number if self._apart else 0
 
@@ -115,7 +121,8 @@ class _Past:
         near = Near.find(self._writer, rows, least)
         if self._apart is None:
             return near
-        return Near.find(self._apart, rows, least).followed_by(near, self.offset)
+        older = Near.find(self._apart, rows, least)
+        return older.take(self._counts(older.numbers).nonzero()[0]).followed_by(near, self.offset)
 
     def originals(self, numbers: Ints, scores: Scores) -> list[Original]:
         wanted, places = distinct_with_places(numbers)

@@ -1,0 +1,61 @@
+import json
+import random
+
+import pytest
+
+from neardup_db import Index, dedupe
+from neardup_db.bulk import pipeline
+from tests.texts import exact_jaccard
+from tools.bench.crowds import family, near_copy, written
+
+PAGES = family(400, 0.767, 300, 1).pages
+CHANCE = random.Random(0)
+ROWS = [*PAGES, *(near_copy(page, CHANCE) for page in PAGES[100:150]), *PAGES[:60]]
+
+
+def drops(folder, name="out", **options):
+    listing, source = folder / f"{name}.jsonl", folder / "rows.jsonl"
+    folder.mkdir(exist_ok=True)
+    if not source.exists():
+        written(source, ROWS)
+    dedupe(folder / "index", source, folder / name, dropped=listing, **options)
+    lines = map(json.loads, listing.read_text().splitlines())
+    return {line["id"]: line["duplicate_of"] for line in lines}
+
+
+def test_pages_of_one_template_stay_and_their_copies_go(tmp_path):
+    assert exact_jaccard(PAGES[0], PAGES[1]) < 0.77
+    dropped = drops(tmp_path)
+    assert sum(id < len(PAGES) for id in dropped) <= 20
+    for copy, page in enumerate(range(100, 150), len(PAGES)):
+        assert page in dropped or dropped[copy] == page
+    # Estimates are still listed.
+    assert len(list(Index(tmp_path / "index").pairs())) > len(PAGES)
+
+
+def test_a_family_that_is_truly_alike_is_dropped(tmp_path):
+    index = Index(tmp_path / "index")
+    pages = family(300, 0.85, 300, 2).pages
+    index.add_many(enumerate(pages[:200]))
+    assert {index.add_if_new("new", page).status for page in pages[200:]} == {"duplicate"}
+
+
+@pytest.mark.parametrize("size", [7, 90])
+def test_the_size_of_batches_and_a_dry_run_change_nothing(tmp_path, monkeypatch, size):
+    expected = drops(tmp_path / "whole")
+    monkeypatch.setattr(pipeline, "MAX_ITEMS", size)
+    assert drops(tmp_path / "cut", "dry", dry_run=True) == expected
+    assert drops(tmp_path / "cut") == expected
+
+
+def test_a_rerun_gives_the_same_verdicts(tmp_path):
+    expected = drops(tmp_path)
+    assert drops(tmp_path, "dry", dry_run=True) == expected
+    assert drops(tmp_path, "again") == expected
+
+
+def test_add_if_new_drops_what_dedupe_does(tmp_path):
+    index, rows = Index(tmp_path / "one"), enumerate(ROWS[:450])
+    with index.transaction():
+        dropped = {id for id, row in rows if index.add_if_new(id, row).match}
+    assert dropped == {id for id in drops(tmp_path) if id < 450}
