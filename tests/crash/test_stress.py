@@ -5,9 +5,10 @@ from contextlib import contextmanager
 import pytest
 
 from neardup_db import Index
+from neardup_db.engine.write import copies
 from neardup_db.store.generation import Generation
 from tests.crash.support import forks, require_strace
-from tools.stress import faults, folders, interrupts, kills, limits, workload
+from tools.stress import callers, faults, folders, interrupts, kills, limits, workload
 
 pytestmark = forks
 
@@ -65,3 +66,13 @@ def test_the_folder_tool_notices_a_handle_that_does_not_follow(tmp_path, monkeyp
 def test_many_threads_many_indexes_few_descriptors_a_stopped_waiter_and_a_silent_exit(tmp_path):
     totals = limits.run(threads=100, indexes=40, folder=tmp_path)
     assert workload.faults(totals) == [] and len(totals) == 5
+
+
+def test_generators_may_reuse_or_clear_their_objects(tmp_path):
+    totals = callers.run(20, seed=1, folder=tmp_path)
+    assert workload.faults(totals) == [] and totals.total() == 20
+
+
+def test_the_caller_tool_notices_objects_that_are_read_late(tmp_path, monkeypatch):
+    monkeypatch.setattr(copies, "of_documents", iter)
+    assert workload.faults(callers.run(2, seed=1, folder=tmp_path))
