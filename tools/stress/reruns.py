@@ -12,6 +12,7 @@ import shutil
 import sys
 import tempfile
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -59,7 +60,14 @@ class Project:
             self.add_file()
 
     def step(self) -> None:
-        changes = [self.edit, self.add_file, self.rename, self.copy, self.move, self.new_dump]
+        changes: list[Callable[[], None]] = [
+            self.edit,
+            self.add_file,
+            self.rename,
+            self.copy,
+            self.move,
+            self.new_dump,
+        ]
         changes += [self.undo, self.relabel, self.kill, self.run]
         self.chance.choices(changes, [6, 1, 1, 1, 2, 1, 1, 1, 3, 7])[0]()
 
@@ -106,7 +114,7 @@ class Project:
     def kill(self) -> None:
         left = iter(range(self.chance.randrange(10)))
 
-        def on_progress(stage: str, done: int, total: int) -> None:
+        def on_progress(stage: str, done: int, total: int | None) -> None:
             if next(left, None) is None:
                 self.report["kills"] += 1
                 raise _Killed

@@ -66,7 +66,7 @@ def dedupe(
     report = on_progress or (lambda stage, done, total: None)
     index_path = index.path if isinstance(index, Index) else Path(index)
     targets = Targets.of(index_path, out, dropped, rejects)
-    with explained(targets.out and targets.out.local), ExitStack() as stack:
+    with explained(targets.out.local if targets.out else None), ExitStack() as stack:
         opened = open_existing(index, settings, timeout, stack, readonly=dry_run)
         stored = None if opened is None else Bulk(opened)
         if stored and stored.in_transaction:

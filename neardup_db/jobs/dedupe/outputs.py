@@ -40,9 +40,9 @@ def choose_names(
     for group in _groups(inputs):
         first, names = group[0], [inputs[at].name for at in group]
         if len(group) > 1:
-            numbered = (f"dataset-{number}" for number in count(2))
-            prefixes = chain([""], _folders(inputs[first]), numbered)
-            choices = ([str(PurePosixPath(prefix, name)) for name in names] for prefix in prefixes)
+            numbered = (PurePosixPath(f"dataset-{number}") for number in count(2))
+            prefixes = chain([PurePosixPath()], _folders(inputs[first]), numbered)
+            choices = ([str(prefix / name) for name in names] for prefix in prefixes)
             names = next(each for each in choices if all(map(is_free, group, each)))
         elif not is_free(first, names[0]):
             others = islice(_other_names(inputs[first]), _NAMES_REMEMBERED)

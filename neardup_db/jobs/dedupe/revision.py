@@ -65,7 +65,8 @@ class Revision:
     def _stale(self, entry: Entry, numbers: Ints) -> Ints:
         dump, source = entry.dump, entry.input.source
         states, replaces = self._states(entry, numbers), entry.wrote_output(entry.dump)
-        stale, gone = numbers[states != _PRESENT], int((states == _GONE).sum())
+        stale: Ints = numbers[states != _PRESENT]
+        gone = int((states == _GONE).sum())
         same_bytes, label = dump.content == entry.input.content, self.intake.label
         if not same_bytes and label is not None and label not in dump.labels:
             # The first release noted no content, so only its rows tell whether it is a new dump.

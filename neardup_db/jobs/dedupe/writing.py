@@ -51,6 +51,10 @@ class Writing:
 
     def _write(self, at: int, output: Destination) -> bool:
         each = self.entries[at].input
+
+        def reach(position: int) -> None:
+            self.on_progress("write", self._done + position, self._total)
+
         with system.atomic_write(whole := self.work / "whole", sync_parent=False) as file:
             left = write_source(
                 each.source,
@@ -58,7 +62,7 @@ class Writing:
                 self.journal.keeps(at),
                 file,
                 damaged=self.journal.is_damaged(at),
-                reach=lambda done: self.on_progress("write", self._done + done, self._total),
+                reach=reach,
                 dropped_records=self._dropped_records,
             )
             each.require_unchanged()
