@@ -102,8 +102,8 @@ class Judging:
             self.judge, judged, self.stored, (NOTE, advance), more_follows
         )
         progress.retired += deleted
-        progress.too_short += getattr(outcome, "too_short", 0)
-        progress.crowded += getattr(outcome, "crowded", 0)
+        progress.too_short += outcome.too_short
+        progress.crowded += outcome.crowded
         progress.commits += 1
         progress.kept += len(batch) - len(outcome.dropped)
         progress.empty += outcome.empty
