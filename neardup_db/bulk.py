@@ -5,11 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from neardup_db.arrays import NONE, Ints, Mask, distinct
+from neardup_db.arrays import NONE, Ints, Mask, Ragged, distinct
 from neardup_db.engine.format.batch import Batch
 from neardup_db.engine.format.portable import Portable, from_portable, to_portable
-from neardup_db.engine.format.row_codec import decode_label, encode_id, encode_label, encode_time
-from neardup_db.engine.format.tables import BATCH, DOCUMENTS, NUMBER, SOURCE
+from neardup_db.engine.format.row_codec import (
+    decode_label,
+    encode_id,
+    encode_label,
+    encode_meta,
+    encode_time,
+)
+from neardup_db.engine.format.tables import BATCH, DOCUMENTS, NOTES, NUMBER, SOURCE
 from neardup_db.engine.lsm.snapshot import Snapshot
 from neardup_db.engine.lsm.writer import Writer
 from neardup_db.engine.query.survey import Survey, survey_pairs
@@ -20,6 +26,7 @@ from neardup_db.engine.write.verdicts.many import Judge, Outcome
 from neardup_db.engine.write.verdicts.own_copies import Original, key_of, outside, resembled
 from neardup_db.index import Index
 from neardup_db.results import AddResult, Progress
+from neardup_db.store.rows import Rows
 
 __all__ = [
     "Batch", "Bulk", "Judge", "Original", "Portable", "Preference", "Survey", "decode_label",
@@ -166,9 +173,14 @@ class Bulk:
         self._database.write(lambda writer: writer.set_note(name, change(writer.note(name))))
 
     def set_notes(self, notes: Iterable[tuple[str, Any]]) -> None:
+        """Store many notes at once: one by one, each would rewrite a block."""
+        encoded = {key_of(name): encode_meta([name, value]) for name, value in notes}
+        keys = sorted(encoded)
+        rows = Rows.of_payload(np.array(keys), Ragged.of([encoded[key] for key in keys]))
+
         def work(writer: Writer) -> None:
-            for name, value in notes:
-                writer.set_note(name, value)
+            writer.changed = True
+            writer.transaction.replace(NOTES, rows)
 
         self._database.write(work)
 

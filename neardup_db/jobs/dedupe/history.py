@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -46,12 +47,14 @@ class History:
 
     def __init__(self, index: Bulk | None, index_path: Path) -> None:
         self.index, self._index_path = index, index_path
+        self._from_index = cache(partial(os.path.relpath, start=index_path))
         self._waiting: dict[str, Any] = {}
 
     def places(self, resolved: Path | str) -> list[str]:
         if isinstance(resolved, str):
             return [resolved]
-        return [os.path.relpath(resolved, self._index_path), str(resolved)]
+        folder, name = os.path.split(resolved)
+        return [f"{self._from_index(folder)}/{name}", str(resolved)]
 
     def files_at(self, places: list[str]) -> Iterator[Destination]:
         """Those of these places that have a file now."""
