@@ -24,6 +24,7 @@ from neardup_db.errors import InputError, SettingsError
 _INTEGER = re.compile(r"[-+]?[0-9]{1,300}")
 _NUMBER = re.compile(r"[-+]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?|inf|infinity)", re.I)
 _ISO_DATE = re.compile(r"([0-9]{4})[-/]([0-9]{1,2})(?:[-/]([0-9]{1,2})([T ].+?)?(?: UTC)?)?")
+_CLOCK = re.compile(r"([0-9]{1,9}):([0-5][0-9]):([0-5][0-9](?:\.[0-9]{1,9})?)")
 _MAIL_DATE = re.compile(r"([A-Z][a-z]{2}, +)?[0-9]{1,2} [A-Z][a-z]{2} [0-9]{4} [0-9]{2}:.+")
 # Such as 03/04/2021, "March 4, 2021" and 1,5: what they mean depends on who wrote them.
 _LOCAL_FORM = re.compile(r"[-+$\u20ac\u00a3]?[0-9][-0-9.,/: %]*([AP]M)?|[A-Za-z]+ [0-9]+, [0-9]{4}")
@@ -148,6 +149,8 @@ def _spelled(value: str) -> tuple[Kind, float | Fraction | bytes | None]:
         return Kind.NUMBER, int(text) if _INTEGER.fullmatch(text) else float(text)
     if lower in ("true", "false"):
         return Kind.NUMBER, lower == "true"
+    if match := _CLOCK.fullmatch(text):
+        return Kind.NUMBER, 3600 * int(match[1]) + 60 * int(match[2]) + Fraction(match[3])
     with suppress(ValueError, OverflowError):
         if match := _ISO_DATE.fullmatch(text):
             year, month, day, clock = match.groups("")

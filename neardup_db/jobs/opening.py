@@ -9,7 +9,14 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from neardup_db.errors import DiskFullError, IndexNotFoundError, NearDupError, StorageError
+from neardup_db import arguments
+from neardup_db.errors import (
+    DiskFullError,
+    IndexNotFoundError,
+    NearDupError,
+    SettingsError,
+    StorageError,
+)
 from neardup_db.index import Index
 from neardup_db.sources.finding import PathLike
 
@@ -31,6 +38,27 @@ def open_existing(
     except IndexNotFoundError:
         return None
     return stack.enter_context(opened)
+
+
+def open_for_run(
+    index: Index | PathLike,
+    settings: dict[str, Any],
+    timeout: float | None,
+    stack: ExitStack,
+    *,
+    readonly: bool = False,
+) -> tuple[Index | None, float | None]:
+    """As `open_existing`, with the run's own threshold if it is stricter than the index's."""
+    opened = open_existing(index, settings | {"threshold": None}, timeout, stack, readonly=readonly)
+    if opened is None or settings.get("threshold") is None:
+        return opened, None
+    asked, least = arguments.threshold(settings["threshold"]), opened.settings.threshold
+    if asked < least:
+        raise SettingsError(
+            f"The index has threshold={least}, not {asked}. A run may be stricter than "
+            "its index, but not looser: leave threshold out, or change it with configure."
+        )
+    return opened, asked if asked > least else None
 
 
 @contextmanager

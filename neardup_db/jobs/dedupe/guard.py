@@ -24,8 +24,8 @@ def refuse_loss(entry: Entry, at: int, journal: Journal, options: ReadOptions) -
     if entry.output is None or entry.input.source.side_file or not entry.output.is_file():
         return
     keep, source = journal.keeps(at), entry.input.source
-    before = (text for _, text in _texts(entry.output.as_source(), options))
-    now = ((keep(number), text) for number, text in _texts(source, options))
+    before = (text for _, text in text_hashes(entry.output.as_source(), options))
+    now = ((keep(number), text) for number, text in text_hashes(source, options))
     rows, dropped, gone = journal.compare(before, now)
     if dropped:
         raise refusal(entry, f"{dropped:,} of its {rows:,} rows would now be dropped as duplicates")
@@ -34,7 +34,7 @@ def refuse_loss(entry: Entry, at: int, journal: Journal, options: ReadOptions) -
         raise refusal(entry, f"{gone:,} of its {rows:,} rows are not in {source.label}")
 
 
-def _texts(source: Source, options: ReadOptions) -> Iterator[tuple[int, int]]:
+def text_hashes(source: Source, options: ReadOptions) -> Iterator[tuple[int, int]]:
     """The number of each row, and a hash of its content."""
     for row in rows_of(source, options):
         content = row.content.markup if isinstance(row.content, Html) else row.content

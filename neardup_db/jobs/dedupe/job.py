@@ -79,7 +79,7 @@ def dedupe(
         intake = Intake(options, rejects is not None, batch, workers)
         work, journal = stack.enter_context(work_folder(targets, dry_run))
         inputs = [Input.of(each, options, work / f"pipe-{at}") for at, each in enumerate(found)]
-        history = History(stored, targets.index)
+        history = History(stored, index_path.resolve())
         recognition = Recognition(history, targets.out, intake)
         entries = recognition.entries(inputs)
         targets.check(entries, passed_over, history)

@@ -22,22 +22,22 @@ from neardup_db.sources.rejects import refuse_overwrite
 class Targets:
     """What a run writes to."""
 
-    index: Path
+    index: Path | None
     out: Destination | None
     dropped: Destination | None
     rejects: Destination | None
 
     @classmethod
-    def of(cls, index: Path, *paths: PathLike | None) -> Targets:
+    def of(cls, index: Path | None, *paths: PathLike | None) -> Targets:
         if any(path is not None and os.fspath(path) in ("", "-") for path in paths):
             raise SettingsError("An output needs a path. For standard output, use /dev/stdout.")
         given = [None if path is None else Destination.of(path) for path in paths]
-        for path in (index, *_local(given)):
+        for path in filter(None, (index, *_local(given))):
             _refuse_loop(path)
-        targets = cls(index.resolve(), *given)
+        targets = cls(index and index.resolve(), *given)
         if (out := targets.out) and out.exists() and not out.is_folder():
             raise SettingsError(f"The output {out} is a file, and must be a folder.")
-        if out and out.local and out.local.resolve().is_relative_to(targets.index):
+        if index and out and out.local and out.local.resolve().is_relative_to(index.resolve()):
             raise SettingsError(f"The output {out} cannot be inside the index.")
         for report in targets.reports:
             if report.is_folder() or report.resolved() == (out and out.resolved()):
@@ -54,8 +54,8 @@ class Targets:
         """The sources, and the files that are not sources only because they are outputs."""
         patterns = [patterns] if isinstance(patterns, str | os.PathLike) else list(patterns)
         if not patterns:
-            raise InputError("dedupe needs at least one source.")
-        ours = [self.index, *_local(self.reports)]
+            raise InputError("Give at least one source.")
+        ours = [*filter(None, [self.index]), *_local(self.reports)]
         listed = find_sources(patterns, options, exclude=[*ours, *_local([self.out])])
         sources = self._without_remote_outputs(listed)
         _refuse_overwrite(self.reports, sources)
@@ -66,14 +66,17 @@ class Targets:
         return sources, [source for source in listed if source.path not in read]
 
     def check(self, entries: list[Entry], passed_over: list[Source], history: History) -> None:
-        """Refuse outputs that are inputs or each other, and make the folders of the reports."""
-        outputs = [entry.output for entry in entries if entry.output]
-        _refuse_overwrite(outputs, [entry.input.source for entry in entries])
+        """As `check_outputs`. Of the files `passed_over`, only earlier outputs may be replaced."""
         if passed_over:
             foreign = (e for e in entries if not history.get("output", *e.output_places))
             _refuse_overwrite([entry.output for entry in foreign if entry.output], passed_over)
+        self.check_outputs([e.name for e in entries], [e.input.source for e in entries])
+
+    def check_outputs(self, names: list[str], inputs: list[Source]) -> None:
+        """Refuse outputs that are inputs or each other, and make the folders of the reports."""
+        _refuse_overwrite([self.out / name for name in names] if self.out else [], inputs)
         out = self.out and self.out.resolved()
-        self._refuse_clashes([out / entry.name for entry in entries] if out else [])
+        self._refuse_clashes([out / name for name in names] if out else [])
         for path in _local(self.reports):
             if not path.exists():
                 system.make_folders(path.parent)
@@ -102,7 +105,7 @@ class Targets:
             files.add(path)
         parents = {path.parent for path in files}
         folders = {above for folder in parents for above in (folder, *folder.parents)}
-        if PurePosixPath(self.index) in folders | files:
+        if self.index and PurePosixPath(self.index) in folders | files:
             raise SettingsError(f"An output would be written into the index {self.index}.")
         if both := files & folders:
             raise SettingsError(f"{min(both)} would be both an output and a folder of outputs.")

@@ -32,7 +32,7 @@ def work_folder(targets: Targets, dry_run: bool) -> Iterator[tuple[Path, Journal
     out, lasts = targets.out, True
     if out and out.local:
         work = out.local / _WORK_FOLDER
-    elif out and not dry_run:
+    elif out and targets.index and not dry_run:
         name = xxh3_64_hexdigest(ascii(str(out.resolved())).encode())
         work = targets.index.with_name(f"{_WORK_FOLDER}-{name}")
     else:

@@ -1,8 +1,10 @@
 """The second half of a run: each source is written again, as the journal says."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from neardup_db import system
 from neardup_db.jobs.dedupe.inputs import Input
@@ -43,10 +45,10 @@ class Writing:
             self._done += source.size or 0
             self.on_progress("write", self._done, self._total)
             if at >= progress.written and time.monotonic() - committed > _SECONDS_BETWEEN_COMMITS:
-                _sync(written[-(at + 1 - progress.written) :], out)
+                sync_outputs(written[-(at + 1 - progress.written) :], out)
                 progress.written, committed = at + 1, time.monotonic()
                 self.journal.commit()
-        _sync(written, out)
+        sync_outputs(written, out)
         return written
 
     def _write(self, at: int, output: Destination) -> bool:
@@ -55,26 +57,39 @@ class Writing:
         def reach(position: int) -> None:
             self.on_progress("write", self._done + position, self._total)
 
-        with system.atomic_write(whole := self.work / "whole", sync_parent=False) as file:
-            left = write_source(
-                each.source,
-                self.options,
-                self.journal.keeps(at),
-                file,
-                damaged=self.journal.is_damaged(at),
-                reach=reach,
-                dropped_records=self._dropped_records,
-            )
-            each.require_unchanged()
-        if left:
-            output.take(whole)
-        # A plain copy of a file that is now left out must not stay in the output.
-        elif output.is_file() and Input.hash_of(output.as_source()) == each.content:
-            output.remove()
-        return left
+        return write_output(
+            each,
+            self.options,
+            self.journal.keeps(at),
+            output,
+            self.work,
+            damaged=self.journal.is_damaged(at),
+            reach=reach,
+            dropped_records=self._dropped_records,
+        )
 
 
-def _sync(written: list[Path | str], out: Destination) -> None:
+def write_output(
+    each: Input,
+    options: ReadOptions,
+    keep: Callable[[int], bool],
+    output: Destination,
+    work: Path,
+    **how: Any,
+) -> bool:
+    """Finish an output in the local folder `work`, and put it in place. See `write_source`."""
+    with system.atomic_write(whole := work / "whole", sync_parent=False) as file:
+        left = write_source(each.source, options, keep, file, **how)
+        each.require_unchanged()
+    if left:
+        output.take(whole)
+    # A plain copy of a file that is now left out must not stay in the output.
+    elif output.is_file() and Input.hash_of(output.as_source()) == each.content:
+        output.remove()
+    return left
+
+
+def sync_outputs(written: list[Path | str], out: Destination) -> None:
     if top := out.local:
         folders = {Path(path).parent for path in written}
         above = {parent for folder in folders for parent in folder.parents if top in parent.parents}
