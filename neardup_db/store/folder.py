@@ -23,7 +23,7 @@ from neardup_db.store.locks import FileLock
 from neardup_db.system import free_space, make_folders, sync_path
 
 # The formats that this version opens.
-FORMATS = range(1, 2)
+FORMATS = range(1, 3)
 SPARE_FILE = "settings.spare"
 
 _POINTER = re.compile(POINTER_START + rb"(\d{1,9})\r?\n(?:(generation-\d{1,18})\r?\n\Z)?")

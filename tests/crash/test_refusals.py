@@ -35,9 +35,9 @@ def test_a_foreign_folder_is_refused_and_untouched(tmp_path, name):
 
 def test_a_newer_format_is_refused_even_by_repair(tmp_path):
     filled(tmp_path).close()
-    (tmp_path / "CURRENT").write_text("neardup-db format 2\nsomething else\n")
+    (tmp_path / "CURRENT").write_text("neardup-db format 3\nsomething else\n")
     for attempt in (Index, lambda path: check(path, repair=True)):
-        with pytest.raises(FormatError, match=r"format 2.*Upgrade"):
+        with pytest.raises(FormatError, match=r"format 3.*Upgrade"):
             attempt(tmp_path)
 
 
