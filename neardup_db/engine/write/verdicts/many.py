@@ -1,16 +1,17 @@
 """The verdicts on a run of rows, which are the same however often and in whatever batches it comes.
 
-A row is compared with its oldest match, which no later addition can change. A row that was kept
-had no match, so on a rerun its oldest match is its own stored copy, and it is kept again. Each
-stored copy answers for one row of a run. Nothing is ever deleted or replaced.
+A row's original is its oldest match, by the guard against crowds. A rerun shows each row the crowd
+that it first had, so a row that was kept finds no match but its own stored copy, and is kept again.
+Each stored copy answers for one row of a run. Nothing is ever deleted or replaced.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
 
 import numpy as np
 
-from neardup_db.arrays import Ints, Mask, Scores, distinct, distinct_with_places
+from neardup_db.arrays import NONE, Ints, Mask, Scores, distinct, distinct_with_places
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.batch import Batch
 from neardup_db.engine.format.tables import BATCH, DOCUMENTS, SEEN, SOURCE
@@ -19,7 +20,8 @@ from neardup_db.engine.lsm.writer import Writer
 from neardup_db.engine.write.verdicts.crowds import Guard
 from neardup_db.engine.write.verdicts.length import too_short
 from neardup_db.engine.write.verdicts.near import Near
-from neardup_db.engine.write.verdicts.own_copies import Original, OwnCopies, alias
+from neardup_db.engine.write.verdicts.own_copies import Original, OwnCopies, alias, are_copies
+from neardup_db.engine.write.verdicts.replay import Replay
 from neardup_db.engine.write.verdicts.step import NO_ORIGINAL, ROW, Step
 from neardup_db.signing import Signatures
 from neardup_db.store.rows import Rows
@@ -30,6 +32,8 @@ class Outcome:
     """What became of a batch. `dropped` gives the original of each dropped row, by its place."""
 
     dropped: dict[int, Original] = field(default_factory=dict)
+    #: Each row's own number, as an `Original` would have it, or -1 if it is not stored.
+    kept: Ints = field(default_factory=lambda: NONE)
     empty: int = 0
     reused_ids: int = 0
     kept_before: int = 0
@@ -38,8 +42,16 @@ class Outcome:
     crowded: int = 0
 
 
+@dataclass
 class Judge(OwnCopies):
     """What gives the verdicts of one run of `dedupe`. Sources are named by their place in it."""
+
+    _: KW_ONLY
+    #: In place of the index's own, which it should not be under.
+    threshold: float | None = None
+    #: For each source, the index's next number when it was first run. A rerun needs them.
+    starts: Sequence[int] | None = None
+    _replay: Replay = field(default_factory=Replay, init=False)
 
     def judge(
         self, batch: Batch, sources: Ints, has_id: Ints, writer: Writer, stored: Snapshot | None
@@ -49,32 +61,34 @@ class Judge(OwnCopies):
         filled = signer.record.has_features(batch.signatures)
         short = too_short(signer, batch.signatures)
         outcome = Outcome(empty=int((~filled & ~short).sum()), too_short=int(short.sum()))
-        guard, past = Guard(signer, signer.settings.threshold), _Past(writer, stored, self.counts)
+        outcome.kept = np.full(len(batch), -1)
+        guard = Guard(signer, self.threshold or signer.settings.threshold)
+        past = _Past(writer, stored, self.counts)
         start, waiting = writer.manifest.next_number, (filled & ~short).nonzero()[0]
         matches: dict[int, Original] = {}
         count = len(waiting)
         while len(waiting):
             # Many rows that share keys are taken a few at a time, and the rest asked for again.
             rows = waiting[:count]
-            signatures = batch.signatures.take(rows)
-            step = Step(signer, guard, signatures, past.near(signatures, guard.floor))
-            judged = step.judged.nonzero()[0]
+            step, judged = self._step(batch, rows, sources, has_id, past, guard)
             new = judged[step.originals[judged] == NO_ORIGINAL]
             copies = judged[step.originals[judged] != NO_ORIGINAL]
             outcome.crowded += int(step.reached[new].sum())
             first = past.offset + writer.manifest.next_number
             self._add(batch.take(rows[new]), writer, stored, outcome)
+            outcome.kept[rows[new]] = first + np.arange(len(new))
             numbers = step.originals[copies]
             numbers = np.where(numbers < ROW, numbers, first + new.searchsorted(numbers - ROW))
             originals = past.originals(numbers, step.scores[copies])
             matches.update(zip(rows[copies].tolist(), originals, strict=True))
-            waiting, count = np.delete(waiting, judged), 2 * len(judged)
+            waiting, count = np.delete(waiting, judged), 2 * len(judged) or count
 
         matches = dict(sorted(matches.items()))
         stop = start if stored is writer else past.offset
         older = {row: match for row, match in matches.items() if match.number < stop}
         own = self.own_copies(batch, sources, has_id, older)
         outcome.kept_before = len(own)
+        outcome.kept[list(own)] = [matches[row].number for row in own]
         outcome.reused_ids += sum(matches[row].id != matches[row].stored_id for row in own)
         if stored is writer:
             self.claim(start, writer.manifest.next_number)
@@ -82,6 +96,21 @@ class Judge(OwnCopies):
             writer.touch(numbers, seen[np.fromiter(matches, np.int64)])
         outcome.dropped = {row: match for row, match in matches.items() if row not in own}
         return outcome
+
+    def _step(
+        self, batch: Batch, rows: Ints, sources: Ints, has_id: Ints, past: "_Past", guard: Guard
+    ) -> tuple[Step, Ints]:
+        """The verdicts on these rows, and the places of those that hold."""
+        signatures = batch.signatures.take(rows)
+        near = past.near(signatures, guard.floor)
+        judge = partial(Step, past.signer, guard, signatures)
+        if self._replay.over or self.starts is None:
+            step = judge(near)
+            return step, step.judged.nonzero()[0]
+        same = (near.scores == 1).nonzero()[0]
+        asked = rows[near.rows[same]]
+        own = are_copies(batch.documents.take(asked), has_id[asked], past.rows(near.numbers[same]))
+        return self._replay.step(near, same[own], np.array(self.starts)[sources[rows]], judge)
 
     def _add(self, new: Batch, writer: Writer, stored: Snapshot | None, outcome: Outcome) -> None:
         """Store these rows, under another id where theirs is taken."""
@@ -113,7 +142,7 @@ class _Past:
     def __init__(
         self, writer: Writer, stored: Snapshot | None, counts: Callable[[Ints], Mask]
     ) -> None:
-        self._counts = counts
+        self.signer, self._counts = writer.signer, counts
         self._writer, self._apart = writer, None if stored is writer else stored
         self.offset = self._apart.manifest.next_number if self._apart else 0
 
@@ -124,13 +153,16 @@ class _Past:
         older = Near.find(self._apart, rows, least)
         return older.take(self._counts(older.numbers).nonzero()[0]).followed_by(near, self.offset)
 
-    def originals(self, numbers: Ints, scores: Scores) -> list[Original]:
+    def rows(self, numbers: Ints) -> Rows:
         wanted, places = distinct_with_places(numbers)
         older = int(wanted.searchsorted(self.offset))
         documents = self._writer.transaction.find(DOCUMENTS, wanted[older:] - self.offset)[1]
         if self._apart is not None:
             _, before = self._apart.transaction.find(DOCUMENTS, wanted[:older])
             documents = Rows.concatenate([before, documents])
-        ids = map(codec.decode(documents)[0].__getitem__, places.tolist())
-        labels = documents.cells[places, BATCH : SOURCE + 1].T.tolist()
+        return documents.take(places)
+
+    def originals(self, numbers: Ints, scores: Scores) -> list[Original]:
+        documents = self.rows(numbers)
+        ids, labels = codec.decode(documents)[0], documents.cells[:, BATCH : SOURCE + 1].T.tolist()
         return list(map(Original, numbers.tolist(), ids, scores.tolist(), *labels))

@@ -10,7 +10,7 @@ import numpy as np
 from neardup_db.arrays import NONE, Ints, Mask, distinct_with_places
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.batch import Batch
-from neardup_db.engine.format.tables import BATCH, DOCUMENTS, SOURCE
+from neardup_db.engine.format.tables import BATCH, DOCUMENTS, ROW, SOURCE
 from neardup_db.engine.lsm.snapshot import Snapshot
 from neardup_db.engine.query.many import similar_signatures
 from neardup_db.results import Id
@@ -67,6 +67,17 @@ class OwnCopies:
             ):
                 own.add(row)
         return own
+
+
+def are_copies(rows: Rows, has_id: Ints, identical: Rows) -> Mask:
+    """Whether each row is the very one that the identical stored document beside it came from."""
+    # A made id changes when its file is moved.
+    same: Mask = rows.cells[:, ROW] == identical.cells[:, ROW]
+    ids, stored_ids = codec.decode(rows)[0], codec.decode(identical)[0]
+    for at in has_id.nonzero()[0].tolist():
+        same[at] = str(_given_id(stored_ids[at])) == str(ids[at])
+    same &= rows.cells[:, SOURCE] == identical.cells[:, SOURCE]
+    return same
 
 
 def alias(id: Id, digest: int) -> str:
