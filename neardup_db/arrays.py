@@ -49,6 +49,11 @@ class Ragged:
         data = self.data.tobytes()
         return [data[start:end] for start, end in pairwise(self.offsets.tolist())]
 
+    def slice(self, start: int, stop: int) -> Ragged:
+        """These rows, whose bytes are not copied."""
+        offsets = self.offsets[start : stop + 1]
+        return Ragged(self.data[offsets[0] : offsets[-1]], offsets - offsets[0])
+
     def take(self, rows: NDArray[np.integer[Any]]) -> Ragged:
         starts, lengths = self.offsets[rows], self.lengths[rows]
         offsets = offsets_of(lengths)

@@ -4,18 +4,30 @@ from __future__ import annotations
 
 import numbers
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from operator import add, itemgetter
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from neardup_db.arrays import Ints, Mask, Ragged
+from neardup_db.columns import Columns
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.keys import id_keys
-from neardup_db.engine.format.tables import ADDED, BATCH, DOCUMENTS, ID_SIZE, LENGTH, SEEN
+from neardup_db.engine.format.tables import (
+    ADDED,
+    BATCH,
+    DOCUMENTS,
+    ID_SIZE,
+    LENGTH,
+    ROW,
+    SEEN,
+    SOURCE,
+)
 from neardup_db.errors import InputError
 from neardup_db.results import Document, Id
 from neardup_db.signing import Signatures, Signer
@@ -37,17 +49,36 @@ class Batch:
     def sign(
         cls,
         signer: Signer,
-        items: Sequence[Document | tuple[Any, Any]],
+        items: Sequence[Document | tuple[Any, Any]] | Columns,
         label: str | None = None,
         workers: int | None = None,
     ) -> Batch:
         """An `InputError` that one item causes has that item's `position`."""
+        if isinstance(items, Columns):
+            return cls.of(items, signer.sign(items.contents, workers), label)
         labels: dict[int, bytes] = {}
         now, batch = time.time_ns() // 1000, 0 if label is None else intern_label(label, labels)
         plain = _encode_plain(items, now, batch) if len(items) > 1 else None
         cells, ids, contents, payload = plain or _encode(items, now, batch, labels)
         rows = Rows(cells, np.frombuffer(b"".join(payload), np.uint8))
         return cls(rows, signer.sign(contents, workers), ids, id_keys(ids), labels)
+
+    @classmethod
+    def of(cls, columns: Columns, signatures: Signatures, label: str | None = None) -> Batch:
+        """Columns whose contents are signed already."""
+        labels: dict[int, bytes] = {}
+        ids, are_integers = _encode_ids(columns.ids)
+        payload = Ragged.of(ids)
+        id_sizes = 2 * payload.lengths + are_integers
+        if columns.metas is not None:
+            payload = Ragged.of(list(map(add, ids, _each(codec.encode_meta, columns.metas))))
+        cells = np.zeros((len(ids), DOCUMENTS.width), np.int64)
+        cells[:, ADDED : SEEN + 1] = time.time_ns() // 1000
+        for column, name in ((BATCH, label), (SOURCE, columns.source)):
+            cells[:, column] = 0 if name is None else intern_label(name, labels)
+        cells[:, ROW] = 0 if columns.rows is None else columns.rows + 1
+        cells[:, ID_SIZE], cells[:, LENGTH] = id_sizes, payload.lengths
+        return cls(Rows(cells, payload.data), signatures, ids, id_keys(ids), labels)
 
     @classmethod
     def concatenate(cls, parts: Sequence[Batch]) -> Batch:
@@ -143,6 +174,30 @@ def _encode(items: Sequence[Any], now: int, batch: int, labels: dict[int, bytes]
         error.position = len(ids)
         raise
     return np.array(columns, np.int64).reshape(-1, DOCUMENTS.width), ids, contents, payload
+
+
+def _encode_ids(ids: Ragged | NDArray[Any] | Sequence[Id]) -> tuple[list[bytes], Mask | bool]:
+    """A column of ids as bytes, and whether they are integers."""
+    if isinstance(ids, np.ndarray) and ids.dtype.kind in "iu":
+        return list(map(b"%d".__mod__, ids.tolist())), True
+    if isinstance(ids, Ragged) and ids.lengths.max(initial=0) <= codec.MAX_ID_BYTES:
+        return ids.tolist(), False
+    given = list(map(codec.decode_label, ids.tolist())) if isinstance(ids, Ragged) else ids
+    with suppress(TypeError, UnicodeError):
+        names = list(map(str.encode, cast(Sequence[str], given)))
+        if max(map(len, names), default=0) <= codec.MAX_ID_BYTES:
+            return names, False
+    return _each(codec.encode_id, given), np.array([not isinstance(id, str) for id in given], bool)
+
+
+def _each(encode: Callable[[Any], bytes], values: Iterable[Any]) -> list[bytes]:
+    encoded: list[bytes] = []
+    try:
+        encoded.extend(map(encode, values))
+    except InputError as error:
+        error.position = len(encoded)
+        raise
+    return encoded
 
 
 def _id_size(id: Id, name: bytes) -> int:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
+from neardup_db.columns import Columns
 from neardup_db.errors import InputError, NearDupError
 from neardup_db.results import Document
 from neardup_db.settings import Settings
@@ -22,10 +23,11 @@ _UNKNOWN_SIZE = 4096
 _STRIDE = 64
 
 Signed = TypeVar("Signed")
+Piece = TypeVar("Piece", list[Any], Columns)
 
 
 def signed_ahead(
-    pieces: Iterable[tuple[list[Any], bool]], sign: Callable[[list[Any]], Signed]
+    pieces: Iterable[tuple[Piece, bool]], sign: Callable[[Piece], Signed]
 ) -> Iterator[tuple[Signed, bool]]:
     """Each of `cut`'s pieces, signed, with whether more follow at once.
 
@@ -62,9 +64,7 @@ def note_committed(error: Exception, count: int) -> None:
 class _Signing(Generic[Signed]):
     """The signing of one piece, or of as much of it as comes before a bad item."""
 
-    def __init__(
-        self, sign: Callable[[list[Any]], Signed], items: list[Any], *, background: bool
-    ) -> None:
+    def __init__(self, sign: Callable[[Piece], Signed], items: Piece, *, background: bool) -> None:
         self._signed: list[Signed] = []
         self._error: BaseException | None = None
         self._running = _thread.allocate_lock()
@@ -87,14 +87,14 @@ class _Signing(Generic[Signed]):
         if self._error is not None:
             raise self._error
 
-    def _run(self, sign: Callable[[list[Any]], Signed], items: list[Any]) -> None:
+    def _run(self, sign: Callable[[Piece], Signed], items: Piece) -> None:
         try:
             while items and not self._signed:
                 try:
                     self._signed.append(sign(items))
                 except BaseException as error:
                     self._error = error
-                    items = items[: error.position or 0] if isinstance(error, InputError) else []
+                    items = items[: (error.position or 0) if isinstance(error, InputError) else 0]
         finally:
             self._running.release()
 
@@ -108,25 +108,29 @@ def cut(
     settings: Settings,
     content_of: Callable[[Any], Any] = _content_of,
     size: int | None = None,
+    rows_in: Callable[[Any], int] | None = None,
 ) -> Iterator[tuple[list[Any], bool]]:
     """A stream in pieces, each with whether it is full. What precedes a failure is given first.
 
     With `size`, a piece has about so many bytes, and is the same however slowly the items come.
+    `rows_in` counts the documents of an item, where that may be a block of them.
     """
     # What these settings keep of a document can be several times its size.
     largest = size or _MAX_SIZE // (8 if settings.exact or settings.containment else 1)
     scale = _SIZE_OF_A_FEATURE if settings.unit == "feature" else 1
     room = (size or min(_FIRST_SIZE, largest)) // scale
     piece: list[Any] = []
+    rows = 0
     clock, seconds = time.monotonic, math.inf if size else MAX_SECONDS
     deadline = clock() + seconds
     try:
         for stride in _strides(items):
             piece += stride
             room -= _size(stride, content_of)
-            if (full := room <= 0 or len(piece) >= MAX_ITEMS) or clock() > deadline:
+            rows += sum(map(rows_in, stride)) if rows_in else len(stride)
+            if (full := room <= 0 or rows >= MAX_ITEMS) or clock() > deadline:
                 yield piece, full
-                piece, room, deadline = [], largest // scale, clock() + seconds
+                piece, rows, room, deadline = [], 0, largest // scale, clock() + seconds
     except Exception:
         if piece:
             yield piece, False
