@@ -1,8 +1,7 @@
 """neardup-db compare"""
 
 from collections.abc import Iterator
-from dataclasses import asdict
-from itertools import islice
+from dataclasses import asdict, replace
 from typing import Any
 
 import click
@@ -11,13 +10,12 @@ from neardup_db.cli.options import format_option, settings_options, verb
 from neardup_db.cli.output.results import chosen_format, write_object, write_text
 from neardup_db.cli.output.text import printable
 from neardup_db.cli.reading import Reading, source_options_without
-from neardup_db.errors import InputError
 from neardup_db.index import Index
 from neardup_db.jobs.compare.job import Comparison, compare_with, score_text
+from neardup_db.jobs.compare.picking import by_id, only_document, require_fields
 from neardup_db.settings import Settings
 from neardup_db.signing import Content
 from neardup_db.signing.html import Html
-from neardup_db.sources import Reader
 
 _CHANGES_SHOWN = 50
 _CONTEXT, _CHANGE = 30, 300
@@ -39,6 +37,18 @@ _CONTEXT, _CHANGE = 30, 300
     multiple=True,
     help="A and B are the ids of documents in this source. Repeatable.",
 )
+@click.option(
+    "--against",
+    metavar="SOURCE",
+    multiple=True,
+    help="B is an id in this source, and A one in --source. Repeatable.",
+)
+@click.option(
+    "--against-field",
+    metavar="NAME",
+    multiple=True,
+    help="A field with the text of --against. Repeatable. Default: as --text-field.",
+)
 @click.option("--index", "path", metavar="INDEX", help="Use the settings of this index.")
 @format_option
 @source_options_without("--meta-field", "--rejects")
@@ -48,6 +58,8 @@ def command(
     b: str,
     typed: bool,
     patterns: tuple[str, ...],
+    against: tuple[str, ...],
+    against_field: tuple[str, ...],
     path: str | None,
     format: str | None,
     reading: Reading,
@@ -57,24 +69,32 @@ def command(
 
     A and B are files. The similarity is exact; the estimate is the score that an index gives.
     An index matches the two only if they are candidates and the estimate reaches its threshold.
+    Each source is read by those of the named fields that it has.
     """
     if typed and patterns:
         raise click.UsageError("Give --text or --source, not both.")
+    if (against and not patterns) or (against_field and not against):
+        raise click.UsageError("--against needs --source, and --against-field needs --against.")
     if path is None:
         resolved = Settings.create(**settings)
     else:
         with Index(path, readonly=True, **settings) as index:
             resolved = index.settings
 
-    def read(*patterns: str) -> Reader:
-        return Reader(reading.find(patterns), reading.options.for_unit(resolved.unit))
-
+    options = reading.options.for_unit(resolved.unit)
     if typed:
         contents = [_typed(text, resolved, reading.markup) for text in (a, b)]
+    elif against:
+        others = replace(options, text_fields=against_field or options.text_fields)
+        contents = by_id(reading.find(patterns), options, a)
+        contents += by_id(reading.find(against), others, b)
     elif patterns:
-        contents = _by_id(read(*patterns), a, b)
+        require_fields(sources := reading.find(patterns), options)
+        contents = by_id(sources, options, a, b)
     else:
-        contents = [_only_document(read(name), name) for name in (a, b)]
+        files = [(name, reading.find([name])) for name in (a, b)]
+        require_fields([source for _, found in files for source in found], options)
+        contents = [only_document(found, options, name) for name, found in files]
     comparison = compare_with(resolved, *contents)
     if chosen_format(format) == "table":
         write_object(_for_people(comparison), format)
@@ -91,25 +111,6 @@ def _typed(text: str, settings: Settings, markup: bool) -> Content:
     if settings.unit == "feature":
         raise click.UsageError("With the unit feature, documents come from files, not --text.")
     return Html(text) if markup else text
-
-
-def _only_document(reader: Reader, name: str) -> Content:
-    rows = list(islice(reader, 2))
-    if len(rows) > 1:
-        raise InputError(f"{name} holds several documents. Give two ids, and --source {name}.")
-    if not rows:
-        raise InputError(f"{name} holds no document.")
-    content: Content = rows[0].content
-    return content
-
-
-def _by_id(reader: Reader, *ids: str) -> list[Content]:
-    # As in an index, the last row with an id is the one that counts.
-    found = {str(row.id): row.content for row in reader if str(row.id) in ids}
-    for id in ids:
-        if id not in found:
-            raise InputError(f"The sources have no document with the id {id!r}.")
-    return [found[id] for id in ids]
 
 
 def _for_people(comparison: Comparison) -> dict[str, str]:

@@ -1,1 +1,1 @@
-"""`report`: one HTML page for reviewing an index."""
+"""`report`: one HTML page for reviewing an index, or what a run dropped."""

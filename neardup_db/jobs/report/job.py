@@ -1,66 +1,99 @@
-"""One HTML page for reviewing what an index holds."""
+"""The `report` call: it checks the arguments, picks the kind of review, and writes the page."""
 
-import heapq
 import os
+from collections.abc import Iterable
 from pathlib import Path
+from typing import overload
 
 from neardup_db import arguments
-from neardup_db.bulk import Bulk, encode_id
-from neardup_db.errors import StorageError
+from neardup_db.errors import InputError, SettingsError, StorageError
 from neardup_db.index import Index
-from neardup_db.jobs.compare.job import compare_with
-from neardup_db.jobs.documents import Documents, ids_and_contents
-from neardup_db.jobs.report.page import Example, render
-from neardup_db.jobs.report.totals import Report
+from neardup_db.jobs.documents import Documents
+from neardup_db.jobs.report.dropped.review import review_dropped
+from neardup_db.jobs.report.dropped.texts import Files
+from neardup_db.jobs.report.markup import is_report
+from neardup_db.jobs.report.stored import review_stored
+from neardup_db.jobs.report.totals import DroppedReport, Report
 from neardup_db.layout import whole_number
-from neardup_db.results import Cluster, Id, Pair, Progress
-from neardup_db.signing import Content
+from neardup_db.results import Progress
+from neardup_db.sources import ReadOptions, Source, find_sources
+from neardup_db.sources.finding import PathLike
 
-_LARGEST_CLUSTERS = 10
+Patterns = PathLike | Iterable[PathLike]
 
 
+@overload
 def report(
     index: Index,
-    path: str | os.PathLike[str],
+    path: PathLike,
     documents: Documents | None = None,
     *,
     threshold: float | None = None,
     examples: int = 10,
     progress: Progress | None = None,
-) -> Report:
+) -> Report: ...
+@overload
+def report(
+    index: Index | None,
+    path: PathLike,
+    documents: Documents | None = None,
+    *,
+    dropped: PathLike,
+    sources: Patterns = (),
+    against: Patterns = (),
+    options: ReadOptions | None = None,
+    against_options: ReadOptions | None = None,
+    examples: int = 10,
+    progress: Progress | None = None,
+) -> DroppedReport: ...
+def report(
+    index: Index | None,
+    path: PathLike,
+    documents: Documents | None = None,
+    *,
+    threshold: float | None = None,
+    dropped: PathLike | None = None,
+    sources: Patterns = (),
+    against: Patterns = (),
+    options: ReadOptions | None = None,
+    against_options: ReadOptions | None = None,
+    examples: int = 10,
+    progress: Progress | None = None,
+) -> Report | DroppedReport:
     """Write a self-contained page to `path`: totals, scores, clusters, and pairs to judge.
 
     It shows up to `examples` pairs on each side of the threshold. The index holds no text: to see
     their differences, pass the `documents` as for `add_many`. They are streamed.
+
+    With `dropped`, the file that `dedupe` or `decontaminate` wrote, the page shows what that run
+    removed, and `index` may be None. Rates and texts come from the run's `sources`, read with
+    `options`. `against` holds the reference items, or the survivors of earlier runs.
     """
-    least = index.settings.threshold if threshold is None else arguments.threshold(threshold)
+    threshold = None if threshold is None else arguments.threshold(threshold)
     examples = whole_number("examples", examples, 0, 1000)
     path, advance = Path(path), progress or (lambda share: None)
     if path.is_dir() or not path.parent.is_dir():
         raise StorageError(f"Cannot write the report to {path}: name a file in an existing folder.")
-    if path.resolve().is_relative_to(index.path):
+    if index is not None and path.resolve().is_relative_to(index.path):
         raise StorageError(f"Cannot write the report to {path}, which is inside the index.")
 
-    survey = Bulk(index).survey(least, examples, lambda share: advance(share / 2))
-    clusters = duplicates = 0
-    largest: list[tuple[int, int, Cluster]] = []
-    for cluster in index.clusters(threshold, progress=lambda share: advance(0.5 + share / 2)):
-        clusters, duplicates = clusters + 1, duplicates + len(cluster.members) - 1
-        keep = heapq.heappush if len(largest) < _LARGEST_CLUSTERS else heapq.heappushpop
-        keep(largest, (len(cluster.members), -clusters, cluster))
+    totals: Report | DroppedReport
+    if dropped is None:
+        if index is None or sources or against:
+            raise SettingsError("Without a dropped file, report takes an index and documents.")
+        totals, page = review_stored(index, documents, threshold, examples, advance)
+    else:
+        if threshold is not None:
+            raise SettingsError("A dropped file has its run's threshold, and takes no other.")
+        unit, options = "word" if index is None else index.settings.unit, options or ReadOptions()
+        listing = _one_file(dropped, path)
 
-    shown = _examples(index, survey.examples, documents)
-    totals = Report(
-        documents=survey.documents,
-        pairs=survey.pairs,
-        clusters=clusters,
-        duplicates=duplicates,
-        complete=survey.complete,
-        examples=len(shown),
-        compared=sum(example.comparison is not None for example in shown),
-    )
-    ranked = [cluster for _, _, cluster in sorted(largest, reverse=True)]
-    page = render(index, totals, survey, ranked, shown)
+        def files(patterns: Patterns, reading: ReadOptions) -> Files:
+            found = find_sources(patterns, reading := reading.for_unit(unit), exclude=[dropped])
+            return Files(without_page(found, path), reading)
+
+        given = files(sources, options), files(against, against_options or options)
+        totals, page = review_dropped(index, listing, *given, documents, examples, advance)
     try:
         path.write_text(page, encoding="utf-8")
     except OSError as error:
@@ -68,34 +101,18 @@ def report(
     return totals
 
 
-def _examples(index: Index, pairs: list[Pair], documents: Documents | None) -> list[Example]:
-    if documents is None or not pairs:
-        return [Example(pair) for pair in pairs]
-    ids = {id for pair in pairs for id in (pair.a, pair.b)}
-    wanted = {encode_id(id): stored.signature for id in ids if (stored := index.get(id))}
-    found: dict[bytes, Content] = {}
-    changed: set[bytes] = set()
-    for id, content in ids_and_contents(documents):
-        if (name := encode_id(id)) in wanted and name not in found:
-            # Another version under the same id would explain a score that it did not get.
-            if index.sign(content) == wanted[name]:
-                found[name] = content
-            else:
-                changed.add(name)
-        if len(found) == len(wanted):
-            break
+def without_page(sources: list[Source], page: Path) -> list[Source]:
+    """An earlier report in a source folder may be replaced; no other source may."""
+    if not page.exists():
+        return sources
+    others = [s for s in sources if not (Path(s.path).exists() and page.samefile(s.path))]
+    if len(others) < len(sources) and not is_report(page):
+        raise InputError(f"The report would overwrite the source {page}. Choose another --out.")
+    return others
 
-    def absence(id: Id) -> str | None:
-        if (name := encode_id(id)) in found:
-            return None
-        if name in changed:
-            return f"The text of {id} in the sources is not the one that was indexed."
-        return f"{id} is not in the sources."
 
-    def example(pair: Pair) -> Example:
-        if note := absence(pair.a) or absence(pair.b):
-            return Example(pair, note=note)
-        a, b = found[encode_id(pair.a)], found[encode_id(pair.b)]
-        return Example(pair, compare_with(index.settings, a, b))
-
-    return [example(pair) for pair in pairs]
+def _one_file(dropped: PathLike, page: Path) -> Source:
+    found = without_page(find_sources(dropped), page)
+    if len(found) != 1 or found[0].listed:
+        raise InputError(f"{os.fspath(dropped)} is not one file of dropped rows.")
+    return found[0]

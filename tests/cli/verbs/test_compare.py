@@ -64,3 +64,22 @@ def test_texts_cannot_steer_the_terminal():
 )
 def test_mistakes(arguments, status, message):
     assert message in run(*arguments.split(), status=status).stderr
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "q 7 --source q.csv --source t.jsonl --text-field question --text-field text",
+        "q 7 --source q.csv --source t.jsonl --text-field question",
+        "7 7 --source q.csv --source t.jsonl --text-field question --id-field key",
+        "7 7 --source t.jsonl --against q.csv --against-field question --id-field key",
+        "q.csv t.jsonl --text-field question",
+    ],
+)
+def test_sources_with_different_fields(arguments):
+    Path("q.csv").write_text(f"id,key,question\nq,7,{A}\n")
+    Path("t.jsonl").write_text(json.dumps({"id": 7, "text": B}))
+    result = json.loads(run(*arguments.split()).stdout)
+    assert result["similarity"] == pytest.approx(exact_jaccard(A, B))
+    misspelt = arguments.replace("question", "questoin").split()
+    assert "no field 'questoin'" in run(*misspelt, status=1).stderr
