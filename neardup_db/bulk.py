@@ -10,6 +10,7 @@ from neardup_db.engine.format.batch import Batch
 from neardup_db.engine.format.portable import Portable, from_portable, to_portable
 from neardup_db.engine.format.row_codec import (
     decode_label,
+    decode_meta,
     encode_id,
     encode_label,
     encode_meta,
@@ -29,8 +30,8 @@ from neardup_db.results import AddResult, Progress
 from neardup_db.store.rows import Rows
 
 __all__ = [
-    "Batch", "Bulk", "Judge", "Original", "Portable", "Preference", "Survey", "decode_label",
-    "encode_id", "encode_label", "from_portable", "key_of", "pipeline", "to_portable",
+    "Batch", "Bulk", "Judge", "Original", "Outcome", "Portable", "Preference", "Survey",
+    "decode_label", "encode_id", "encode_label", "from_portable", "key_of", "pipeline", "to_portable",
 ]  # fmt: skip
 
 _DELETIONS_PER_COMMIT = 1 << 16
@@ -168,6 +169,16 @@ class Bulk:
 
     def note(self, name: str) -> Any:
         return self._database.read(lambda snapshot: snapshot.note(name))
+
+    def notes(self, prefix: str) -> list[Any]:
+        """The values of the notes whose names start so, in no order."""
+
+        def scan(snapshot: Snapshot) -> list[Any]:
+            parts = (rows.payload for rows in snapshot.transaction.scan(NOTES))
+            stored = (decode_meta(each) for part in parts for each in part.tolist())
+            return [value for name, value in stored if name.startswith(prefix)]
+
+        return self._database.read(scan)
 
     def edit_note(self, name: str, change: Callable[[Any], Any]) -> None:
         self._database.write(lambda writer: writer.set_note(name, change(writer.note(name))))

@@ -97,7 +97,8 @@ class Run:
                 forget(target, runs.ours)
         journal.progress.key = keys[0]
         labels = [entry.dump.labels for entry in self.entries]
-        judge = Judge([set(map(key_of, each)) for each in labels], journal.claim)
+        starts = [entry.dump.start for entry in self.entries]
+        judge = Judge([set(map(key_of, each)) for each in labels], journal.claim, starts=starts)
         if target is stored:
             judge.void = runs.ranges(set(runs.abandoned) - {journal.progress.token})
         else:
