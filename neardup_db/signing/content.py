@@ -64,6 +64,26 @@ def read_row(texts: Ragged, row: int) -> str:
     return _from_utf8(texts[row])
 
 
+def contiguous(texts: Ragged) -> Ragged:
+    data = np.ascontiguousarray(texts.data, np.uint8)
+    return Ragged(data, np.ascontiguousarray(texts.offsets, np.int64))
+
+
+def at(position: int, error: InputError) -> InputError:
+    vars(error)["position"] = position
+    return error
+
+
+def declined(items: object, position: int) -> InputError:
+    """Why a kernel declined an item. It tells only which."""
+    try:
+        if isinstance(items, Ragged):
+            read_row(items, position)
+    except InputError as error:
+        return at(position, error)
+    return at(position, LimitError(f"{LENGTH_LIMIT}, and must fit in memory"))
+
+
 def _from_utf8(data: Any) -> str:
     try:
         return str(bytes(data), "utf-8")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import os
 from functools import cache
-from typing import NamedTuple, Protocol, TypeAlias, cast
+from typing import Any, NamedTuple, Protocol, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,10 @@ MAX_LENGTH = 2**30
 """The most characters, bytes or features in one document."""
 ALL_IGNORED = 1
 """The digest in the otherwise empty record of a document that `ignore` left with nothing."""
+# What follows a word and an item in the text of runs.py, and the BREAKs that it starts with.
+GAP, BREAK, TEXT_MARGIN = b"\0", b"\1", 8
+PASSAGE = np.dtype([("start", "u4"), ("end", "u4"), ("words", "u4"), ("words_in_text", "u4")])
+"""Where in that text a passage is, how long, and the length of the text that shares it."""
 
 
 class Hashed(NamedTuple):
@@ -62,7 +66,7 @@ class Spec(NamedTuple):
     ignored_buckets: bytes = b""  # see ignoring.py
 
     @classmethod
-    def of(cls, settings: Settings, avx2: bool) -> Spec:
+    def of(cls, settings: Settings, kernel: str) -> Spec:
         layout, unit = settings.layout, UNITS.index(settings.unit)
         supershingles = layout.supershingles * layout.groups
         return cls(
@@ -81,7 +85,7 @@ class Spec(NamedTuple):
             unicode=table_bytes(settings.symbols, settings.accents)
             if unit in (WORD, CHAR)
             else b"",
-            avx2=avx2,
+            avx2=kernel == "avx2",
             symbols=settings.symbols,
             accents=settings.accents,
         )
@@ -114,6 +118,30 @@ class Kernel(Protocol):
 
     def score(self, spec: Spec, left: Side, right: Side, out: Scores, /) -> None:
         """Fill `out` with the similarity of each left row and right row."""
+
+    def scorer(self, spec: Spec, /) -> object | None:
+        """The capsule of native/scorer.h, if there is C and records are enough to score."""
+
+    def cut_words(
+        self, spec: Spec, texts: tuple[str, ...] | Ragged, records: Bytes, workers: int, /
+    ) -> tuple[bytes, bytes] | int:
+        """Count each text's words in `records`, and give the words; or a declined text's place."""
+
+    def index_runs(
+        self, spec: Spec, text: bytes, lengths: Ints, first_counted: int, /
+    ) -> tuple[Any, bytes, bytes]:
+        """A table of the runs, their places, and pairs of a run and an item that repeats it."""
+
+    def find_runs(
+        self,
+        spec: Spec,
+        texts: tuple[str, ...] | Ragged,
+        records: Bytes,
+        workers: int,
+        table: Any,
+        /,
+    ) -> tuple[bytes, bytes] | int:
+        """Put a `PASSAGE` in `records` for each text, and give its runs, as `cut_words` does."""
 
 
 @cache

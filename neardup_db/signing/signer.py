@@ -10,17 +10,18 @@ import numpy as np
 import xxhash
 
 from neardup_db.arrays import Ints, Ragged, Scores
-from neardup_db.errors import InputError, LimitError, UsageError
+from neardup_db.errors import InputError, UsageError
 from neardup_db.layout import whole_number
 from neardup_db.settings import Settings
 from neardup_db.signing.content import (
-    LENGTH_LIMIT,
     SEQUENTIAL,
     Content,
+    at,
     check_feature,
+    contiguous,
+    declined,
     not_features,
     read_features,
-    read_row,
     read_sequence,
 )
 from neardup_db.signing.error import standard_error
@@ -53,7 +54,7 @@ class Signer:
         kernel = kernel or kernel_name()
         self.settings = settings
         self._kernel = load_kernel(kernel)
-        self._spec = Spec.of(settings, avx2=kernel == "avx2")
+        self._spec = Spec.of(settings, kernel)
         if settings.ignore:
             self._spec = with_ignored(self._spec, settings.ignore, kernel)
         self._direct_types = frozenset() if kernel == "numpy" else _direct_types(settings)
@@ -71,6 +72,14 @@ class Signer:
         values = json.dumps(self.settings.signing_values(), sort_keys=True)
         return xxhash.xxh3_64_intdigest(values.encode())
 
+    @cached_property
+    def native_scorer(self) -> object | None:
+        """A capsule with which C code scores records (native/scorer.h).
+
+        It is None on the numpy kernel, and with `exact`, whose scores need more than records.
+        """
+        return self._kernel.scorer(self._spec)
+
     def sign(self, contents: Sequence[Content] | Ragged, workers: int | None = None) -> Signatures:
         """One row for each content. An InputError has the `position` of the one at fault.
 
@@ -82,11 +91,8 @@ class Signer:
             workers = whole_number("workers", workers, 1, 2**16)
         if isinstance(contents, Ragged):
             if self.settings.unit == "feature" and len(contents):
-                raise _at(0, not_features(""))
-            data = np.ascontiguousarray(contents.data, np.uint8)
-            return self._run(
-                Ragged(data, np.ascontiguousarray(contents.offsets, np.int64)), workers
-            )
+                raise at(0, not_features(""))
+            return self._run(contiguous(contents), workers)
         try:
             return self._sign(contents, workers, self._direct_types)
         except InputError:
@@ -138,7 +144,7 @@ class Signer:
                 else:
                     items[position] = self._prepare(content)
             except InputError as error:
-                raise _at(position, error) from None
+                raise at(position, error) from None
         signed = self._run(tuple(items), workers)
         return _with_given(signed, given) if given else signed
 
@@ -147,13 +153,7 @@ class Signer:
         result = self._kernel.sign(self._spec, items, records, workers)
         if not isinstance(result, int):
             return Signatures(records, _ragged(result[0]), _ragged(result[1]))
-        # The kernel tells only which item it declined.
-        try:
-            if isinstance(items, Ragged):
-                read_row(items, result)
-        except InputError as error:
-            raise _at(result, error) from None
-        raise _at(result, LimitError(f"{LENGTH_LIMIT}, and must fit in memory"))
+        raise declined(items, result)
 
     def _prepare(self, content: Any) -> Item:
         if isinstance(content, SEQUENTIAL):
@@ -185,11 +185,6 @@ class Signer:
             ):
                 return
         raise InputError("The signature is damaged: its parts do not fit its settings")
-
-
-def _at(position: int, error: InputError) -> InputError:
-    vars(error)["position"] = position
-    return error
 
 
 def _direct_types(settings: Settings) -> frozenset[type]:
@@ -226,7 +221,7 @@ def _with_given(signed: Signatures, given: dict[int, Signature]) -> Signatures:
         if part is None:
             return None
         rows = enumerate(part.tolist())
-        return Ragged.of([getattr(given[at], name) if at in given else row for at, row in rows])
+        return Ragged.of([getattr(given[i], name) if i in given else row for i, row in rows])
 
     records = b"".join(signature.record for signature in given.values())
     signed.records[list(given)] = np.frombuffer(records, np.uint8).reshape(len(given), -1)

@@ -17,5 +17,5 @@
 #pragma clang attribute pop
 #endif
 
-const Pipeline avx2_pipeline = {sign, score, hash_shingles};
+const Pipeline avx2_pipeline = PIPELINE;
 #endif

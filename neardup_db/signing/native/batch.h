@@ -18,6 +18,7 @@ typedef struct {
 
 typedef struct {
     const Spec *spec;
+    Step *step;
     Task *tasks;
     size_t count, claim;
     atomic_size_t next;
@@ -64,22 +65,23 @@ static bool read_utf8(const Spec *spec, Scratch *scratch, Document *document) {
     return true;
 }
 
-static bool run_task(const Spec *spec, Scratch *scratch, Task *task) {
+static bool run_task(const Spec *spec, Step *step, Scratch *scratch, Task *task) {
     Document *document = &task->document;
     return document->length <= MAX_FEATURES &&
            (!task->is_utf8 || read_utf8(spec, scratch, document)) &&
            (!task->container || read_container(spec, scratch, task->container, document)) &&
            (!task->array || read_array(spec, scratch, task->array, document)) &&
-           spec->pipeline->sign(spec, scratch, document);
+           step(spec, scratch, document);
 }
 
 /* Tasks are claimed in order, so after a failure all earlier ones are still finished. */
 static void *run_claimed(void *argument) {
     Batch *batch = argument;
+    Task *tasks = batch->tasks;
     Scratch scratch = {0};
     for (size_t first; (first = atomic_fetch_add(&batch->next, batch->claim)) < batch->count;)
         for (size_t i = first; i < first + batch->claim && i < batch->count; i++)
-            if (!(batch->tasks[i].done = run_task(batch->spec, &scratch, batch->tasks + i))) {
+            if (!(tasks[i].done = run_task(batch->spec, batch->step, &scratch, tasks + i))) {
                 atomic_store(&batch->next, batch->count);
                 break;
             }
@@ -103,7 +105,7 @@ static void run_on_threads(Batch *batch, size_t thread_count) {
     while (started) pthread_join(threads[--started], NULL);
 }
 
-static void run_tasks(const Spec *spec, Task *tasks, size_t count, size_t workers) {
+static void run_tasks(const Spec *spec, Step *step, Task *tasks, size_t count, size_t workers) {
     size_t work = 1;
     bool has_containers = false;
     for (size_t i = 0; i < count; i++) {
@@ -112,7 +114,7 @@ static void run_tasks(const Spec *spec, Task *tasks, size_t count, size_t worker
         has_containers |= tasks[i].container != NULL;
         work += work_of(spec, &tasks[i].document);
     }
-    Batch batch = {spec, tasks, count, 1 + count * WORK_PER_CLAIM / work, 0};
+    Batch batch = {spec, step, tasks, count, 1 + count * WORK_PER_CLAIM / work, 0};
     size_t threads = work / WORK_PER_THREAD;
     /* Small jobs keep the GIL: beside a busy thread, getting it back takes 5 ms. */
     if (threads < 2) {

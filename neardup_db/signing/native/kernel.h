@@ -24,6 +24,9 @@
 #define RECORD_HEADER 12
 /* The digest in the otherwise empty record of a document whose features are all ignored. */
 #define ALL_IGNORED 1
+/* Normalized words have so many bytes before and after them, so that looking past is safe. */
+#define TEXT_MARGIN 8
+#define TEXT_PADDING 128
 
 enum { UNIT_WORD, UNIT_CHAR, UNIT_BYTE, UNIT_FEATURE };
 /* Places in Spec.keys. One key for each sample follows from KEY_SAMPLES on. */
@@ -53,6 +56,32 @@ typedef struct {
     int bits; /* 0 if nothing is ignored. */
 } Ignored;
 
+/* A Bloom filter, in which a hash's top bits choose one word. */
+typedef struct {
+    uint64_t *words;
+    int shift;
+} Filter;
+
+#define MAX_WIDTH 256
+
+/* The table of the runs of words in a set of items, which runs.py describes. */
+typedef struct {
+    const uint8_t *text;
+    size_t length, first_counted, count, slot_count;
+    int width;
+    uint32_t *places;
+    uint64_t *slots;
+    Filter filter, anchor_filter;
+    /* For each width of a run, how many of its first words it is looked for by; or else 0. */
+    uint16_t anchors[MAX_WIDTH + 1];
+    uint64_t powers[MAX_WIDTH + 1];
+} Runs;
+
+/* kernel.PASSAGE. */
+typedef struct {
+    uint32_t start, end, words, words_in_text;
+} Passage;
+
 typedef struct Pipeline Pipeline;
 
 typedef struct {
@@ -61,6 +90,7 @@ typedef struct {
     const uint64_t *keys;
     Unicode unicode;
     Ignored ignored;
+    const Runs *runs;
     const Pipeline *pipeline;
 } Spec;
 
@@ -88,9 +118,12 @@ typedef struct {
     size_t feature_bytes;
 } Signed;
 
+/* Work on one document. False if it has too many features, or memory ran out. */
+typedef bool Step(const Spec *, Scratch *, Document *);
+
 struct Pipeline {
-    /* False if the document has too many features, or memory ran out. */
-    bool (*sign)(const Spec *, Scratch *, Document *);
+    Step *sign, *cut_words, *find_runs;
+    bool (*index_runs)(const Spec *, Scratch *, Runs *, const int64_t *, size_t, Buffer *);
     double (*score)(const Spec *, const Signed *, const Signed *);
     /* A text's shingles in order, in scratch->hashes. Their number, or -1 if memory ran out. */
     ptrdiff_t (*hash_shingles)(const Spec *, Scratch *, const Document *);
@@ -140,6 +173,11 @@ static inline void *reserve(Buffer *buffer, size_t size) {
         *buffer = (Buffer){data, size};
     }
     return buffer->data;
+}
+
+static inline void free_runs(Runs *runs) {
+    free(runs->places), free(runs->slots);
+    free(runs->filter.words), free(runs->anchor_filter.words);
 }
 
 static inline void free_scratch(Scratch *scratch) {

@@ -7,6 +7,7 @@
 #include "objects.h"
 
 #include "batch.h"
+#include "scorer.h"
 
 /* Convert a kernel.Spec, whose values come from checked settings. */
 static int read_spec(PyObject *tuple, Spec *spec) {
@@ -95,9 +96,9 @@ INLINE const Buffer *result_of(const Task *task, bool samples) {
     return samples ? &task->document.samples : &task->document.features;
 }
 
-/* The data and offsets of a Ragged of the features or samples, or None if the spec has none. */
-static PyObject *join_results(const Spec *spec, const Task *tasks, size_t count, bool samples) {
-    if (!(samples ? spec->modulus : spec->exact)) Py_RETURN_NONE;
+/* The data and offsets of a Ragged of the features or samples, or None if they are not `wanted`. */
+static PyObject *join_results(const Task *tasks, size_t count, bool samples, bool wanted) {
+    if (!wanted) Py_RETURN_NONE;
     PyObject *offsets = PyBytes_FromStringAndSize(NULL, 8 * (count + 1));
     if (!offsets) return NULL;
     int64_t *ends = (int64_t *)PyBytes_AS_STRING(offsets);
@@ -129,44 +130,132 @@ INLINE const uint8_t *row_of(const Py_buffer *data, const Py_buffer *offsets, si
     return (const uint8_t *)data->buf + start;
 }
 
-static PyObject *sign_tasks(const Spec *spec, Task *tasks, size_t count, size_t workers) {
-    run_tasks(spec, tasks, count, workers);
+static PyObject *results_of(const Spec *spec, Step *step, const Task *tasks, size_t count) {
     for (size_t i = 0; i < count; i++)
         if (!tasks[i].done) return PyLong_FromSize_t(i);
-    PyObject *features = join_results(spec, tasks, count, false);
-    return features ? Py_BuildValue("NN", features, join_results(spec, tasks, count, true)) : NULL;
+    if (step != spec->pipeline->sign) return join_results(tasks, count, false, true);
+    PyObject *features = join_results(tasks, count, false, spec->exact);
+    if (!features) return NULL;
+    return Py_BuildValue("NN", features, join_results(tasks, count, true, spec->modulus));
 }
 
-static PyObject *sign(PyObject *Py_UNUSED(module), PyObject *args) {
-    Spec spec;
-    PyObject *items; /* A Ragged, or a tuple, which keeps them alive while the GIL is released. */
-    Py_buffer records, data = {0}, offsets = {0};
-    Py_ssize_t workers;
-    if (!PyArg_ParseTuple(args, "O&Ow*n", read_spec, &spec, &items, &records, &workers))
-        return NULL;
-    size_t count = records.len / record_size(&spec);
+/* Take `step` on each of `items`, with a record of `size` bytes for each, and release `records`.
+ * The items are a Ragged, or a tuple, which keeps them alive while the GIL is released. */
+static PyObject *for_each(const Spec *spec, Step *step, PyObject *items, Py_buffer *records,
+                          size_t size, size_t workers) {
+    Py_buffer data = {0}, offsets = {0};
+    size_t count = records->len / size;
     Task *tasks = calloc(count + 1, sizeof(Task));
     bool is_utf8 = !PyTuple_Check(items), read = tasks || PyErr_NoMemory();
     if (read && is_utf8)
         read = get_array(items, "data", &data) && get_array(items, "offsets", &offsets);
     for (size_t i = 0; read && i < count; i++) {
         Document *document = &tasks[i].document;
-        document->record = (uint8_t *)records.buf + i * record_size(&spec);
+        document->record = (uint8_t *)records->buf + i * size;
         if ((tasks[i].is_utf8 = is_utf8)) {
             /* A row with bad offsets keeps this length, and so is declined. */
             document->length = MAX_FEATURES + 1, document->character_size = 1;
             document->data = row_of(&data, &offsets, i, &document->length);
         } else {
             PyObject *item = PyTuple_GetItem(items, i);
-            read = item && read_task(&spec, item, tasks + i);
+            read = item && read_task(spec, item, tasks + i);
+            if (read && step != spec->pipeline->sign && !document->character_size)
+                read = PyErr_Format(PyExc_TypeError, "not a text");
         }
     }
-    PyObject *result = read ? sign_tasks(&spec, tasks, count, workers) : NULL;
+    if (read) run_tasks(spec, step, tasks, count, workers);
+    PyObject *result = read ? results_of(spec, step, tasks, count) : NULL;
     if (tasks) free_tasks(tasks, count);
-    PyBuffer_Release(&records);
+    PyBuffer_Release(records);
     PyBuffer_Release(&data);
     PyBuffer_Release(&offsets);
     return result;
+}
+
+static PyObject *sign(PyObject *Py_UNUSED(module), PyObject *args) {
+    Spec spec;
+    PyObject *items;
+    Py_buffer records;
+    Py_ssize_t workers;
+    if (!PyArg_ParseTuple(args, "O&Ow*n", read_spec, &spec, &items, &records, &workers))
+        return NULL;
+    return for_each(&spec, spec.pipeline->sign, items, &records, record_size(&spec), workers);
+}
+
+static PyObject *cut_words(PyObject *Py_UNUSED(module), PyObject *args) {
+    Spec spec;
+    PyObject *texts;
+    Py_buffer records;
+    Py_ssize_t workers;
+    if (!PyArg_ParseTuple(args, "O&Ow*n", read_spec, &spec, &texts, &records, &workers))
+        return NULL;
+    return for_each(&spec, spec.pipeline->cut_words, texts, &records, 8, workers);
+}
+
+#define RUNS_CAPSULE "neardup_db.runs"
+
+/* A capsule's context is the object that its contents point into. */
+static void free_capsule(PyObject *capsule) {
+    const char *name = PyCapsule_GetName(capsule);
+    void *contents = PyCapsule_GetPointer(capsule, name);
+    if (!strcmp(name, RUNS_CAPSULE)) free_runs(contents);
+    free(contents);
+    Py_XDECREF(PyCapsule_GetContext(capsule));
+}
+
+/* A capsule of `size` zeroed bytes, which keeps `owner` alive. */
+static PyObject *new_capsule(const char *name, size_t size, PyObject *owner) {
+    void *contents = calloc(1, size);
+    PyObject *capsule = contents ? PyCapsule_New(contents, name, free_capsule) : PyErr_NoMemory();
+    if (capsule)
+        PyCapsule_SetContext(capsule, Py_NewRef(owner));
+    else
+        free(contents);
+    return capsule;
+}
+
+static PyObject *index_runs(PyObject *Py_UNUSED(module), PyObject *args) {
+    Spec spec;
+    PyObject *text, *result = NULL;
+    Py_buffer lengths;
+    Py_ssize_t first_counted;
+    if (!PyArg_ParseTuple(args, "O&Sy*n", read_spec, &spec, &text, &lengths, &first_counted))
+        return NULL;
+    PyObject *table = new_capsule(RUNS_CAPSULE, sizeof(Runs), text);
+    if (table) {
+        Runs *runs = PyCapsule_GetPointer(table, RUNS_CAPSULE);
+        *runs = (Runs){(uint8_t *)PyBytes_AS_STRING(text), PyBytes_GET_SIZE(text) - TEXT_PADDING,
+                       first_counted, .width = spec.width};
+        Scratch scratch = {0};
+        Buffer repeats = {0};
+        PyThreadState *state = PyEval_SaveThread();
+        bool done = spec.pipeline->index_runs(&spec, &scratch, runs, lengths.buf, lengths.len / 8,
+                                              &repeats);
+        free_scratch(&scratch);
+        PyEval_RestoreThread(state);
+        result = done ? Py_BuildValue("Oy#y#", table, runs->places, 4 * runs->count,
+                                      repeats.data ? repeats.data : "", repeats.size)
+                      : PyErr_NoMemory();
+        free(repeats.data);
+        Py_DECREF(table);
+    }
+    PyBuffer_Release(&lengths);
+    return result;
+}
+
+static int read_runs(PyObject *table, const Runs **runs) {
+    return (*runs = PyCapsule_GetPointer(table, RUNS_CAPSULE)) != NULL;
+}
+
+static PyObject *find_runs(PyObject *Py_UNUSED(module), PyObject *args) {
+    Spec spec;
+    PyObject *texts;
+    Py_buffer records;
+    Py_ssize_t workers;
+    if (!PyArg_ParseTuple(args, "O&Ow*nO&", read_spec, &spec, &texts, &records, &workers, read_runs,
+                          &spec.runs))
+        return NULL;
+    return for_each(&spec, spec.pipeline->find_runs, texts, &records, sizeof(Passage), workers);
 }
 
 static PyObject *hash_features(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -268,6 +357,27 @@ static PyObject *score(PyObject *Py_UNUSED(module), PyObject *args) {
     return NULL;
 }
 
+typedef struct {
+    Scorer scorer;
+    Spec spec;
+} SpecScorer;
+
+static double score_records(const Scorer *scorer, const uint8_t *a, const uint8_t *b) {
+    const Spec *spec = &((const SpecScorer *)scorer)->spec;
+    return spec->pipeline->score(spec, &(Signed){.record = a}, &(Signed){.record = b});
+}
+
+static PyObject *scorer(PyObject *Py_UNUSED(module), PyObject *tuple) {
+    Spec spec;
+    if (!read_spec(tuple, &spec)) return NULL;
+    if (spec.exact) Py_RETURN_NONE;
+    PyObject *capsule = new_capsule(SCORER_CAPSULE, sizeof(SpecScorer), tuple);
+    if (capsule)
+        *(SpecScorer *)PyCapsule_GetPointer(capsule, SCORER_CAPSULE) =
+            (SpecScorer){{record_size(&spec), score_records}, spec};
+    return capsule;
+}
+
 static PyObject *supports_avx2(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
     return PyBool_FromLong(fastest_pipeline() != &portable_pipeline);
 }
@@ -277,6 +387,10 @@ static PyMethodDef methods[] = {
     {"hash_features", hash_features, METH_VARARGS, NULL},
     {"hash_text", hash_text, METH_VARARGS, NULL},
     {"score", score, METH_VARARGS, NULL},
+    {"scorer", scorer, METH_O, NULL},
+    {"cut_words", cut_words, METH_VARARGS, NULL},
+    {"index_runs", index_runs, METH_VARARGS, NULL},
+    {"find_runs", find_runs, METH_VARARGS, NULL},
     {"supports_avx2", supports_avx2, METH_NOARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

@@ -5,8 +5,6 @@
 enum { GAP, BREAK };
 enum { SEPARATOR, LETTER, MARK, SOLO, KIND = 3, JOINS = 4, EXPANDS = 8 };
 
-/* The words start this far into their buffer, after GAPs, so that looking back is safe. */
-#define TEXT_MARGIN 8
 /* The most bytes that one character is written as: UTF-8 between two BREAKs. */
 #define MAX_WRITTEN 6
 /* The longest decomposition of one character. */
@@ -228,8 +226,8 @@ INLINE ptrdiff_t normalize_sized(const Unicode *unicode, Scratch *scratch, const
             code = next, entry = next_entry;
         } while (code >= 128);
     }
-    if (!(out = extend(&scratch->text, out, 128))) return -1;
-    memset(out, GAP, 128);
+    if (!(out = extend(&scratch->text, out, TEXT_PADDING))) return -1;
+    memset(out, GAP, TEXT_PADDING);
     return out - (uint8_t *)scratch->text.data - TEXT_MARGIN;
 }
 
@@ -239,7 +237,7 @@ normalize_with_symbols(const Spec *spec, Scratch *scratch, const Document *docum
     return normalize_sized(&unicode, scratch, document, document->character_size, true);
 }
 
-/* Write the words to scratch->text, followed by 128 GAPs. Their length, or -1 if memory ran out. */
+/* Write the words to scratch->text, followed by padding. Their length, or -1 if memory ran out. */
 static ptrdiff_t normalize(const Spec *spec, Scratch *scratch, const Document *document) {
     /* A local copy stays in registers, where the byte stores cannot alias it. */
     const Unicode unicode = spec->unicode;

@@ -6,3 +6,6 @@
 #include "sets.h"
 #include "sampling.h"
 #include "scoring.h"
+#include "runs.h"
+
+#define PIPELINE {sign, cut_words, find_runs, index_runs, score, hash_shingles}

@@ -1,4 +1,4 @@
 /* The pipeline for any processor. */
 #include "pipeline.h"
 
-const Pipeline portable_pipeline = {sign, score, hash_shingles};
+const Pipeline portable_pipeline = PIPELINE;

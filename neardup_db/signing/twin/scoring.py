@@ -42,6 +42,10 @@ def score(spec: Spec, left_side: Side, right_side: Side, out: Scores) -> None:
         out[part] = np.where(small > 0, np.where(a["digest"] == b["digest"], 1, scores), 0)
 
 
+def scorer(spec: Spec) -> None:
+    """There is no C function to hand out."""
+
+
 def _compare_sketches(a: Bytes, b: Bytes, bits: int) -> Scores:
     def any_plane(sketches: Bytes) -> NDArray[np.uint64]:
         planes = np.ascontiguousarray(sketches).view(np.uint64).reshape(len(sketches), bits, -1)
