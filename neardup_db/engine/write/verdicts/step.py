@@ -1,5 +1,6 @@
 """The verdicts on some rows at once, which are just those that they would get one by one."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
@@ -13,6 +14,8 @@ from neardup_db.signing import Signatures, Signer
 NO_ORIGINAL = -1
 #: An original from this number on is no stored document, but the row with the place beyond it.
 ROW = 1 << 62
+#: Gives some of the (row, earlier row, score) pairs, in order, with truer scores.
+Rescore = Callable[[Ints, Ints, Scores], tuple[Ints, Ints, Scores]]
 
 
 class Step:
@@ -23,7 +26,14 @@ class Step:
        before them, which can be their originals, or join their crowds.
     """
 
-    def __init__(self, signer: Signer, guard: Guard, rows: Signatures, stored: Near) -> None:
+    def __init__(
+        self,
+        signer: Signer,
+        guard: Guard,
+        rows: Signatures,
+        stored: Near,
+        rescore: Rescore | None = None,
+    ) -> None:
         self._guard, self._stored = guard, stored
         self._features = signer.record.field(rows, "size")
         self._bounds = stored.rows.searchsorted(np.arange(stored.done + 1))
@@ -42,7 +52,8 @@ class Step:
         done, later, earlier, scores = pairs_within(
             signer, rows.take(open_rows), hopeful, guard.floor
         )
-        last = self._judge_in_order(open_rows[later], open_rows[earlier], scores)
+        pairs = open_rows[later], open_rows[earlier], scores
+        last = self._judge_in_order(*(rescore(*pairs) if rescore else pairs))
         self.judged[open_rows[:done][open_rows[:done] <= last]] = True
 
     def _take_oldest_matches(self) -> None:
