@@ -1,5 +1,6 @@
 """Checks on the arguments of public calls."""
 
+from contextlib import suppress
 from datetime import timedelta
 from numbers import Integral, Real
 from typing import Any
@@ -7,6 +8,22 @@ from typing import Any
 from neardup_db.errors import SettingsError
 
 _NO_LIMIT = 1 << 48
+
+
+class Spelling(str):
+    """A value of `where` as it was typed: that text, or the number, true, false or null it spells.
+
+    A field is a number if it came from JSON, and text if it came from CSV.
+    """
+
+    def meanings(self) -> list[Any]:
+        import json
+
+        with suppress(ValueError, RecursionError):
+            value = json.loads(self)
+            if not isinstance(value, int) or -(1 << 63) <= value < 1 << 64:
+                return [str(self), value]
+        return [str(self)]
 
 
 def threshold(value: Any) -> float:

@@ -1,13 +1,17 @@
 """Every error and warning that the package raises."""
 
+from typing import Any
+
 
 class NearDupError(Exception):
     """The base of all our errors.
 
     After a bulk call fails, `committed` is how many items of its input were dealt with for good.
+    After `add_many_if_new`, `verdicts` has the `Verdict` of each of those.
     """
 
     committed: int | None = None
+    verdicts: list[Any] | None = None
 
 
 class SettingsError(NearDupError, ValueError):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -14,13 +14,15 @@ from typing import TYPE_CHECKING, Any, Self
 from neardup_db import arguments
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.batch import Batch
-from neardup_db.engine.format.tables import BATCH, SEEN
+from neardup_db.engine.format.where import Where
 from neardup_db.engine.lsm.database import Database
 from neardup_db.engine.lsm.snapshot import Snapshot
+from neardup_db.engine.lsm.upgrade import allow_aliases, finish_upgrade
 from neardup_db.engine.lsm.writer import Writer
 from neardup_db.engine.lsm.writes import UserTransaction
-from neardup_db.engine.query import containment, listing
+from neardup_db.engine.query import collapse, containment, listing
 from neardup_db.engine.query.many import Hits, search_lists
+from neardup_db.engine.query.nearest import nearest
 from neardup_db.engine.query.one import search_one
 from neardup_db.engine.query.pairs import Pairs, cursor_of, find_pairs, first_number_after
 from neardup_db.engine.query.rescoring import Fetch, Rescorer
@@ -30,6 +32,7 @@ from neardup_db.engine.write.verdicts.one import judge_one
 from neardup_db.errors import InputError, RecallWarning, SettingsError, UnknownIdError, UsageError
 from neardup_db.results import (
     AddResult,
+    Alias,
     Cluster,
     Document,
     Id,
@@ -47,6 +50,7 @@ if TYPE_CHECKING:
     from neardup_db.engine.upkeep.check import CheckReport
 
 Moment = datetime | float
+Fields = Mapping[Any, Any]
 
 _POOR_RECALL = 0.9
 
@@ -59,6 +63,7 @@ class Index:
 
     A write that returns is durable. Threads may share a handle, and it survives fork and pickle.
     Where a method takes `progress`, that is called now and then with the share done, from 0 to 1.
+    Where it takes `where`, only documents whose metadata has these fields and values count.
     """
 
     def __init__(
@@ -77,6 +82,8 @@ class Index:
             Path(path), settings, readonly=readonly, create=create, timeout=timeout
         )
         self._last_signer = self._database.signer
+        if not readonly:
+            finish_upgrade(self._database)
 
     @property
     def path(self) -> Path:
@@ -88,7 +95,7 @@ class Index:
         return self._known_signer().settings
 
     def configure(self, **settings: Any) -> None:
-        """Change `threshold`, `html_rules` or `min_features`, for every handle's next call.
+        """Change `threshold`, `html_rules`, `min_features` or `aliases`, for every handle.
 
         Stored documents stay as they are, and so does the layout: a threshold at which that misses
         many pairs gives a `RecallWarning`.
@@ -107,6 +114,8 @@ class Index:
                 f"{wanted.threshold:g}. An index created with that threshold finds more."
             )
             warnings.warn(message, RecallWarning, stacklevel=2)
+        if wanted.aliases:
+            allow_aliases(self._database)
         self._last_signer = self._database.write(change)
 
     # Writing
@@ -157,7 +166,8 @@ class Index:
     ) -> Verdict:
         """Store a document unless one with another id resembles it, in one atomic step.
 
-        A duplicate refreshes its match's last-seen time, and an unchanged document its own.
+        An unchanged document refreshes its last-seen time. A duplicate refreshes its match's, or
+        with `aliases` is remembered with its own.
         A stored id that comes back as a duplicate, or empty, is deleted; one that is too short
         for `min_features` stays as it was. In a crowd of near misses, a match must stand out.
         """
@@ -165,8 +175,14 @@ class Index:
         signed = Batch.sign(self._signer, [Document(id, content, meta, seen)], batch)
         return self._database.write(lambda writer: judge_one(writer, signed, least))
 
+    def set_meta(self, id: Id, meta: Any) -> None:
+        """Replace a document's metadata, and nothing else. `UnknownIdError` if there is none."""
+        name, encoded = codec.encode_id(id), codec.encode_meta(meta)
+        if not self._database.write(lambda writer: ingest.set_meta(writer, name, encoded)):
+            raise self._unknown(id)
+
     def delete(self, id: Id) -> bool:
-        """True if the document was there."""
+        """Delete a document, or forget an alias. True if either was there."""
         names = [codec.encode_id(id)]
         return bool(self._database.write(lambda writer: ingest.delete_named(writer, names)))
 
@@ -175,11 +191,9 @@ class Index:
         return ingest.delete_stream(self._database, ids)
 
     def delete_batch(self, batch: str, *, progress: Progress | None = None) -> int:
-        """Delete the documents with this batch label, and give their number."""
-        key = codec.label_key(codec.encode_label(batch))
-        return ingest.delete_where(
-            self._database, lambda rows: rows.cells[:, BATCH] == key, progress
-        )
+        """Delete the documents and aliases with this batch label, and count the documents."""
+        pick = listing.selection(label=codec.encode_label(batch))
+        return ingest.delete_where(self._database, pick, progress)
 
     def expire(
         self,
@@ -188,17 +202,13 @@ class Index:
         before: Moment | None = None,
         progress: Progress | None = None,
     ) -> int:
-        """Delete what was last seen longer ago than this (or so many seconds), or `before` then."""
-        if before is None and not_seen_for is not None:
-            cutoff = codec.encode_time(datetime.now(UTC))
-            cutoff -= int(min(arguments.seconds("not_seen_for", not_seen_for), 1e12) * 1e6)
-        elif before is not None and not_seen_for is None:
-            cutoff = codec.encode_time(before)
-        else:
+        """Delete what was last seen longer ago than this (or so many seconds), or `before` then.
+
+        Aliases go by their own times. Gives the number of documents.
+        """
+        if (before is None) == (not_seen_for is None):
             raise SettingsError("expire takes either not_seen_for or before.")
-        return ingest.delete_where(
-            self._database, lambda rows: rows.cells[:, SEEN] < cutoff, progress
-        )
+        return ingest.delete_where(self._database, _selection(None, not_seen_for, before), progress)
 
     def transaction(self) -> UserTransaction:
         """Make this thread's writes, up to 512 MiB, all or nothing. Its reads see them at once."""
@@ -213,19 +223,20 @@ class Index:
         limit: int | None = None,
         *,
         fetch: Fetch | None = None,
+        where: Fields | None = None,
     ) -> list[Match]:
         """The stored documents similar to `content`: best first, and among equals, oldest first.
 
         With `fetch`, a function from an id to its document, the scores are exact.
         """
         least = None if threshold is None else self._threshold(threshold)
-        limit = arguments.limit(limit)
+        limit, scope = arguments.limit(limit), Where.of(where)
         if fetch is not None:
             signer = self._signer
             rescorer = Rescorer(signer, fetch, least or signer.settings.threshold)
-            candidates = self._query(content, rescorer.estimate_threshold, None)
+            candidates = self._query(content, rescorer.estimate_threshold, None, scope)
             return rescorer.matches(content, candidates, limit)
-        return self._query(content, least, limit)
+        return self._query(content, least, limit, scope)
 
     def query_many(
         self,
@@ -234,11 +245,12 @@ class Index:
         limit: int | None = None,
         *,
         workers: int | None = None,
+        where: Fields | None = None,
     ) -> list[list[Match]]:
         """`query` for each, in order and from one snapshot, at far less cost for each."""
         if isinstance(contents, str | bytes):
             raise InputError("query_many takes a collection of documents. For one, use query.")
-        least, limit = self._threshold(threshold), arguments.limit(limit)
+        least, limit, scope = self._threshold(threshold), arguments.limit(limit), Where.of(where)
 
         def answer(snapshot: Snapshot) -> list[list[Match]]:
             results: list[list[Match]] = []
@@ -248,7 +260,7 @@ class Index:
             )
             try:
                 for queries, _ in signed_ahead(pieces, sign):
-                    results += search_lists(snapshot, queries, least, limit)
+                    results += search_lists(snapshot, queries, least, limit, scope)
             except Exception as error:
                 note_committed(error, len(results))
                 raise
@@ -257,32 +269,66 @@ class Index:
         return self._database.read(answer)
 
     def neighbors(
-        self, id: Id, threshold: float | None = None, limit: int | None = None
+        self,
+        id: Id,
+        threshold: float | None = None,
+        limit: int | None = None,
+        *,
+        where: Fields | None = None,
     ) -> list[Match]:
         """`query` for a stored document, without itself. `UnknownIdError` if there is none."""
-        least, limit = self._threshold(threshold), arguments.limit(limit)
+        least, limit, scope = self._threshold(threshold), arguments.limit(limit), Where.of(where)
 
         def answer(snapshot: Snapshot) -> list[Match]:
             _, document = snapshot.documents_named([codec.encode_id(id)])
             if not len(document):
-                raise UnknownIdError(f"{self.path} has no document with the id {id!r}.")
+                raise self._unknown(id)
             signature = snapshot.signatures_of(document)
-            found = zip(*search_one(snapshot, signature, least, limit and limit + 1), strict=True)
+            found = zip(
+                *search_one(snapshot, signature, least, limit and limit + 1, scope), strict=True
+            )
             return [match for number, match in found if number != document.keys[0]][:limit]
 
         return self._database.read(answer)
 
+    def nearest(
+        self, content: Content, limit: int | None = 10, *, where: Fields | None = None
+    ) -> list[Match]:
+        """The most similar documents, however low their similarity. It reads every sketch."""
+        limit, scope, query = arguments.limit(limit), Where.of(where), self._signer.sign([content])
+        return self._database.read(lambda seen: nearest(seen, query, limit, scope)).matches()
+
+    def collapse(self, ids: Iterable[Id], threshold: float | None = None) -> list[Cluster]:
+        """Group these ids, singles too, in their order: each takes the later ones that match it.
+
+        An alias stands for its original, and an id that is not known stays alone.
+        """
+        if isinstance(ids, str | bytes):
+            raise InputError("collapse takes a collection of ids.")
+        least, named = self._threshold(threshold), collapse.named_once(ids)
+        return self._database.read(lambda snapshot: collapse.collapse(snapshot, named, least))
+
     def containing(
-        self, content: Content, threshold: float = 0.8, limit: int | None = None
+        self,
+        content: Content,
+        threshold: float = 0.8,
+        limit: int | None = None,
+        *,
+        where: Fields | None = None,
     ) -> list[Match]:
         """The documents that hold this share of `content`. `TooShortError` if it cannot tell."""
-        return self._containment(containment.containing, content, threshold, limit)
+        return self._containment(containment.containing, content, threshold, limit, where)
 
     def contained_in(
-        self, content: Content, threshold: float = 0.8, limit: int | None = None
+        self,
+        content: Content,
+        threshold: float = 0.8,
+        limit: int | None = None,
+        *,
+        where: Fields | None = None,
     ) -> list[Match]:
         """The documents of which `content` holds this share. `TooShortError` if it cannot tell."""
-        return self._containment(containment.contained_in, content, threshold, limit)
+        return self._containment(containment.contained_in, content, threshold, limit, where)
 
     def pairs(
         self,
@@ -343,6 +389,39 @@ class Index:
 
         return self._database.read(describe)
 
+    def canonical(self, id: Id) -> Id | None:
+        """The document that stands for an id: an alias's original, or a stored id itself."""
+        name = codec.encode_id(id)
+        return self._database.read(lambda snapshot: listing.canonical(snapshot, name))
+
+    def aliases(self, id: Id) -> list[Id]:
+        """The ids that were turned away for this document, oldest first."""
+        name = codec.encode_id(id)
+        return self._database.read(lambda snapshot: listing.aliases_of(snapshot, name))
+
+    def documents(
+        self,
+        *,
+        batch: str | None = None,
+        not_seen_for: timedelta | float | None = None,
+        before: Moment | None = None,
+        where: Fields | None = None,
+    ) -> Iterator[StoredDocument]:
+        """The documents as of now, lazily and oldest first. The times are as for `expire`."""
+        pick = _selection(batch, not_seen_for, before, where)
+        return self._database.stream(lambda snapshot: listing.documents(snapshot, pick))
+
+    def turned_away(
+        self,
+        *,
+        batch: str | None = None,
+        not_seen_for: timedelta | float | None = None,
+        before: Moment | None = None,
+    ) -> Iterator[Alias]:
+        """`documents` for aliases."""
+        pick = _selection(batch, not_seen_for, before)
+        return self._database.stream(lambda snapshot: listing.aliases(snapshot, pick))
+
     def batches(self) -> dict[str, int]:
         """The number of documents under each batch label, oldest batch first."""
         return self._database.read(listing.batch_sizes)
@@ -393,7 +472,7 @@ class Index:
         prefer: ingest.Preference = "newer",
         progress: Progress | None = None,
     ) -> AddResult:
-        """Add the documents of an index that signs as this one does.
+        """Add the documents and aliases of an index that signs as this one does.
 
         Of two with one id, "newer" keeps the one seen last, and ours on a tie.
         """
@@ -433,20 +512,30 @@ class Index:
             return self._signer
         return self._last_signer
 
-    def _query(self, content: Content, threshold: float | None, limit: int | None) -> list[Match]:
+    def _unknown(self, id: Id) -> UnknownIdError:
+        return UnknownIdError(f"{self.path} has no document with the id {id!r}.")
+
+    def _query(
+        self, content: Content, threshold: float | None, limit: int | None, where: Where | None
+    ) -> list[Match]:
         def answer(snapshot: Snapshot) -> list[Match]:
             signer = snapshot.signer
             least = threshold or signer.settings.threshold
-            return search_one(snapshot, signer.sign([content]), least, limit)[1]
+            return search_one(snapshot, signer.sign([content]), least, limit, where)[1]
 
         return self._database.read(answer)
 
     def _containment(
-        self, find: Callable[..., Hits], content: Content, share: float, limit: int | None
+        self,
+        find: Callable[..., Hits],
+        content: Content,
+        share: float,
+        limit: int | None,
+        where: Fields | None,
     ) -> list[Match]:
         share, limit = arguments.threshold(share), arguments.limit(limit)
-        query = self._signer.sign([content])
-        return self._database.read(lambda snapshot: find(snapshot, query, share, limit)).matches()
+        query, scope = self._signer.sign([content]), Where.of(where)
+        return self._database.read(lambda seen: find(seen, query, share, limit, scope)).matches()
 
     def _threshold(self, given: float | None) -> float:
         if given is None:
@@ -462,3 +551,17 @@ class Index:
             )
             warnings.warn(message, RecallWarning, stacklevel=3)
         return given
+
+
+def _selection(
+    batch: str | None,
+    not_seen_for: timedelta | float | None,
+    before: Moment | None,
+    where: Fields | None = None,
+) -> listing.Selection:
+    cutoffs = [] if before is None else [codec.encode_time(before)]
+    if not_seen_for is not None:
+        ago = int(min(arguments.seconds("not_seen_for", not_seen_for), 1e12) * 1e6)
+        cutoffs.append(codec.encode_time(datetime.now(UTC)) - ago)
+    label = None if batch is None else codec.encode_label(batch)
+    return listing.selection(label, min(cutoffs, default=None), Where.of(where))

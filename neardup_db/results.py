@@ -33,7 +33,7 @@ class Document:
 
 @dataclass(frozen=True, slots=True)
 class StoredDocument:
-    """All that the index keeps of a document. Times are in UTC."""
+    """All that the index keeps of a document, with how many `aliases` it has. Times are in UTC."""
 
     id: Id
     signature: Signature
@@ -43,6 +43,18 @@ class StoredDocument:
     seen: datetime
     source: str | None
     row: int | None
+    aliases: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Alias:
+    """An id that was turned away. `duplicate_of` is None once its original has gone."""
+
+    id: Id
+    duplicate_of: Id | None
+    batch: str | None
+    seen: datetime
+    source: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +77,7 @@ class Pair:
 
 @dataclass(frozen=True, slots=True)
 class Cluster:
-    """A group of near-duplicates. `members` is oldest first, and starts with the representative."""
+    """A group of near-duplicates. `members` starts with the representative."""
 
     representative: Id
     members: list[Id]
@@ -73,10 +85,18 @@ class Cluster:
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """What `add_if_new` did, and for a duplicate, the document that it resembles most."""
+    """What `add_if_new` did, and for a duplicate, the document that it resembles most.
+
+    `similarity` is to that match, or for an updated document, to its old version.
+    """
 
     status: Status
     match: Match | None = None
+    similarity: float | None = field(default=None, compare=False)
+
+    def __post_init__(self) -> None:
+        if self.similarity is None and self.match is not None:
+            object.__setattr__(self, "similarity", self.match.similarity)
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,3 +129,4 @@ class Stats:
     format: int
     kernel: str
     settings: Settings
+    aliases: int = 0

@@ -30,7 +30,7 @@ HTML_RULES = (1, 2)
 MAX_IGNORED_CHARACTERS = 4_000_000
 
 # No signature depends on these, so they can change, and are not in the fingerprint.
-CONFIGURABLE = ("threshold", "html_rules", "min_features")
+CONFIGURABLE = ("threshold", "html_rules", "min_features", "aliases")
 _UNSIGNED = (*CONFIGURABLE, "preset")
 # The settings that mean nothing for a unit, each with the one value that it can have there.
 _NEEDLESS: dict[str, dict[str, Any]] = {
@@ -79,6 +79,7 @@ class Settings:
     ignore: tuple[str, ...] = ()
     html_rules: int = 1
     min_features: int = 1
+    aliases: bool = False
 
     @classmethod
     def create(cls, /, **given: Any) -> Settings:
@@ -277,4 +278,5 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "ignore": _ignore,
     "html_rules": partial(whole_number, lowest=HTML_RULES[0], highest=HTML_RULES[-1]),
     "min_features": partial(whole_number, lowest=1, highest=2**31 - 1),
+    "aliases": _flag,
 }

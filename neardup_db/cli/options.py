@@ -10,11 +10,13 @@ def command(path, format, reading, settings): ...
 
 import functools
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
 import click
 
+from neardup_db.arguments import Spelling
 from neardup_db.cli.output.progress import QUIET
 from neardup_db.cli.output.results import FORMATS
 from neardup_db.errors import SettingsError
@@ -24,7 +26,19 @@ from neardup_db.settings import HTML_MODES, HTML_RULES, PRESETS, UNITS
 Function = Callable[..., Any]
 Decorator = Callable[[Function], Function]
 
-_WITH_OPPOSITE = {"--accents": "--accents/--no-accents", "--symbols": "--symbols/--no-symbols"}
+_WITH_OPPOSITE = {
+    f"--{name}": f"--{name}/--no-{name}" for name in ("accents", "aliases", "symbols")
+}
+_DAY = 86400
+# There is no "m": to read months as minutes would delete nearly everything.
+_SECONDS = {
+    **dict.fromkeys(("s", "sec", "second", "seconds"), 1),
+    **dict.fromkeys(("min", "minute", "minutes"), 60),
+    **dict.fromkeys(("h", "hour", "hours"), 3600),
+    **dict.fromkeys(("d", "day", "days"), _DAY),
+    **dict.fromkeys(("w", "week", "weeks"), 7 * _DAY),
+    **dict.fromkeys(("y", "year", "years"), 365 * _DAY),
+}
 
 
 class Share(click.ParamType):  # type: ignore[type-arg,unused-ignore]
@@ -132,6 +146,30 @@ def _label(ctx: click.Context, param: click.Parameter, value: str | None) -> str
     return value
 
 
+def age_in_seconds(ctx: click.Context, param: click.Parameter, value: str | None) -> float | None:
+    if value is None:
+        return None
+    match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([a-z]+)\s*", value.lower())
+    if not match or match[2] not in _SECONDS:
+        raise click.BadParameter(
+            f"{value!r} is not a number with a unit (s, min, h, d, w or y), such as 90d."
+        )
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+def _fields(
+    ctx: click.Context, param: click.Parameter, tests: tuple[str, ...]
+) -> dict[str, Spelling] | None:
+    fields: dict[str, Spelling] = {}
+    for test in tests:
+        name, equals, value = test.partition("=")
+        if not name or not equals:
+            raise click.BadParameter(f"{test!r} is not of the form FIELD=VALUE, such as lang=en.")
+        if fields.setdefault(name, Spelling(value)) != value:
+            raise click.BadParameter(f"No document can have two values for {name}.")
+    return fields or None
+
+
 def _passages(
     ctx: click.Context, param: click.Parameter, paths: tuple[str, ...] | None
 ) -> tuple[str, ...]:
@@ -150,6 +188,13 @@ format_option = click.option(
 )
 threshold_option = click.option(
     "--threshold", type=Share(), help="The least similarity to report. Default: the index's own."
+)
+where_option = click.option(
+    "--where",
+    multiple=True,
+    metavar="FIELD=VALUE",
+    callback=_fields,
+    help="Count only the stored documents whose metadata has this value. Repeatable.",
 )
 prefer_option = click.option(
     "--prefer",
@@ -201,6 +246,7 @@ SETTINGS: dict[str, dict[str, Any]] = {
         "metavar": "N",
         "help": "Neither judge nor store a document with fewer shingles than this. Default: 1.",
     },
+    "--aliases": {"help": "Remember the ids that screen and dedupe turn away. Default: no."},
     "--weighted": {"is_flag": True, "help": "Count repeated shingles, or take features' weights."},
     "--exact": {"is_flag": True, "help": "Also keep feature hashes, and score exactly."},
     "--containment": {

@@ -27,7 +27,8 @@ def command(path: str, format: str | None) -> None:
     if chosen_format(format) == "table":
         write_object(_for_people(stats, batches), format)
     else:
-        write_object(asdict(stats) | {"batches": batches}, format)
+        fields = {name: value for name, value in asdict(stats).items() if name != "aliases"}
+        write_object(fields | {"batches": batches, "aliases": stats.aliases}, format)
 
 
 def _for_people(stats: Stats, batches: dict[str, int]) -> dict[str, Any]:
@@ -45,6 +46,7 @@ def _for_people(stats: Stats, batches: dict[str, int]) -> dict[str, Any]:
         "threshold": f"{stats.settings.threshold:g}",
         "layout": f"{','.join(map(str, astuple(layout)))} (samples, supershingles, agree, groups)",
         "ignore": shown(stats.settings.ignore).strip("()") or "none",
+        "aliases": f"{stats.settings.aliases}, with {stats.aliases:,} remembered",
         "preset": stats.settings.preset or "none",
         "batches": listed or "none",
     }

@@ -16,6 +16,8 @@ from neardup_db.store.rows import Rows
 WIDE_SPACE = 1 << 40
 # These two lead to documents: by the hash of an id, and from a signature to its later copies.
 IDS, COPIES = 0, WIDE_SPACE
+# An id may also lead to an alias. The upper half of COPIES leads from a document to its aliases.
+FAMILIES = COPIES + WIDE_SPACE // 2
 # All the others lead to signatures.
 CONTENTS, MEGASHINGLES, SAMPLED = 2 * WIDE_SPACE, 3 * WIDE_SPACE, 1 << 46
 # A sampled shingle's key ends in its document's sample count, up to this.
@@ -44,6 +46,10 @@ def id_keys(ids: Sequence[bytes]) -> Ints:
 
 def copy_keys(signatures: Numbers) -> Numbers:
     return COPIES | signatures & (WIDE_SPACE - 1)
+
+
+def family_keys(originals: Ints) -> Ints:
+    return FAMILIES | originals & (WIDE_SPACE // 2 - 1)
 
 
 def sample_hashes(samples: Ragged) -> NDArray[np.uint64]:

@@ -15,6 +15,7 @@ SETTINGS_RECORD = b"settings"
 MANIFEST_RECORD = b"state"
 #: The note with the settings that `configure` has set, which overrule the settings record.
 SETTINGS_NOTE = "settings"
+FORMAT_WITH_ALIASES = 2
 
 
 class Run(NamedTuple):
@@ -25,7 +26,7 @@ class Run(NamedTuple):
     stop: int
     postings: int
     documents: int
-    # How many of `documents` have been deleted.
+    # How many of `documents`, which counts aliases too, have been deleted.
     stale: int = 0
     # During a merge, the (table, postings) of the runs that still drain into this one.
     inputs: tuple[tuple[int, int], ...] = ()
@@ -48,16 +49,23 @@ class Manifest:
     # Whether a compaction needs to hear of changes to old documents.
     logs_changes: bool = False
     runs: tuple[Run, ...] = ()
+    # How many there are. In format 1 this is None, and is not stored.
+    aliases: int | None = None
 
     @classmethod
     def decode(cls, record: bytes) -> Manifest:
-        *counters, runs = msgpack.unpackb(record, use_list=False)
-        manifest = cls(*counters)
-        manifest.runs = tuple(Run(*run) for run in runs)
+        manifest = cls(*msgpack.unpackb(record, use_list=False))
+        manifest.runs = tuple(Run(*run) for run in manifest.runs)
         return manifest
 
     def encode(self) -> bytes:
-        return bytes(msgpack.Packer(buf_size=1024).pack(_values(self)))
+        values = _values(self)[:-1] if self.aliases is None else _values(self)
+        return bytes(msgpack.Packer(buf_size=1024).pack(values))
+
+    @property
+    def format(self) -> int:
+        """The oldest format that can hold this state."""
+        return 1 if self.aliases is None else FORMAT_WITH_ALIASES
 
     def copy(self) -> Manifest:
         # This keeps the cached `tables`, which every small write would otherwise derive again.

@@ -3,6 +3,7 @@
 import numpy as np
 
 from neardup_db.arrays import Ints, sort_pairs
+from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.keys import (
     CONTENTS,
     LARGEST_COUNT,
@@ -10,12 +11,14 @@ from neardup_db.engine.format.keys import (
     WIDE_SPACE,
     content_keys,
     copy_keys,
+    family_keys,
+    id_keys,
     megashingle_keys,
     sample_hashes,
     sample_keys,
     signature_numbers,
 )
-from neardup_db.engine.format.tables import NUMBER, SHARES
+from neardup_db.engine.format.tables import NUMBER, ORIGINAL, SHARES
 from neardup_db.signing import Signatures, Signer
 from neardup_db.signing.record import TABLE_SPACE
 from neardup_db.store.rows import Rows
@@ -59,6 +62,12 @@ def sorted_postings(
         by_table = pairs[start : start + count].reshape(signer.record.tables, -1, 2)
         _sort_megashingles(signer, signatures, numbers, by_table)
     return pairs
+
+
+def alias_postings(aliases: Rows) -> Ints:
+    """Those of some aliases, as sorted pairs."""
+    keys = id_keys(codec.split(aliases)[0]), family_keys(aliases.cells[:, ORIGINAL])
+    return sort_pairs(np.concatenate(keys), np.concatenate((aliases.keys, aliases.keys)))
 
 
 def _sort_megashingles(signer: Signer, signatures: Signatures, numbers: Ints, out: Ints) -> None:

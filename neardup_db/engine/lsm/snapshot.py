@@ -8,23 +8,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neardup_db.arrays import NONE, Ints, Ragged, distinct, ranks, sort_pairs
+from neardup_db.engine.format import alias_rows
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.batch import Batch
-from neardup_db.engine.format.keys import copy_keys, id_keys, signature_numbers
+from neardup_db.engine.format.keys import copy_keys, family_keys, id_keys, signature_numbers
 from neardup_db.engine.format.manifest import MANIFEST_RECORD, SETTINGS_NOTE, Manifest
-from neardup_db.engine.format.postings import sorted_postings
+from neardup_db.engine.format.postings import alias_postings, sorted_postings
 from neardup_db.engine.format.tables import (
+    ALIASES,
     BATCH,
     DOCUMENTS,
     FEATURES,
     LABELS,
     NOTES,
+    ORIGINAL,
     POSTINGS,
     SAMPLES,
     SIGNATURES,
     SOURCE,
 )
-from neardup_db.engine.lsm.tail import Tail
+from neardup_db.engine.format.where import Where
+from neardup_db.engine.lsm.tail import Tail, merge_pairs
 from neardup_db.settings import Settings
 from neardup_db.signing import Signatures, Signer
 from neardup_db.store.codec.blocks import distinct_numbers, find_pairs
@@ -128,27 +132,48 @@ class Snapshot:
 
     def documents_named(self, ids: Sequence[bytes], keys: Ints | None = None) -> tuple[Ints, Rows]:
         """The places in `ids` that name a stored document, and those documents, oldest first."""
+        return self._named(DOCUMENTS, ids, keys)
+
+    def aliases_named(self, ids: Sequence[bytes], keys: Ints | None = None) -> tuple[Ints, Rows]:
+        """`documents_named` for aliases. No id names both a document and an alias."""
+        return self._named(ALIASES, ids, keys) if self.manifest.aliases else (NONE, NO_DOCUMENTS)
+
+    def aliases_of(self, originals: Ints) -> tuple[Ints, Rows]:
+        """The aliases of these distinct numbers, by the number's place and then by age."""
+        if not self.manifest.aliases:
+            return NONE, NO_DOCUMENTS
+        places, postings = self.lookup(family_keys(originals))
+        numbered = sort_pairs(postings[:, 1], places)
+        found, rows = self.transaction.find(ALIASES, numbered[:, 0])
+        owners = numbered[found, 1]
+        order = np.lexsort((alias_rows.ages(rows), owners))
+        order = order[(rows.cells[:, ORIGINAL] == originals[owners])[order]]
+        return owners[order], rows.take(order)
+
+    def _named(self, table: RowTable, ids: Sequence[bytes], keys: Ints | None) -> tuple[Ints, Rows]:
         keys = id_keys(ids) if keys is None else keys
         if len(ids) == 1 and not self.numbers_under(keys):
             return NONE, NO_DOCUMENTS
         places, postings = self.lookup(keys)
         order = postings[:, 1].argsort()
-        found, rows = self.transaction.find(DOCUMENTS, postings[order, 1])
+        found, rows = self.transaction.find(table, postings[order, 1])
         places = places[order[found]]
         stored = zip(places.tolist(), codec.split(rows)[0], strict=True)
         same = np.array([ids[place] == id for place, id in stored], bool)
         return places[same], rows.where(same)
 
-    def holders(self, signatures: Ints, limit: int | None = None) -> tuple[Ints, Rows]:
+    def holders(
+        self, signatures: Ints, limit: int | None = None, where: Where | None = None
+    ) -> tuple[Ints, Rows]:
         """The documents with these distinct signatures, by signature's place and then by age.
 
-        With a limit, each signature gives at least its oldest `limit`, and not many more.
+        With a limit, each signature gives at least its oldest `limit` in scope, and not many more.
         """
         each = ALL if limit is None else min(limit + 4, ALL)
         while True:
             places, postings = self.lookup(copy_keys(signatures), each=each)
             if not len(places):
-                return self.transaction.find(DOCUMENTS, signatures)
+                return _in_scope(*self.transaction.find(DOCUMENTS, signatures), where)
             cut_short = np.bincount(places, minlength=len(signatures)) >= each
             pairs = sort_pairs(
                 np.concatenate((np.arange(len(signatures)), places)),
@@ -159,7 +184,7 @@ class Snapshot:
             found, rows = self.transaction.find(DOCUMENTS, pairs[:, 1])
             owners = pairs[found, 0]
             theirs = signature_numbers(rows) == signatures[owners]
-            owners, rows = owners[theirs], rows.where(theirs)
+            owners, rows = _in_scope(owners[theirs], rows.where(theirs), where)
             counts = np.bincount(owners, minlength=len(signatures))
             if limit is None or not (cut_short & (counts < limit)).any():
                 return owners, rows
@@ -175,9 +200,11 @@ class Snapshot:
             raise self.transaction.damage("some documents cannot be reached")
 
     def oldest_number(self) -> int:
-        """No row has a lower number than this, the oldest signature's."""
-        oldest = next(self.transaction.scan(SIGNATURES, size=1), None)
-        return self.manifest.next_number if oldest is None else int(oldest.keys[0])
+        """No row has a lower number than this, the oldest signature's or alias's."""
+        oldest = (next(self.transaction.scan(each, size=1), None) for each in (SIGNATURES, ALIASES))
+        return min(
+            (int(rows.keys[0]) for rows in oldest if rows), default=self.manifest.next_number
+        )
 
     def batches(self, start: int = 0) -> Iterator[Batch]:
         """The documents from number `start` on, whole, for another index or generation."""
@@ -189,6 +216,12 @@ class Snapshot:
                 ids = codec.split(documents)[0]
                 signatures, labels = self.signatures_of(documents), self.labels_of(documents)
                 yield Batch(documents, signatures, ids, id_keys(ids), labels)
+
+    def families(self, batch: Batch) -> alias_rows.Families:
+        """One of `batches` with its aliases."""
+        owners, aliases = self.aliases_of(batch.documents.keys)
+        aliases.cells[:, ORIGINAL] = owners
+        return alias_rows.Families(batch, aliases, self.labels_of(aliases))
 
     def labels_of(self, documents: Rows) -> dict[int, bytes]:
         keys = distinct(documents.cells[:, BATCH : SOURCE + 1].ravel())
@@ -213,7 +246,10 @@ class Snapshot:
             samples = self._payload(SAMPLES, numbers.keys)
         signatures = Signatures(numbers.matrix(self.signer.record.size), None, samples)
         keys = id_keys(codec.split(documents)[0])
-        return sorted_postings(self.signer, documents, keys, numbers.keys, signatures)
+        postings = sorted_postings(self.signer, documents, keys, numbers.keys, signatures)
+        if self.manifest.aliases and len(aliases := self.transaction.read(ALIASES, start)):
+            return merge_pairs(postings, alias_postings(aliases))
+        return postings
 
     def _payload(self, table: RowTable, keys: Ints) -> Ragged:
         places, rows = self.transaction.find(table, keys)
@@ -233,6 +269,13 @@ class Snapshot:
         if not ahead:
             self.cache.tail = tail
         return tail
+
+
+def _in_scope(owners: Ints, documents: Rows, where: Where | None) -> tuple[Ints, Rows]:
+    if where is None:
+        return owners, documents
+    wanted = where.mask(documents)
+    return owners[wanted], documents.where(wanted)
 
 
 NO_DOCUMENTS = Rows(np.empty((0, DOCUMENTS.width), np.int64), np.empty(0, np.uint8))

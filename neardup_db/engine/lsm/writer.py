@@ -4,33 +4,37 @@ from typing import Any
 
 import numpy as np
 
-from neardup_db.arrays import Ints, Ragged, distinct, side_by_side
-from neardup_db.engine.format import liveness
+from neardup_db.arrays import NO_PAIRS, Ints, Ragged, distinct, side_by_side
+from neardup_db.engine.format import alias_rows, liveness
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.batch import Batch
 from neardup_db.engine.format.keys import CONTENTS, COPIES, MEGASHINGLES, content_keys
 from neardup_db.engine.format.manifest import MANIFEST_RECORD, SETTINGS_NOTE, Run
-from neardup_db.engine.format.postings import sorted_postings
+from neardup_db.engine.format.postings import alias_postings, sorted_postings
 from neardup_db.engine.format.tables import (
+    ALIASES,
+    BATCH,
     CHANGE_LOG,
     DOCUMENTS,
     FEATURES,
     LABELS,
+    MOVED,
     NOTES,
     NUMBER,
     SAMPLES,
     SEEN,
     SHARES,
     SIGNATURES,
+    SOURCE,
     postings_table,
     signature_tables,
 )
 from neardup_db.engine.lsm import merge_policy, tail
-from neardup_db.engine.lsm.snapshot import Cache, Snapshot
+from neardup_db.engine.lsm.snapshot import NO_DOCUMENTS, Cache, Snapshot
 from neardup_db.errors import InputError
 from neardup_db.settings import CONFIGURABLE, Settings
 from neardup_db.signing import Signer
-from neardup_db.store.rows import Rows
+from neardup_db.store.rows import Rows, RowTable
 from neardup_db.store.transaction import Transaction
 
 
@@ -61,12 +65,21 @@ class Writer(Snapshot):
         self.transaction.commit()
         self.cache.commit, self.cache.tail = (record, manifest, self.signer), self._tail
 
-    def append(self, batch: Batch, *, numbered: bool = False, share: bool = True) -> None:
+    def append(
+        self,
+        batch: Batch,
+        *,
+        numbered: bool = False,
+        share: bool = True,
+        aliases: Rows = NO_DOCUMENTS,
+    ) -> None:
         """Store documents whose ids are not in use and whose signatures are not empty.
 
-        `numbered` keeps the numbers in the rows. Without `share`, no stored signature is sought.
+        `numbered` keeps the numbers in the rows, and those of any `aliases` that lie among them.
+        Without `share`, no stored signature is sought.
         """
         if not len(batch):
+            self.append_numbered_aliases(aliases)
             return
         manifest, transaction = self.manifest, self.transaction
         self.changed = True
@@ -81,11 +94,7 @@ class Writer(Snapshot):
             numbers, signatures = numbers[originals], signatures.take(originals)
 
         postings = sorted_postings(self.signer, documents, batch.id_keys, numbers, signatures)
-        stop = documents.cells.item(-1, NUMBER) + 1
-        if len(self.tail.postings) + len(postings) <= tail.MAX_POSTINGS:
-            self._tail = self.tail.extended(postings, stop, manifest.commits + 1)
-        else:
-            self._flush(postings, stop)
+        self._take_in(postings, documents.cells.item(-1, NUMBER) + 1, aliases)
         self.store_labels(batch.labels)
         transaction.append(DOCUMENTS, documents)
         transaction.append(SIGNATURES, Rows.of_matrix(numbers, signatures.records))
@@ -93,15 +102,30 @@ class Writer(Snapshot):
             transaction.append(FEATURES, Rows.of_payload(numbers, signatures.features))
         if signatures.samples is not None:
             transaction.append(SAMPLES, Rows.of_payload(numbers, signatures.samples))
-        manifest.next_number = stop
         manifest.documents += len(batch)
-        manifest.credit += merge_policy.CREDIT_PER_POSTING * len(postings)
 
-    def update(self, documents: Rows) -> None:
-        """Rewrite the rows of stored documents, given oldest first. Ids and signatures stay."""
-        if len(documents):
-            self._log_change(documents.keys)
-            self.transaction.replace(DOCUMENTS, documents)
+    def append_aliases(
+        self, aliases: Rows, labels: dict[int, bytes], *, keep_ages: bool = False
+    ) -> None:
+        """Store aliases whose ids are not in use, and those of `labels` that they have."""
+        cells, numbers = aliases.cells.copy(), self.manifest.next_number + np.arange(len(aliases))
+        cells[:, MOVED] = numbers - alias_rows.ages(aliases) if keep_ages else 0
+        cells[:, NUMBER] = numbers
+        if labels:
+            used = distinct(cells[:, BATCH : SOURCE + 1].ravel()).tolist()
+            self.store_labels({key: labels[key] for key in used if key})
+        self.append_numbered_aliases(Rows(cells, aliases.data))
+
+    def append_numbered_aliases(self, aliases: Rows) -> None:
+        if len(aliases):
+            self.changed = True
+            self._take_in(NO_PAIRS, 0, aliases)
+
+    def update(self, rows: Rows, table: RowTable = DOCUMENTS) -> None:
+        """Rewrite stored documents or aliases, given by number. What leads to them must stay."""
+        if len(rows):
+            self._log_change(rows.keys)
+            self.transaction.replace(table, rows)
 
     def touch(self, numbers: Ints, times: Ints) -> None:
         """Move the last-seen times of stored documents forward."""
@@ -114,14 +138,17 @@ class Writer(Snapshot):
             self._log_change(numbers)
             self.transaction.edit(DOCUMENTS, distinct(numbers), change)
 
-    def delete(self, numbers: Ints) -> None:
-        """Delete the stored documents with these sorted, distinct numbers. No run is touched."""
+    def delete(self, numbers: Ints, table: RowTable = DOCUMENTS) -> None:
+        """Delete stored documents or aliases, by sorted, distinct numbers. No run is touched."""
         if not len(numbers):
             return
         manifest = self.manifest
         self._log_change(numbers)
-        self.transaction.remove(DOCUMENTS, numbers)
-        manifest.documents -= len(numbers)
+        self.transaction.remove(table, numbers)
+        if table is DOCUMENTS:
+            manifest.documents -= len(numbers)
+        else:
+            manifest.aliases = (manifest.aliases or 0) - len(numbers)
         if len(in_runs := numbers[numbers < manifest.flushed]):
             liveness.mark(self.transaction, liveness.document_bits(in_runs), alive=False)
             counts = np.diff(in_runs.searchsorted([run.stop for run in manifest.runs]), prepend=0)
@@ -196,6 +223,22 @@ class Writer(Snapshot):
             homes[places[hits]] = postings[hits, 1]
         return homes
 
+    def _take_in(self, postings: Ints, stop: int, aliases: Rows) -> None:
+        """Take the postings of rows that follow, numbered below `stop`, and store these aliases."""
+        manifest = self.manifest
+        if len(aliases):
+            postings = tail.merge_pairs(postings, alias_postings(aliases))
+            stop = max(stop, aliases.cells.item(-1, NUMBER) + 1)
+        if len(self.tail.postings) + len(postings) <= tail.MAX_POSTINGS:
+            self._tail = self.tail.extended(postings, stop, manifest.commits + 1)
+        else:
+            self._flush(postings, stop)
+        if len(aliases):
+            self.transaction.append(ALIASES, aliases)
+            manifest.aliases = (manifest.aliases or 0) + len(aliases)
+        manifest.next_number = stop
+        manifest.credit += merge_policy.CREDIT_PER_POSTING * len(postings)
+
     def _flush(self, postings: Ints, stop: int) -> None:
         """Write the tail's postings and these, whose rows follow, as a new run."""
         manifest, transaction = self.manifest, self.transaction
@@ -204,7 +247,7 @@ class Writer(Snapshot):
             old = self.postings_from(start)
             postings, numbers = tail.merge_pairs(old, postings), distinct(old[:, 1])
             # Small commits left a small block each.
-            for table in (DOCUMENTS, *signature_tables(self.signer.settings)):
+            for table in (DOCUMENTS, ALIASES, *signature_tables(self.signer.settings)):
                 transaction.edit(table, numbers, lambda rows: rows)
         table_number = manifest.new_table()
         transaction.append(postings_table(table_number), Rows(postings))

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from neardup_db.arrays import NONE, Ints, Scores, distinct, offsets_of, spans
 from neardup_db.engine.format.keys import LARGEST_COUNT, sample_hashes, sample_keys
+from neardup_db.engine.format.where import Where
 from neardup_db.engine.lsm.snapshot import Snapshot
 from neardup_db.engine.query.many import Hits, rank
 from neardup_db.errors import SettingsError, TooShortError
@@ -26,7 +27,9 @@ _EXACT_MARGIN = 0.7
 _ROUNDING = 1e-9
 
 
-def containing(snapshot: Snapshot, query: Signatures, threshold: float, limit: int | None) -> Hits:
+def containing(
+    snapshot: Snapshot, query: Signatures, threshold: float, limit: int | None, where: Where | None
+) -> Hits:
     """The documents that hold at least `threshold` of the query."""
     hashes = _samples(query)
     keys = sample_keys(hashes)
@@ -41,11 +44,11 @@ def containing(snapshot: Snapshot, query: Signatures, threshold: float, limit: i
         each *= 16
     numbers, counts = np.unique(postings[~long[places], 1], return_counts=True)
     numbers, shared, ours, _ = _overlap(snapshot, query, numbers[counts + unread >= needed])
-    return _above(snapshot, numbers, shared / ours, threshold, limit)
+    return _above(snapshot, numbers, shared / ours, threshold, limit, where)
 
 
 def contained_in(
-    snapshot: Snapshot, query: Signatures, threshold: float, limit: int | None
+    snapshot: Snapshot, query: Signatures, threshold: float, limit: int | None, where: Where | None
 ) -> Hits:
     """The documents of which the query holds at least `threshold`."""
     keys, least = sample_keys(_samples(query)), _loosened(snapshot, threshold)
@@ -66,7 +69,7 @@ def contained_in(
         _, postings = lookup(keys[long], unread, ALL)
         candidates = distinct(np.concatenate((candidates, postings[:, 1])))
     numbers, shared, _, theirs = _overlap(snapshot, query, candidates)
-    return _above(snapshot, numbers, shared / theirs, threshold, limit)
+    return _above(snapshot, numbers, shared / theirs, threshold, limit, where)
 
 
 def _samples(query: Signatures) -> NDArray[np.uint64]:
@@ -116,7 +119,12 @@ def _hashes(settings: Settings, signatures: Signatures) -> tuple[NDArray[np.uint
 
 
 def _above(
-    snapshot: Snapshot, numbers: Ints, scores: Scores, threshold: float, limit: int | None
+    snapshot: Snapshot,
+    numbers: Ints,
+    scores: Scores,
+    threshold: float,
+    limit: int | None,
+    where: Where | None,
 ) -> Hits:
     passing = scores >= threshold
-    return rank(snapshot, numbers[passing], scores[passing], limit)
+    return rank(snapshot, numbers[passing], scores[passing], limit, where)

@@ -23,6 +23,7 @@ from neardup_db.arrays import (
 )
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.keys import megashingle_keys
+from neardup_db.engine.format.where import Where
 from neardup_db.engine.lsm.snapshot import NO_DOCUMENTS, Snapshot
 from neardup_db.engine.query.result_lists import build, collector_paused
 from neardup_db.results import Match
@@ -72,23 +73,55 @@ class Hits:
 NO_HITS = Hits(NONE, NONE, NO_SCORES, NO_DOCUMENTS)
 
 
-def rank(snapshot: Snapshot, signatures: Ints, scores: Scores, limit: int | None) -> Hits:
-    """The documents of one query's distinct, scored signatures."""
-    if not len(signatures):
+def rank(
+    snapshot: Snapshot, signatures: Ints, scores: Scores, limit: int | None, where: Where | None
+) -> Hits:
+    """The documents of one query's distinct, scored signatures. Few but those given are read."""
+    if not len(signatures) or limit == 0:
         return NO_HITS
-    owners, documents = snapshot.holders(signatures, limit)
-    scores = scores[owners]
+    if limit is None:
+        owners, documents = snapshot.holders(signatures, None, where)
+        return best_of(documents, scores[owners], None)
+    count = limit
+    while True:
+        best = _best_signatures(signatures, scores, count + 1)
+        read = np.sort(best[:count])
+        owners, documents = snapshot.holders(signatures[read], limit, where)
+        hits = best_of(documents, scores[read][owners], limit)
+        # No holder is older than its signature, so the next signature bounds all that is unread.
+        if len(best) <= count or (
+            len(hits.rows) == limit
+            and (-hits.scores[-1], hits.numbers[-1]) < (-scores[best[-1]], signatures[best[-1]])
+        ):
+            return hits
+        count *= 8
+
+
+def _best_signatures(signatures: Ints, scores: Scores, count: int) -> Ints:
+    """The places of the first `count`, best and then oldest first."""
+    places = np.arange(len(scores))
+    if len(scores) > 8 * count:
+        places = (scores >= np.partition(scores, -count)[-count]).nonzero()[0]
+    return places[np.lexsort((signatures[places], -scores[places]))[:count]]
+
+
+def best_of(documents: Rows, scores: Scores, limit: int | None) -> Hits:
+    """One query's hits among these scored documents."""
     order = np.lexsort((documents.keys, -scores))[:limit]
     return Hits(np.zeros(len(order), np.int64), order, scores[order], documents)
 
 
 def search(
-    snapshot: Snapshot, queries: Signatures, threshold: float, limit: int | None
+    snapshot: Snapshot,
+    queries: Signatures,
+    threshold: float,
+    limit: int | None,
+    where: Where | None = None,
 ) -> Iterator[Hits]:
     """The hits of many queries, in order. One query's hits are never split."""
     for owners, numbers, scores in similar_signatures(snapshot, queries, threshold):
         signatures, places = distinct_with_places(numbers)
-        holders, documents = snapshot.holders(signatures, limit)
+        holders, documents = snapshot.holders(signatures, limit, where)
         counts = np.bincount(holders, minlength=len(signatures))
         starts, counts = offsets_of(counts)[places], counts[places]
         # Many queries times many copies would not fit in memory at once.
@@ -104,11 +137,15 @@ def search(
 
 
 def search_lists(
-    snapshot: Snapshot, queries: Signatures, threshold: float, limit: int | None
+    snapshot: Snapshot,
+    queries: Signatures,
+    threshold: float,
+    limit: int | None,
+    where: Where | None = None,
 ) -> list[list[Match]]:
     with collector_paused():
         results: list[list[Match]] = [[] for _ in range(len(queries))]
-        for hits in search(snapshot, queries, threshold, limit):
+        for hits in search(snapshot, queries, threshold, limit, where):
             matches, starts = hits.matches(), firsts(hits.queries).nonzero()[0]
             bounds = pairwise([*starts.tolist(), len(matches)])
             for query, (start, stop) in zip(hits.queries[starts].tolist(), bounds, strict=True):

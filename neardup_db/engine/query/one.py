@@ -8,6 +8,7 @@ import numpy as np
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.keys import MEGASHINGLES, copy_keys
 from neardup_db.engine.format.tables import DOCUMENTS, ID_SIZE, LENGTH, NUMBER, SIGNATURES
+from neardup_db.engine.format.where import Where
 from neardup_db.engine.lsm.snapshot import Snapshot
 from neardup_db.engine.query.many import exact_scores, rank
 from neardup_db.results import Match
@@ -19,15 +20,19 @@ _BYTE = np.dtype(np.uint8)
 
 
 def search_one(
-    snapshot: Snapshot, query: Signatures, threshold: float, limit: int | None
+    snapshot: Snapshot,
+    query: Signatures,
+    threshold: float,
+    limit: int | None,
+    where: Where | None = None,
 ) -> tuple[list[int], list[Match]]:
     """The numbers of the matching documents and their matches: best first, then oldest first."""
-    scores = _similar_signatures(snapshot, query, threshold)
+    scores = similar_to_one(snapshot, query, threshold)
     if not scores:
         return [], []
     many = len(scores) > _MOST_FOR_LISTS
-    if many or snapshot.numbers_under(array("q", map(copy_keys, scores)), 1):
-        hits = rank(snapshot, np.array(list(scores)), np.array(list(scores.values())), limit)
+    if many or where is not None or snapshot.numbers_under(array("q", map(copy_keys, scores)), 1):
+        hits = rank(snapshot, np.array(list(scores)), np.array(list(scores.values())), limit, where)
         return hits.numbers.tolist(), hits.matches()
 
     # No signature has a copy, so each one's document, if it exists, has the same number.
@@ -45,9 +50,7 @@ def search_one(
     return numbers, matches
 
 
-def _similar_signatures(
-    snapshot: Snapshot, query: Signatures, threshold: float
-) -> dict[int, float]:
+def similar_to_one(snapshot: Snapshot, query: Signatures, threshold: float) -> dict[int, float]:
     """Scores by signature number, oldest first."""
     signer = snapshot.signer
     if signer.record.is_empty(query):

@@ -6,12 +6,20 @@ from pathlib import Path
 import numpy as np
 
 from neardup_db.arrays import Ints
-from neardup_db.engine.format import liveness, tables
+from neardup_db.engine.format import alias_rows, liveness, tables
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.keys import CONTENTS, id_keys, signature_numbers
 from neardup_db.engine.format.manifest import Run
-from neardup_db.engine.format.postings import postings
-from neardup_db.engine.format.tables import DOCUMENTS, FEATURES, LIVE, SAMPLES, SIGNATURES
+from neardup_db.engine.format.postings import alias_postings, postings
+from neardup_db.engine.format.tables import (
+    ALIASES,
+    DOCUMENTS,
+    FEATURES,
+    LIVE,
+    ORIGINAL,
+    SAMPLES,
+    SIGNATURES,
+)
 from neardup_db.engine.lsm.database import Database
 from neardup_db.engine.lsm.snapshot import NO_DOCUMENTS, Snapshot
 from neardup_db.errors import CorruptionError
@@ -27,8 +35,9 @@ from neardup_db.store.scratch import scratch
 
 OnProblem = Callable[[str], None]
 
-# What is known of each number. The first two are in the order of the liveness bits.
-_HAS_DOCUMENT, _HAS_SIGNATURE = 1, 2
+# What is known of each number. The first two are in the order of the liveness bits,
+# in which an alias counts as a document.
+_HAS_DOCUMENT, _HAS_SIGNATURE, _IS_ALIAS = 1, 2, 4
 _FIXED_TABLES = {each.number for each in vars(tables).values() if isinstance(each, RowTable)} - {
     tables.POSTINGS.number
 }
@@ -79,7 +88,7 @@ class _TableAudit:
     def __init__(self, snapshot: Snapshot, report: OnProblem) -> None:
         self.snapshot, self.report = snapshot, report
         self.transaction, self.manifest = snapshot.transaction, snapshot.manifest
-        # Place 0 stands for all the numbers below the oldest signature's, which have no rows.
+        # Place 0 stands for all the numbers below the oldest row's.
         self.base = min(snapshot.oldest_number(), self.manifest.next_number) - 1
         span = self.manifest.next_number - self.base
         self.flags = scratch(span, np.uint8, self.transaction.environment.index)
@@ -91,6 +100,7 @@ class _TableAudit:
             progress(0.4 * done)
         for done in self._documents():
             progress(0.4 + 0.1 * done)
+        self._aliases()
         total, read = self.manifest.postings, 0
         for run in self.manifest.runs:
             for table, size in ((run.table, run.postings), *run.inputs):
@@ -132,9 +142,7 @@ class _TableAudit:
             count += len(rows)
             if missing := self._unsigned(signature_numbers(rows)):
                 self.report(f"{missing:,} documents have no signature")
-            for key, label in self.snapshot.labels_of(rows).items():
-                if codec.label_key(label) != key:
-                    self.report("a label is stored under the wrong key")
+            self._labels(rows)
             old = rows.where(rows.keys < self.manifest.flushed)
             self.imbalance += _sum_of_hashes(
                 *postings(signer, old, id_keys(codec.split(old)[0]), old.keys[:0], none)
@@ -142,6 +150,35 @@ class _TableAudit:
             yield count / max(count, self.manifest.documents)
         if count != self.manifest.documents:
             self.report(f"the manifest counts {self.manifest.documents:,} documents, not {count:,}")
+
+    def _aliases(self) -> None:
+        count = 0
+        for rows in self._numbered(ALIASES, "aliases"):
+            count += len(rows)
+            if self.flags[rows.keys - self.base].any():
+                self.report("an alias has the number of a document")
+            self.flags[rows.keys - self.base] |= _HAS_DOCUMENT | _IS_ALIAS
+            originals, ages = rows.cells[:, ORIGINAL], alias_rows.ages(rows)
+            if ((originals < 0) | (originals >= rows.keys) | (ages < 0) | (ages > rows.keys)).any():
+                self.report("an alias has an impossible original or age")
+            elif (self.flags.take(originals - self.base, mode="clip") & _IS_ALIAS).any():
+                self.report("the original of an alias is an alias")
+            names = codec.split(rows)[0]
+            holders = self.snapshot.documents_named(names)[0], self.snapshot.aliases_named(names)[0]
+            if len(holders[0]) or len(holders[1]) > len(rows):
+                self.report("an alias has the id of a document, or of another alias")
+            self._labels(rows)
+            pairs = alias_postings(rows.where(rows.keys < self.manifest.flushed))
+            self.imbalance += _sum_of_hashes(pairs[:, 0].copy(), pairs[:, 1].copy())
+        if count != (counted := self.manifest.aliases or 0):
+            self.report(f"the manifest counts {counted:,} aliases, not {count:,}")
+        if self.manifest.format > self.snapshot.cache.format:
+            self.report("its CURRENT file names a format that has no aliases")
+
+    def _labels(self, rows: Rows) -> None:
+        for key, label in self.snapshot.labels_of(rows).items():
+            if codec.label_key(label) != key:
+                self.report("a label is stored under the wrong key")
 
     def _postings(self, run: Run, table: int, size: int) -> Iterator[int]:
         count, last = 0, [-1, -1]
@@ -187,7 +224,7 @@ class _TableAudit:
             last = int(rows.keys[-1])
             if not in_order or last >= self.manifest.next_number:
                 raise self.transaction.damage(f"the {name} are out of order, or out of range")
-            if table in (DOCUMENTS, SIGNATURES):
+            if table in (DOCUMENTS, SIGNATURES, ALIASES):
                 self.flushed_rows += int(np.count_nonzero(rows.keys < self.manifest.flushed))
             yield rows
 

@@ -17,7 +17,7 @@ from neardup_db.system import make_folders, sync_folder
 
 def backup(database: Database, path: Path, progress: Progress | None) -> None:
     """The copy is built beside `path`, and renamed to it once it is whole and synced."""
-    target, format = path.resolve(), database.folder.format
+    target = path.resolve()
 
     def fill(environment: Environment) -> None:
         draft = compaction.Draft(database.signer, database.header, environment, format)
@@ -28,6 +28,7 @@ def backup(database: Database, path: Path, progress: Progress | None) -> None:
         if target.is_relative_to(database.folder.path):
             raise UsageError(f"A backup cannot go inside the index itself: {path}.")
         _require_vacant(target)
+        format = max(snapshot.cache.format, snapshot.manifest.format)
         partial = Folder(target.with_name(f".{target.name}.partial"), format)
         make_folders(partial.path)
         is_ours = False

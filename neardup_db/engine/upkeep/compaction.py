@@ -11,6 +11,7 @@ from neardup_db.engine.format import liveness
 from neardup_db.engine.format.keys import signature_numbers
 from neardup_db.engine.format.manifest import Manifest, Run
 from neardup_db.engine.format.tables import (
+    ALIASES,
     CHANGE_LOG,
     DOCUMENTS,
     NOTES,
@@ -80,7 +81,8 @@ def compacted_size(snapshot: Snapshot) -> int:
     """A little more than a copy will take."""
     in_use, manifest = snapshot.transaction.bytes_in_use(), snapshot.manifest
     stale = sum(run.stale for run in manifest.runs)
-    return int(1.05 * in_use * (manifest.documents + 1) / (manifest.documents + stale + 1))
+    live = manifest.documents + (manifest.aliases or 0) + 1
+    return int(1.05 * in_use * live / (live + stale))
 
 
 def compact(database: Database, progress: Progress | None) -> None:
@@ -115,6 +117,7 @@ def compact(database: Database, progress: Progress | None) -> None:
 def copy_counters_and_notes(source: Snapshot, draft: Draft) -> None:
     with draft.writing() as writer:
         writer.skip_to(source.manifest.next_number)
+        writer.manifest.aliases = source.manifest.aliases
         for notes in source.transaction.scan(NOTES):
             writer.transaction.append(NOTES, notes)
 
@@ -125,21 +128,23 @@ def _start_change_log(writer: Writer) -> None:
 
 
 def copy_rows(source: Snapshot, draft: Draft, progress: Progress) -> None:
-    """Write the source's documents, the signatures that they have, and one run for them."""
+    """Write the source's documents and aliases, the signatures in use, and one run for them."""
     start, stop = source.oldest_number(), source.manifest.next_number
-    documents = 0
-    for rows in source.transaction.scan(DOCUMENTS, size=_BYTES_PER_STEP // 4):
-        documents += len(rows)
-        with draft.writing() as writer:
-            writer.transaction.append(DOCUMENTS, rows)
-            writer.store_labels(source.labels_of(rows))
-            bits = (
-                liveness.document_bits(rows.keys),
-                liveness.signature_bits(signature_numbers(rows)),
-            )
-            liveness.mark(writer.transaction, np.concatenate(bits), alive=True)
-        progress(0.1 * (int(rows.keys[-1]) - start) / (stop - start))
-    _require_all(source, documents, source.manifest.documents)
+    counts = {ALIASES: source.manifest.aliases or 0, DOCUMENTS: source.manifest.documents}
+    for named, expected in counts.items():
+        copied = 0
+        for rows in source.transaction.scan(named, size=_BYTES_PER_STEP // 4):
+            copied += len(rows)
+            bits = [liveness.document_bits(rows.keys)]
+            if named is DOCUMENTS:
+                bits.append(liveness.signature_bits(signature_numbers(rows)))
+            with draft.writing() as writer:
+                writer.transaction.append(named, rows)
+                writer.store_labels(source.labels_of(rows))
+                liveness.mark(writer.transaction, np.concatenate(bits), alive=True)
+            if named is DOCUMENTS:
+                progress(0.1 * (int(rows.keys[-1]) - start) / (stop - start))
+        _require_all(source, copied, expected)
     with draft.writing() as writer:
         bitmap = liveness.load(writer.transaction, start, stop)
         table = postings_table(writer.manifest.new_table())
@@ -171,10 +176,10 @@ def copy_rows(source: Snapshot, draft: Draft, progress: Progress) -> None:
 
     with draft.writing() as writer:
         manifest = writer.manifest
-        manifest.documents = source.manifest.documents
+        manifest.documents, manifest.aliases = source.manifest.documents, source.manifest.aliases
         writer.restart_tail(stop)
         if written:
-            manifest.set_runs((Run(table.number, start, stop, written, manifest.documents),))
+            manifest.set_runs((Run(table.number, start, stop, written, sum(counts.values())),))
 
 
 def _require_all(source: Snapshot, found: int, expected: int) -> None:
@@ -197,14 +202,25 @@ def _catch_up(source: Snapshot, reached: Manifest, draft: Draft) -> int:
         numbers = distinct(entries.cells[:, 1])
         changes += len(numbers)
         with draft.writing() as writer:
-            _, copied = writer.transaction.find(DOCUMENTS, numbers)
-            remaining, now = source.transaction.find(DOCUMENTS, copied.keys)
-            now.cells[:, SHARES] = copied.cells[remaining, SHARES]
-            writer.store_labels(source.labels_of(now))
-            writer.update(now)
-            writer.delete(np.delete(copied.keys, remaining))
-    for batch in source.batches(reached.next_number):
-        changes += len(batch)
+            for table in (DOCUMENTS, ALIASES):
+                _, copied = writer.transaction.find(table, numbers)
+                remaining, now = source.transaction.find(table, copied.keys)
+                if table is DOCUMENTS:
+                    now.cells[:, SHARES] = copied.cells[remaining, SHARES]
+                writer.store_labels(source.labels_of(now))
+                writer.update(now, table)
+                writer.delete(np.delete(copied.keys, remaining), table)
+    start = reached.next_number
+    for batch in source.batches(start):
+        stop = int(batch.documents.keys[-1]) + 1
+        aliases, start = source.transaction.read(ALIASES, start, stop), stop
+        changes += len(batch) + len(aliases)
         with draft.writing() as writer:
-            writer.append(batch, numbered=True)
+            writer.store_labels(source.labels_of(aliases))
+            writer.append(batch, numbered=True, aliases=aliases)
+    for aliases in source.transaction.scan(ALIASES, start):
+        changes += len(aliases)
+        with draft.writing() as writer:
+            writer.store_labels(source.labels_of(aliases))
+            writer.append_numbered_aliases(aliases)
     return changes

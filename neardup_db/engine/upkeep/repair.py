@@ -20,6 +20,7 @@ from neardup_db.engine.format.batch import Batch
 from neardup_db.engine.format.keys import id_keys, signature_numbers
 from neardup_db.engine.format.manifest import MANIFEST_RECORD, SETTINGS_RECORD, Manifest
 from neardup_db.engine.format.tables import (
+    ALIASES,
     BATCH,
     DOCUMENTS,
     FEATURES,
@@ -46,7 +47,9 @@ from neardup_db.system import atomic_write
 
 LOST_IDS = "lost-ids.jsonl"
 
-_TABLES = {each.number for each in (DOCUMENTS, SIGNATURES, FEATURES, SAMPLES, LABELS, NOTES)}
+_TABLES = {
+    each.number for each in (DOCUMENTS, SIGNATURES, FEATURES, SAMPLES, LABELS, NOTES, ALIASES)
+}
 _IDS_SHOWN = 10
 
 
@@ -58,7 +61,9 @@ def restore_pointer(folder: Folder) -> list[str] | None:
     if not (generations := folder.generations()):
         raise _hopeless(folder, "its data file is gone")
     # An unfinished compaction has handed out no more numbers than the generation it copies.
-    chosen = max(generations, key=_numbers_used) if generations[1:] else generations[0]
+    manifests = {generation: _manifest_of(generation) for generation in generations}
+    chosen = max(generations, key=lambda generation: manifests[generation].next_number)
+    folder.format = max(folder.format, manifests[chosen].format)
     lost = [
         f"CURRENT was lost, so {chosen.name} was taken to be the latest. "
         f"The data of {other.name} is kept in {folder.set_aside(other)}."
@@ -88,6 +93,8 @@ def rebuild(folder: Folder, progress: Progress) -> list[str]:
                     ids.seek(0)
                     with atomic_write(kept / LOST_IDS) as listing:
                         copyfileobj(ids, listing)
+            with draft.writing() as writer:
+                folder.format = max(folder.format, writer.manifest.format)
             folder.switch_to(draft.environment.folder)
     return lost
 
@@ -100,22 +107,27 @@ class _Repair:
         self.tables = signature_tables(draft.signer.settings)
         self.manifest = _newest_manifest(remains)
         self.count_is_known = remains.is_latest and self.manifest.commits + 1 == remains.commit
-        self.saved = self.unsigned = self.unlabelled = self.doubtful = 0
+        self.saved = self.saved_aliases = self.unsigned = self.unlabelled = self.doubtful = 0
         self.examples: list[str] = []
 
     def run(self, progress: Progress) -> list[str]:
         step = 1 << 15 if self.tables == [SIGNATURES] else 512
-        highest = max(self._ranges(table).max(initial=-1) for table in (DOCUMENTS, SIGNATURES))
+        highest = max(
+            self._ranges(table).max(initial=-1) for table in (DOCUMENTS, SIGNATURES, ALIASES)
+        )
         stop = max(self.manifest.next_number, int(highest) + 1)
         for numbers in self._windows(step):
-            documents, doubtful = self._documents(numbers)
-            if len(batch := self._batch(documents)):
-                self._store(batch)
+            documents, doubtful = self._current(DOCUMENTS, numbers)
+            batch, aliases = self._batch(documents), self._current(ALIASES, numbers)[0]
+            if len(batch) or len(aliases):
+                self._store(batch, aliases)
                 self.doubtful += int(np.count_nonzero(np.isin(batch.documents.keys, doubtful)))
             progress(min(1.0, int(numbers[-1]) / stop))
         with self.draft.writing() as writer:
             writer.skip_to(stop)
-            self.saved = writer.manifest.documents
+            self.saved, self.saved_aliases = writer.manifest.documents, writer.manifest.aliases or 0
+            if self.manifest.aliases is not None or writer.signer.settings.aliases:
+                writer.manifest.aliases = self.saved_aliases
             # A stale note would have a job pass over rows, so only current ones are kept.
             notes = self.remains.sure.read(NOTES, distinct(self.remains.sure.ranges(NOTES)[:, 0]))
             writer.transaction.append(NOTES, _one_for_each_key(notes))
@@ -141,6 +153,13 @@ class _Repair:
                 "The count of documents is lost, so some may be missing. "
                 f"An earlier commit had {self.manifest.documents:,}."
             )
+        if (
+            self.count_is_known
+            and (missing := (self.manifest.aliases or 0) - self.saved_aliases) > 0
+        ):
+            yield f"{missing:,} aliases are lost."
+        elif self.manifest.aliases and self.remains.may_have_lost(ALIASES):
+            yield "Some aliases may be lost, or out of date."
         if self.doubtful:
             yield (
                 f"{self.doubtful:,} documents come from pages that may be out of date: "
@@ -158,22 +177,24 @@ class _Repair:
         return np.concatenate([blocks.ranges(table) for blocks in self.remains.both])
 
     def _windows(self, step: int) -> Iterator[Ints]:
-        """Stretches of numbers that together cover every block of documents."""
+        """Stretches of numbers that together cover every block of documents and aliases."""
         start = 0
-        for first, last in sorted(self._ranges(DOCUMENTS).tolist()):
+        for first, last in sorted(
+            [*self._ranges(DOCUMENTS).tolist(), *self._ranges(ALIASES).tolist()]
+        ):
             while (start := max(start, first)) <= last:
                 yield np.arange(start, start + step)
                 start += step
 
-    def _documents(self, numbers: Ints) -> tuple[Rows, Ints]:
-        """The documents with these numbers, and which of them may be out of date."""
-        rows, doubtful = self.remains.sure.read(DOCUMENTS, numbers), numbers[:0]
-        if len(older := self.remains.doubtful.read(DOCUMENTS, numbers)):
+    def _current(self, table: RowTable, numbers: Ints) -> tuple[Rows, Ints]:
+        """The documents or aliases with these numbers, and which of them may be out of date."""
+        rows, doubtful = self.remains.sure.read(table, numbers), numbers[:0]
+        if len(older := self.remains.doubtful.read(table, numbers)):
             # A number that a current block spans, and lacks, has been deleted.
-            ranges = np.sort(self.remains.sure.ranges(DOCUMENTS), axis=0)
+            ranges = np.sort(self.remains.sure.ranges(table), axis=0)
             begun = ranges[:, 0].searchsorted(older.keys, "right")
             older = older.where(begun == ranges[:, 1].searchsorted(older.keys))
-            if self.remains.may_have_lost(DOCUMENTS):
+            if self.remains.may_have_lost(table):
                 rows, doubtful = Rows.concatenate([rows, older]), older.keys
         rows = rows.where((rows.keys >= numbers[0]) & (rows.keys <= numbers[-1]))
         latest_first = (-rows.cells[:, SEEN]).argsort(kind="stable")
@@ -212,13 +233,18 @@ class _Repair:
         keys[gone] = 0
         return dict(zip(labels.keys.tolist(), labels.payload.tolist(), strict=True))
 
-    def _store(self, batch: Batch) -> None:
-        # Old pages can hold an earlier version of a document. The later number wins.
-        batch = batch.take(np.array(sorted({id: at for at, id in enumerate(batch.ids)}.values())))
+    def _store(self, batch: Batch, aliases: Rows) -> None:
+        # Old pages can hold an earlier use of an id. The later number wins, but a document always.
+        batch = batch.take(_last_uses(batch.ids))
+        aliases = aliases.take(_last_uses(codec.split(aliases)[0]))
         with self.draft.writing() as writer:
             writer.in_bulk = True
             writer.delete(writer.documents_named(batch.ids, batch.id_keys)[1].keys)
-            writer.append(batch, numbered=True)
+            names = codec.split(aliases)[0]
+            writer.delete(distinct(writer.aliases_named([*batch.ids, *names])[1].keys), ALIASES)
+            writer.store_labels(self._labels(aliases))
+            writer.append(batch, numbered=True, aliases=aliases)
+            writer.delete(np.sort(aliases.keys[writer.documents_named(names)[0]]), ALIASES)
         self._merge(to_the_end=False)
 
     def _merge(self, *, to_the_end: bool) -> None:
@@ -228,6 +254,10 @@ class _Repair:
                 merging.advance(writer)
                 merging_on = any(run.inputs for run in writer.manifest.runs)
                 merging_on &= to_the_end or writer.manifest.credit > 0
+
+
+def _last_uses(ids: list[bytes]) -> Ints:
+    return np.array(sorted({id: at for at, id in enumerate(ids)}.values()), np.int64)
 
 
 def _one_for_each_key(rows: Rows) -> Rows:
@@ -244,9 +274,9 @@ def _newest_manifest(remains: Remains) -> Manifest:
     return max(versions, key=lambda manifest: manifest.commits, default=Manifest())
 
 
-def _numbers_used(generation: Path) -> int:
+def _manifest_of(generation: Path) -> Manifest:
     with PageFile(generation / DATA_FILE) as file:
-        return _newest_manifest(Remains(file, set())).next_number
+        return _newest_manifest(Remains(file, set()))
 
 
 def _hopeless(folder: Folder, reason: str) -> CorruptionError:

@@ -10,15 +10,15 @@ import numpy as np
 from neardup_db.arrays import Ints, Mask, distinct
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.batch import Batch
-from neardup_db.engine.format.tables import ADDED, DOCUMENTS, NUMBER, SEEN
+from neardup_db.engine.format.tables import ADDED, ALIASES, DOCUMENTS, ID_SIZE, LENGTH, NUMBER, SEEN
 from neardup_db.engine.lsm.database import Database
 from neardup_db.engine.lsm.writer import Writer
 from neardup_db.engine.query.containment import FEWEST_SAMPLES
-from neardup_db.engine.write import pipeline
+from neardup_db.engine.write import aliases, pipeline
 from neardup_db.engine.write.verdicts.length import too_short as is_too_short
 from neardup_db.errors import InputError, SettingsError
 from neardup_db.results import AddResult, Id, Progress
-from neardup_db.store.rows import Rows
+from neardup_db.store.rows import Rows, RowTable
 
 Preference = Literal["newer", "ours", "theirs"]
 
@@ -49,7 +49,7 @@ def store(writer: Writer, batch: Batch) -> AddResult:
         )
         batch, filled, starts_filled = batch.take(last), filled[last], filled[first]
 
-    fresh = filled.copy()
+    fresh, former = filled.copy(), np.full(len(batch), -1)
     places, old = writer.documents_named(batch.ids, batch.id_keys)
     if len(places):
         added -= int(np.count_nonzero(starts_filled[places]))
@@ -62,9 +62,15 @@ def store(writer: Writer, batch: Batch) -> AddResult:
         renewed.cells[:, NUMBER : ADDED + 1] = old.cells[same, NUMBER : ADDED + 1]
         writer.store_labels(batch.labels)
         writer.update(renewed)
+        if writer.manifest.aliases and not same.all():
+            changed, rows = old.where(~same), places[~same]
+            scores = aliases.compare_versions(writer, changed, batch.signatures.take(rows))
+            former[rows] = np.where(scores >= signer.settings.threshold, changed.keys, -1)
         writer.delete(old.keys[~same])
         fresh[places[same]] = False
     writer.append(batch.where(fresh))
+    if writer.manifest.aliases:
+        aliases.after_verdicts(writer, batch, np.full(len(batch), -1), former)
     return AddResult(added, stored - added, empty, too_short=too_short)
 
 
@@ -177,10 +183,22 @@ def _store_winners(writer: Writer, batch: Batch, prefer: Preference) -> AddResul
     return store(writer, batch.where(wanted)) + AddResult(skipped=len(losers))
 
 
+def set_meta(writer: Writer, id: bytes, meta: bytes) -> bool:
+    """False if no document has this id."""
+    _, stored = writer.documents_named([id])
+    if len(stored):
+        stored.cells[:, LENGTH] = (stored.cells[:, ID_SIZE] >> 1) + len(meta)
+        writer.update(Rows(stored.cells, np.frombuffer(id + meta, np.uint8)))
+    return len(stored) > 0
+
+
 def delete_named(writer: Writer, ids: Sequence[bytes]) -> int:
-    numbers = distinct(writer.documents_named(ids)[1].keys)
-    writer.delete(numbers)
-    return len(numbers)
+    """Delete the documents and aliases with these ids, and count both."""
+    documents = distinct(writer.documents_named(ids)[1].keys)
+    writer.delete(documents)
+    forgotten = distinct(writer.aliases_named(ids)[1].keys)
+    writer.delete(forgotten, ALIASES)
+    return len(documents) + len(forgotten)
 
 
 def delete_stream(database: Database, ids: Iterable[Id]) -> int:
@@ -201,22 +219,28 @@ def delete_stream(database: Database, ids: Iterable[Id]) -> int:
 def delete_where(
     database: Database, doomed: Callable[[Rows], Mask], progress: Progress | None
 ) -> int:
-    """Delete the documents stored so far that `doomed` picks, a slice per transaction."""
-    stop = database.read(lambda snapshot: snapshot.manifest.next_number)
-    deleted, start = 0, 0
+    """Delete what `doomed` picks of the documents and aliases so far, and count the documents.
 
-    def step(writer: Writer) -> tuple[int, int]:
-        rows = next(writer.transaction.scan(DOCUMENTS, start, stop), None)
+    Each slice is a transaction.
+    """
+    database.require_writable()
+    manifest = database.read(lambda snapshot: snapshot.manifest)
+    stop, tables = manifest.next_number, [DOCUMENTS, ALIASES] if manifest.aliases else [DOCUMENTS]
+    deleted = dict.fromkeys(tables, 0)
+
+    def step(writer: Writer, table: RowTable, start: int) -> tuple[int, int]:
+        rows = next(writer.transaction.scan(table, start, stop), None)
         if rows is None:
             return 0, stop
         numbers = rows.keys[doomed(rows)]
-        writer.delete(numbers)
+        writer.delete(numbers, table)
         return len(numbers), int(rows.keys[-1]) + 1
 
-    database.require_writable()
-    while start < stop:
-        count, start = database.write(step)
-        deleted += count
-        if progress is not None:
-            progress(start / stop)
-    return deleted
+    for done, table in enumerate(tables):
+        start = 0
+        while start < stop:
+            count, start = database.write(partial(step, table=table, start=start))
+            deleted[table] += count
+            if progress is not None:
+                progress((done + start / stop) / len(tables))
+    return deleted[DOCUMENTS]
