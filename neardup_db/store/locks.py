@@ -4,6 +4,8 @@ The threads of a process wait in line, and only the first has files open. It loc
 then `NAME.lock`, so a busy writer cannot take the lock again ahead of a waiting process. While it
 waits it keeps touching the queue, and a queue that nobody touches is passed by: its holder has
 been stopped.
+
+A waiting thread may leave an errand. If a thread ahead takes that along, it needs no turn itself.
 """
 
 from __future__ import annotations
@@ -17,6 +19,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from io import FileIO
 from pathlib import Path
+from typing import Any
 
 from neardup_db import system
 from neardup_db.errors import LockTimeoutError, UsageError
@@ -51,9 +54,9 @@ class FileLock:
         # The identity of the file that each thread has locked.
         self.locked: dict[int, tuple[int, int]] = {}
 
-    def acquire(self, timeout: float | None) -> Hold:
-        """For a `with`, which waits for the lock."""
-        return Hold(self, timeout)
+    def acquire(self, timeout: float | None, errand: object = None) -> Hold:
+        """For a `with`, which waits for the lock, or until another thread has had the errand."""
+        return Hold(self, timeout, errand)
 
     def is_free(self) -> bool:
         try:
@@ -99,8 +102,11 @@ class Hold(Scope["Hold"]):
     _queue: FileIO | None = None
     _file: FileIO | None = None
 
-    def __init__(self, lock: FileLock, timeout: float | None) -> None:
+    def __init__(self, lock: FileLock, timeout: float | None, errand: Any = None) -> None:
         self.lock, self._timeout, self._thread = lock, timeout, threading.get_ident()
+        self.errand = errand
+        # Who does the errand: a hold ahead, or None for this thread. The first to set it has it.
+        self._claim: dict[str, Hold | None] = {}
         # Released by the thread ahead, as it leaves.
         self._call = threading.Lock()
         self._call.acquire()
@@ -112,12 +118,24 @@ class Hold(Scope["Hold"]):
             self.end()
         return self._file is not None
 
+    def take_errands(self, accepts: Callable[[Any], bool]) -> list[Any]:
+        """Those of the threads right behind, which wait until this one has left the line."""
+        errands = []
+        for other in (self._line or ())[1:]:
+            if other.errand is None or not accepts(other.errand):
+                break
+            if other._claim.setdefault("by", self) is self:
+                errands.append(other.errand)
+        return errands
+
     def begin(self) -> Hold:
         lock = self.lock
         deadline = time.monotonic() + (math.inf if self._timeout is None else self._timeout)
         try:
             while True:
                 self._wait_for_threads(deadline)
+                if self._withdraw_errand() is not None:
+                    return self
                 self._wait_for_processes(deadline)
                 if lock.is_in_place():
                     return self
@@ -138,11 +156,19 @@ class Hold(Scope["Hold"]):
         _let_go(self._file)
         self._queue = self._file = None
         if (line := self._line) is not None:
+            carrier = self._withdraw_errand()
             if self in line:
                 line.remove(self)
             for first in line[:1]:
                 first._wake()
+            # After an interrupt, the errand must be done or undone before its caller goes on.
+            while carrier is not None and carrier in line and carrier.owner is not None:
+                time.sleep(_SHORTEST_POLL)
             self._line = None
+
+    def _withdraw_errand(self) -> Hold | None:
+        """Let nobody take it from now on. Gives the hold that already has."""
+        return self._claim.setdefault("by", None)
 
     def _wake(self) -> None:
         with suppress(RuntimeError):
@@ -161,7 +187,10 @@ class Hold(Scope["Hold"]):
         self._line = line
         line.append(self)
         while (first := line[0]) is not self:
-            patience = min(self._time_left(deadline), _LONG_WAIT)
+            if (patience := min(deadline - time.monotonic(), _LONG_WAIT)) <= 0:
+                if self._withdraw_errand() is None:
+                    raise self._timed_out()
+                patience = _LONG_WAIT
             called = self._call.acquire(timeout=patience)
             # If the first is waiting too, it says for what.
             is_working = first._thread in first.lock.locked
@@ -190,10 +219,13 @@ class Hold(Scope["Hold"]):
 
     def _time_left(self, deadline: float) -> float:
         if (left := deadline - time.monotonic()) <= 0:
-            raise LockTimeoutError(
-                f"Another writer held {self.lock.index} for more than {self._timeout:g} seconds."
-            )
+            raise self._timed_out()
         return left
+
+    def _timed_out(self) -> LockTimeoutError:
+        return LockTimeoutError(
+            f"Another writer held {self.lock.index} for more than {self._timeout:g} seconds."
+        )
 
     def disown(self) -> None:
         """In a forked child, whose copies of the files would keep a killed parent's lock held."""

@@ -1,6 +1,7 @@
 """One LMDB transaction as checksummed values under keys, in a file that may be damaged."""
 
 from collections.abc import Iterable
+from operator import call
 from typing import Any
 
 import lmdb
@@ -26,6 +27,8 @@ class RawTransaction:
     def __init__(self, environment: Environment, *, write: bool = False) -> None:
         self.environment, self._file = environment, environment.file
         self.bytes_written = 0
+        #: Empty until the commit is durable, and no longer, wherever an interrupt comes.
+        self.receipt: list[None] = []
         self._freed_pages = self._changed = False
         try:
             self._file.require_whole()
@@ -41,7 +44,8 @@ class RawTransaction:
 
     def commit(self) -> None:
         try:
-            self._live().commit()
+            # No Python code runs between the commit and its receipt, and so no signal handler.
+            self.receipt.extend(map(call, [self._live().commit]))
             if self._freed_pages:
                 self.environment.cover_free_pages()
         except (lmdb.Error, OSError) as error:

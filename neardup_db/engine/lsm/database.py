@@ -4,18 +4,20 @@ import os
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgpack
 
 from neardup_db.engine.format.manifest import MANIFEST_RECORD, SETTINGS_RECORD, Manifest
 from neardup_db.engine.lsm import merge_policy, merging
+from neardup_db.engine.lsm.group import Errand, do_in_turn
 from neardup_db.engine.lsm.snapshot import Cache, Snapshot
 from neardup_db.engine.lsm.writer import Writer
 from neardup_db.engine.lsm.writes import ThreadState, UserTransaction, Write
 from neardup_db.errors import (
     IndexNotFoundError,
     LockTimeoutError,
+    NearDupError,
     ReadOnlyError,
     StorageError,
     UsageError,
@@ -61,6 +63,7 @@ class Database:
         generation = self.folder.open_current()
         self._current: tuple[Generation, Cache] | None = generation, Cache(self.folder.format)
         self.header = _header_of(generation)
+        self._address = str(self.folder.path), self.header
         stored = msgpack.unpackb(self.header)
         self.identity: str = stored["identity"]
         # These are the settings at creation. A snapshot's signer has the configured ones.
@@ -123,10 +126,18 @@ class Database:
             raise
         return lazy
 
-    def write(self, work: Callable[[Writer], Result]) -> Result:
-        """Do `work` in one durable transaction, or in the one that this thread has open."""
+    def write(self, work: Callable[[Writer], Result], *, shared: bool = False) -> Result:
+        """Do `work` in one durable transaction, or in the one that this thread has open.
+
+        If `shared`, the transaction may hold other threads' writes. Then `work` may run on another
+        thread, and once more if that transaction is undone.
+        """
         if (write := self.thread.open_write()) is not None:
             return write.join(work, MAX_TRANSACTION_BYTES)
+        if shared:
+            self._write_with_others(errand := Errand(work, self._address))
+            if errand.receipt:
+                return cast("Result", errand.result)
         with self.lock() as hold:
             write = self.begin(hold)
             result = work(write.writer)
@@ -143,9 +154,9 @@ class Database:
         if self.readonly:
             raise ReadOnlyError(f"The index {self.folder.path} was opened read-only.")
 
-    def lock(self) -> Hold:
+    def lock(self, errand: Errand | None = None) -> Hold:
         self.require_writable()
-        return self.folder.write_lock.acquire(self.timeout)
+        return self.folder.write_lock.acquire(self.timeout, errand)
 
     def begin(self, hold: Hold) -> Write:
         """Begin to write, with the write lock held."""
@@ -170,6 +181,27 @@ class Database:
                     write.commit()
             except (StorageError, LockTimeoutError, UsageError, IndexNotFoundError):
                 return
+
+    def _write_with_others(self, own: Errand) -> None:
+        """If this returns with no receipt, the write was undone, perhaps by another's fault."""
+        with self.lock(own) as hold:
+            if not hold.is_held:
+                return
+            write = self.begin(hold)
+            errands = [own, *hold.take_errands(lambda errand: errand.address == own.address)]
+            receipt = write.writer.transaction.receipt
+            try:
+                results = do_in_turn(write.writer, [errand.work for errand in errands])
+                for errand, result in zip(errands, results, strict=True):
+                    errand.result, errand.receipt = result, receipt
+                write.commit()
+            except NearDupError:
+                if receipt or len(errands) == 1:
+                    raise
+                return
+            # Writes that change nothing need no commit.
+            receipt.append(None)
+        self.pay_for_merges(write.writer)
 
     def _follow(self, *, to_write: bool = False) -> tuple[Generation, Cache]:
         current = self._current
