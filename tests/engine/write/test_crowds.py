@@ -8,7 +8,7 @@ from neardup_db.bulk import pipeline
 from tests.texts import exact_jaccard
 from tools.bench.crowds import family, near_copy, written
 
-PAGES = family(400, 0.767, 300, 1).pages
+PAGES = family(400, 0.767, 300, 5).pages
 CHANCE = random.Random(0)
 ROWS = [*PAGES, *(near_copy(page, CHANCE) for page in PAGES[100:150]), *PAGES[:60]]
 
@@ -50,8 +50,31 @@ def test_the_size_of_batches_and_a_dry_run_change_nothing(tmp_path, monkeypatch,
 
 def test_a_rerun_gives_the_same_verdicts(tmp_path):
     expected = drops(tmp_path)
+    assert min(expected) < 16, "some row must be dropped before its crowd has gathered"
     assert drops(tmp_path, "dry", dry_run=True) == expected
     assert drops(tmp_path, "again") == expected
+
+
+@pytest.mark.parametrize("size", [7, 1000])
+def test_a_rerun_does_not_see_the_crowd_that_came_later(tmp_path, monkeypatch, size):
+    early = min(drops(tmp_path / "whole"))
+    monkeypatch.setattr(pipeline, "MAX_ITEMS", size)
+    written(tmp_path / "first.jsonl", PAGES[:early])
+    written(tmp_path / "rows.jsonl", PAGES[early : early + 1])
+    written(tmp_path / "later.jsonl", PAGES[early + 1 : 100])
+    dedupe(tmp_path / "index", tmp_path / "first.jsonl", tmp_path / "first")
+    assert len(expected := drops(tmp_path)) == 1
+    dedupe(tmp_path / "index", tmp_path / "later.jsonl", tmp_path / "later")
+    assert drops(tmp_path, "again") == expected
+
+
+def test_rows_appended_to_a_file_face_the_whole_crowd(tmp_path):
+    expected = drops(tmp_path / "whole")
+    written(tmp_path / "rows.jsonl", ROWS[:14])
+    drops(tmp_path)
+    written(tmp_path / "rows.jsonl", ROWS)
+    assert drops(tmp_path) == expected
+    assert drops(tmp_path) == expected
 
 
 def test_add_if_new_drops_what_dedupe_does(tmp_path):
