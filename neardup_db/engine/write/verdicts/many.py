@@ -14,9 +14,10 @@ import numpy as np
 from neardup_db.arrays import NONE, Ints, Mask, Scores, distinct, distinct_with_places
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.batch import Batch
-from neardup_db.engine.format.tables import BATCH, DOCUMENTS, SEEN, SOURCE
+from neardup_db.engine.format.tables import BATCH, DOCUMENTS, SOURCE
 from neardup_db.engine.lsm.snapshot import Snapshot
 from neardup_db.engine.lsm.writer import Writer
+from neardup_db.engine.write import aliases
 from neardup_db.engine.write.verdicts.crowds import Guard
 from neardup_db.engine.write.verdicts.length import too_short
 from neardup_db.engine.write.verdicts.near import Near
@@ -57,7 +58,7 @@ class Judge(OwnCopies):
         self, batch: Batch, sources: Ints, has_id: Ints, writer: Writer, stored: Snapshot | None
     ) -> Outcome:
         """Add the survivors to `writer`. Earlier runs are in `stored`: `writer`, unless dry."""
-        signer, seen = writer.signer, batch.documents.cells[:, SEEN]
+        signer = writer.signer
         filled = signer.record.has_features(batch.signatures)
         short = too_short(signer, batch.signatures)
         outcome = Outcome(empty=int((~filled & ~short).sum()), too_short=int(short.sum()))
@@ -92,8 +93,9 @@ class Judge(OwnCopies):
         outcome.reused_ids += sum(matches[row].id != matches[row].stored_id for row in own)
         if stored is writer:
             self.claim(start, writer.manifest.next_number)
-            numbers = np.array([match.number for match in matches.values()], np.int64)
-            writer.touch(numbers, seen[np.fromiter(matches, np.int64)])
+            numbers = np.full(len(batch), -1)
+            numbers[list(matches)] = [match.number for match in matches.values()]
+            aliases.after_dedupe(writer, batch, numbers, np.fromiter(own, np.int64))
         outcome.dropped = {row: match for row, match in matches.items() if row not in own}
         return outcome
 
