@@ -26,9 +26,8 @@ from neardup_db.engine.query.nearest import nearest
 from neardup_db.engine.query.one import search_one
 from neardup_db.engine.query.pairs import Pairs, cursor_of, find_pairs, first_number_after
 from neardup_db.engine.query.rescoring import Fetch, Rescorer
-from neardup_db.engine.write import copies, ingest
+from neardup_db.engine.write import calls, copies, ingest
 from neardup_db.engine.write.pipeline import cut, note_committed, signed_ahead
-from neardup_db.engine.write.verdicts.one import judge_one
 from neardup_db.errors import InputError, RecallWarning, SettingsError, UnknownIdError, UsageError
 from neardup_db.results import (
     AddResult,
@@ -134,9 +133,7 @@ class Index:
         Content with no features is not stored: it deletes the old version, and gives False.
         Content that is too short for `min_features` changes nothing, and also gives False.
         """
-        signed = Batch.sign(self._signer, [Document(id, content, meta, seen)], batch)
-        result = self._database.write(lambda writer: ingest.store(writer, signed))
-        return bool(result.added or result.replaced)
+        return calls.add_one(self._database, Document(id, content, meta, seen), batch)
 
     def add_many(
         self,
@@ -163,6 +160,7 @@ class Index:
         batch: str | None = None,
         seen: Moment | None = None,
         threshold: float | None = None,
+        where: Fields | None = None,
     ) -> Verdict:
         """Store a document unless one with another id resembles it, in one atomic step.
 
@@ -172,19 +170,36 @@ class Index:
         for `min_features` stays as it was. In a crowd of near misses, a match must stand out.
         """
         least = None if threshold is None else self._threshold(threshold)
-        signed = Batch.sign(self._signer, [Document(id, content, meta, seen)], batch)
-        return self._database.write(lambda writer: judge_one(writer, signed, least))
+        document = Document(id, content, meta, seen)
+        return calls.judge_one(self._database, document, batch, least, Where.of(where))
+
+    def add_many_if_new(
+        self,
+        documents: Iterable[Document | tuple[Id, Content]],
+        batch: str | None = None,
+        *,
+        threshold: float | None = None,
+        where: Fields | None = None,
+        workers: int | None = None,
+    ) -> list[Verdict]:
+        """The verdicts that `add_if_new` would give one by one, at far less cost for each.
+
+        The stream is committed as in `add_many`. An error's `verdicts` are those that were.
+        """
+        least = None if threshold is None else self._threshold(threshold)
+        return calls.judge_stream(self._database, documents, batch, least, Where.of(where), workers)
 
     def set_meta(self, id: Id, meta: Any) -> None:
         """Replace a document's metadata, and nothing else. `UnknownIdError` if there is none."""
         name, encoded = codec.encode_id(id), codec.encode_meta(meta)
-        if not self._database.write(lambda writer: ingest.set_meta(writer, name, encoded)):
+        if not self._database.write(
+            lambda writer: ingest.set_meta(writer, name, encoded), shared=True
+        ):
             raise self._unknown(id)
 
     def delete(self, id: Id) -> bool:
         """Delete a document, or forget an alias. True if either was there."""
-        names = [codec.encode_id(id)]
-        return bool(self._database.write(lambda writer: ingest.delete_named(writer, names)))
+        return calls.delete_one(self._database, id)
 
     def delete_many(self, ids: Iterable[Id]) -> int:
         """Delete a stream of ids, committed as in `add_many`. Gives how many were there."""
