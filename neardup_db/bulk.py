@@ -6,11 +6,20 @@ from typing import Any
 import numpy as np
 
 from neardup_db.arrays import NONE, Ints, Mask, Ragged, distinct
+from neardup_db.engine.format.alias_rows import Families
 from neardup_db.engine.format.batch import Batch
-from neardup_db.engine.format.portable import Portable, from_portable, to_portable
+from neardup_db.engine.format.portable import (
+    Portable,
+    PortableAlias,
+    aliases_from_portable,
+    aliases_to_portable,
+    from_portable,
+    to_portable,
+)
 from neardup_db.engine.format.row_codec import (
     decode_label,
     decode_meta,
+    decode_time,
     encode_id,
     encode_label,
     encode_meta,
@@ -19,19 +28,26 @@ from neardup_db.engine.format.row_codec import (
 from neardup_db.engine.format.tables import BATCH, DOCUMENTS, NOTES, NUMBER, SOURCE
 from neardup_db.engine.lsm.snapshot import Snapshot
 from neardup_db.engine.lsm.writer import Writer
+from neardup_db.engine.query.many import search_lists
+from neardup_db.engine.query.rescoring import Fetch, Rescorer
 from neardup_db.engine.query.survey import Survey, survey_pairs
 from neardup_db.engine.write import pipeline
 from neardup_db.engine.write.ingest import Preference, store_stream
 from neardup_db.engine.write.merge_index import merge_batches
+from neardup_db.engine.write.verdicts.crowds import Guard
 from neardup_db.engine.write.verdicts.many import Judge, Outcome
 from neardup_db.engine.write.verdicts.own_copies import Original, key_of, outside, resembled
 from neardup_db.index import Index
-from neardup_db.results import AddResult, Progress
+from neardup_db.results import AddResult, Match, Progress
+from neardup_db.signing import Signatures
 from neardup_db.store.rows import Rows
 
 __all__ = [
-    "Batch", "Bulk", "Judge", "Original", "Outcome", "Portable", "Preference", "Survey",
-    "decode_label", "encode_id", "encode_label", "from_portable", "key_of", "pipeline", "to_portable",
+    "Batch", "Bulk", "Families", "Fetch", "Guard", "Judge", "Original", "Outcome", "Portable",
+    "PortableAlias", "Preference", "Rescorer", "Survey", "aliases_from_portable",
+    "aliases_to_portable", "decode_label", "decode_meta", "decode_time", "encode_id",
+    "encode_label", "encode_meta", "encode_time", "from_portable", "key_of", "pipeline",
+    "to_portable",
 ]  # fmt: skip
 
 _DELETIONS_PER_COMMIT = 1 << 16
@@ -52,17 +68,22 @@ class Bulk:
         return store_stream(self._database, batches)
 
     def merge(
-        self, batches: Iterable[Batch], rows: int, prefer: Preference, progress: Progress | None
+        self,
+        batches: Iterable[Batch],
+        rows: int,
+        prefer: Preference,
+        progress: Progress | None,
+        families: Iterable[Families] | None = None,
     ) -> AddResult:
         """Add batches with so many `rows` in all, as `Index.merge` would."""
-        return merge_batches(self._database, batches, rows, prefer, progress)
+        return merge_batches(self._database, batches, rows, prefer, progress, families)
 
     def judge(
         self,
         judge: Judge,
         rows: tuple[Batch, Ints, Ints],
         past: "Bulk | None",
-        note: tuple[str, Callable[[Any, int, int], Any]],
+        note: tuple[str, Callable[[Any, int, int], Any]] | None,
         more_follows: bool,
     ) -> tuple[Outcome, int]:
         """Add the rows that match nothing here or in `past`, and change a note, in one commit.
@@ -80,8 +101,9 @@ class Bulk:
                 outcome = judge.judge(*rows, writer, writer if past else None)
             else:
                 outcome = past._database.read(lambda stored: judge.judge(*rows, writer, stored))
-            name, change = note
-            writer.set_note(name, change(writer.note(name), start, writer.manifest.next_number))
+            if note is not None:
+                name, change = note
+                writer.set_note(name, change(writer.note(name), start, writer.manifest.next_number))
             return outcome, len(void)
 
         return self._database.write(work)
@@ -156,6 +178,16 @@ class Bulk:
         with self._database.snapshot() as snapshot:
             yield from ((batch, snapshot.manifest.documents) for batch in snapshot.batches())
 
+    def dump_families(self) -> Iterator[tuple[Families, int, int]]:
+        """All documents as of now, oldest first. Each batch has the totals of them and aliases."""
+        with self._database.snapshot() as snapshot:
+            totals = snapshot.manifest.documents, snapshot.manifest.aliases or 0
+            yield from ((snapshot.families(batch), *totals) for batch in snapshot.batches())
+
+    def search(self, queries: Signatures, threshold: float) -> list[list[Match]]:
+        """The matches of each signed query, as `Index.query_many` would give them."""
+        return self._database.read(lambda seen: search_lists(seen, queries, threshold, None))
+
     def survey(self, threshold: float, examples: int, progress: Progress) -> Survey:
         return self._database.read(lambda seen: survey_pairs(seen, threshold, examples, progress))
 
@@ -163,7 +195,8 @@ class Bulk:
         """How many documents were ever deleted or replaced."""
 
         def count(snapshot: Snapshot) -> int:
-            return snapshot.manifest.next_number - snapshot.manifest.documents
+            manifest = snapshot.manifest
+            return manifest.next_number - manifest.documents - (manifest.aliases or 0)
 
         return self._database.read(count)
 
