@@ -1,12 +1,14 @@
 """Streams of documents from the files that people have, and filtered copies of those files."""
 
+from neardup_db.sources.annotations import Annotations
 from neardup_db.sources.finding import find_sources, total_size
 from neardup_db.sources.model import FORMATS, Notice, ReadOptions, Reject, Row, Source
-from neardup_db.sources.reader import Reader, output_name, write_source
+from neardup_db.sources.reader import Reader, check_annotatable, output_name, write_source
 from neardup_db.sources.rejects import RejectsFile
 
 __all__ = [
     "FORMATS",
+    "Annotations",
     "Notice",
     "ReadOptions",
     "Reader",
@@ -14,6 +16,7 @@ __all__ = [
     "RejectsFile",
     "Row",
     "Source",
+    "check_annotatable",
     "find_sources",
     "output_name",
     "total_size",

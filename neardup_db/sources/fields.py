@@ -1,61 +1,23 @@
-"""The fields of a row: found by name, and turned into its id, content and metadata."""
+"""The fields of a row, turned into its id, content and metadata."""
 
+import json
 import math
 import re
-import unicodedata
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
 from typing import Any
 
 from neardup_db.decoding import decode
 from neardup_db.errors import InputError
 from neardup_db.signing.html import Html, check_depth
 from neardup_db.sources.model import Content, ReadOptions
+from neardup_db.sources.paths import MISSING as MISSING
+from neardup_db.sources.paths import look_up as look_up
+from neardup_db.sources.paths import match_name as match_name
 
-MISSING: Any = object()
-_GAPS = re.compile(r"[\s_-]+")
+ROW_IDS = "to make ids from file and row instead, give --row-ids"
 _NAMES_SHOWN = 40
-
-
-def plain_name(name: str) -> str:
-    """What "Body Text", " body_text" and "bodyText" have in common."""
-    return _GAPS.sub("", unicodedata.normalize("NFKC", name).casefold()) or name.strip()
-
-
-@lru_cache(maxsize=1024)
-def match_name(wanted: str, names: tuple[str, ...]) -> int | None:
-    """Which of `names` is meant by `wanted`."""
-    # "_id" is a field of its own, not a way to spell "id".
-    hits = [at for at, name in enumerate(names) if name == wanted] or [
-        at
-        for at, name in enumerate(names)
-        if plain_name(name) == plain_name(wanted) and name.startswith("_") == wanted.startswith("_")
-    ]
-    if len(hits) > 1:
-        candidates = " or ".join(repr(names[at]) for at in hits)
-        raise InputError(f"the field {wanted!r} is ambiguous: it could be {candidates}")
-    return hits[0] if hits else None
-
-
-def look_up(value: Any, path: str) -> Any:
-    """The value at a dotted path. A list is entered by a number, or else item by item."""
-    head, dot, rest = path.partition(".")
-    if isinstance(value, dict):
-        if path in value:
-            return value[path]
-        names = tuple(map(str, value))
-        if (at := match_name(path, names)) is not None:
-            return list(value.values())[at]
-        if not dot or (at := match_name(head, names)) is None:
-            return MISSING
-        return look_up(list(value.values())[at], rest)
-    if isinstance(value, list):
-        if head.isdecimal():
-            item = value[int(head)] if int(head) < len(value) else None
-            return look_up(item, rest) if dot else item
-        found = [item for item in (look_up(item, path) for item in value) if item is not MISSING]
-        return found if found or not value else MISSING
-    return None if value is None else MISSING
+_PART_TEXTS = ("text", "content", "thinking", "refusal", "input")
+_PART_TYPE = re.compile(r"text|image|audio|video|file|document|tool|thinking|refusal")
 
 
 def field_names(fields: Mapping[str, Any], prefix: str = "") -> list[str]:
@@ -67,10 +29,13 @@ def field_names(fields: Mapping[str, Any], prefix: str = "") -> list[str]:
     return names
 
 
-def no_such_field(wanted: str, found: Iterable[str]) -> InputError:
-    names = [repr(name[:60]) for name in dict.fromkeys(found)]
-    shown = ", ".join(names[:_NAMES_SHOWN]) + (", ..." if len(names) > _NAMES_SHOWN else "")
-    return InputError(f"there is no field {wanted!r}; the fields found are: {shown or 'none'}")
+def no_such_field(wanted: str, found: Iterable[str], advice: str = "") -> InputError:
+    return InputError(f"there is no field {wanted!r}; the fields found are: {_some(found)}{advice}")
+
+
+def _some(fields: Iterable[str]) -> str:
+    names = [repr(name[:60]) for name in dict.fromkeys(fields)]
+    return ", ".join(names[:_NAMES_SHOWN]) + (", ..." * (len(names) > _NAMES_SHOWN)) or "none"
 
 
 def id_of(value: Any) -> str | int | None:
@@ -85,11 +50,13 @@ def id_of(value: Any) -> str | int | None:
         if math.isnan(value):
             return None
         if abs(value) > 2**53:
-            raise InputError(f"the id {value!r} has lost digits; store ids as text or integers")
+            raise InputError(
+                f"the id {value!r} has lost digits; store ids as text or integers, or {ROW_IDS}"
+            )
         # A data frame turns a column of integers with a gap into floats.
         return int(value) if value.is_integer() else repr(value)
     if isinstance(value, bool | list | dict):
-        raise InputError(f"an id must be text or a number, not {_kind(value)}")
+        raise InputError(f"an id must be text or a number, not {_kind(value)}; {ROW_IDS}")
     if isinstance(value, bytes):
         return value.decode() if value.isascii() and value.decode().isprintable() else value.hex()
     return str(value)
@@ -99,7 +66,8 @@ def content_of(fields: Mapping[str, Any], options: ReadOptions) -> Any:
     values = {name: look_up(fields, name) for name in options.text_fields}
     values = {name: value for name, value in values.items() if value is not MISSING}
     if not values:
-        raise no_such_field(options.text_fields[0], field_names(fields))
+        wanted, found = options.text_fields[0], _some(field_names(fields))
+        raise InputError(f"this row has no field {wanted!r}; its fields are: {found}")
     if options.content == "features":
         return _features(values)
     if len(values) == 1 and isinstance(data := next(iter(values.values())), bytes):
@@ -125,6 +93,18 @@ def meta_of(fields: Mapping[str, Any], options: ReadOptions) -> dict[str, Any] |
     return {name: _storable(value) for name, value in values if value is not MISSING} or None
 
 
+def rank_of(fields: Mapping[str, Any], options: ReadOptions) -> Any:
+    """The value of the rank field, as its format types it. None if it is missing."""
+    value = look_up(fields, options.rank_field) if options.rank_field else None
+    # A path that selects list items gives a list, even of one.
+    if isinstance(value, list) and len(value) < 2:
+        value = value[0] if value else None
+    if isinstance(value, list | dict):
+        raise InputError(f"the field {options.rank_field!r} holds {_kind(value)}, not one value")
+    is_blank = isinstance(value, str) and not value.strip()
+    return None if value is MISSING or is_blank or value != value else value
+
+
 def _kind(value: Any) -> str:
     kinds = {dict: "an object", list: "a list", bool: "true or false", str: "text"}
     return "null" if value is None else kinds.get(type(value), "a number")
@@ -138,9 +118,18 @@ def _text(name: str, value: Any) -> str:
     if isinstance(value, list):
         return "\n".join(filter(None, (_text(name, item) for item in value)))
     if isinstance(value, dict):
+        if _is_chat_part(value):
+            text = next(filter(None, map(value.get, _PART_TEXTS)), None)
+            is_call = isinstance(text, dict) and not _is_chat_part(text)
+            return json.dumps(_storable(text), default=repr) if is_call else _text(name, text)
         inner = ", ".join(map(repr, field_names(value, f"{name}.")[:_NAMES_SHOWN]))
         raise InputError(f"the field {name!r} holds an object, not text; its fields are: {inner}")
     return decode(value) if isinstance(value, bytes) else str(value)
+
+
+def _is_chat_part(value: dict[str, Any]) -> bool:
+    kind = value.get("type")
+    return isinstance(kind, str) and "role" not in value and bool(_PART_TYPE.search(kind))
 
 
 def _features(values: dict[str, Any]) -> list[Any] | dict[Any, float]:

@@ -13,7 +13,8 @@ from neardup_db.errors import InputError, LimitError, SettingsError
 MAX_ROW_BYTES = 256 << 20
 MAX_NESTING = 256
 FORMATS = (
-    *("jsonl", "json", "csv", "tsv", "parquet", "warc", "html", "text", "lines"),
+    *("jsonl", "json", "csv", "tsv", "parquet", "arrow", "xlsx"),
+    *("warc", "html", "text", "lines"),
     *("zip", "tar", "mbox", "eml", "pdf"),
 )
 STDIN = "-"
@@ -77,6 +78,8 @@ class ReadOptions:
     records: str | None = None
     #: Make ids from file and row, even if there is an id field.
     row_ids: bool = False
+    #: A field whose value each row carries as its `rank`. A file need not have it.
+    rank_field: str | None = None
 
     def __post_init__(self) -> None:
         for name in ("include", "exclude"):
@@ -84,6 +87,8 @@ class ReadOptions:
             object.__setattr__(self, name, (globs,) if isinstance(globs, str) else tuple(globs))
         if self.row_ids and self.id_field != "id":
             raise SettingsError("give an id field or ask for row ids, not both")
+        if self.records is not None and not self.records.strip("."):
+            raise SettingsError("the path of the records is empty")
         if not self.text_fields:
             raise SettingsError("at least one text field is needed")
         if self.format not in (None, *FORMATS):
@@ -112,6 +117,12 @@ class ReadOptions:
         named_id = () if self.id_field == "id" else (self.id_field,)
         return (*self.text_fields, *named_id, *self.meta_fields)
 
+    @property
+    def optional_fields(self) -> tuple[str, ...]:
+        """The fields that are read if a table has them."""
+        own_id = () if self.row_ids or self.id_field != "id" else ("id",)
+        return (*own_id, self.rank_field) if self.rank_field else own_id
+
 
 @dataclass(slots=True)
 class Row:
@@ -129,6 +140,8 @@ class Row:
     line: int | None
     #: False if the id was made from the file and row.
     has_id: bool = False
+    #: The value of the rank field: a number, a text, a date or the like, or None.
+    rank: Any = None
 
     @property
     def place(self) -> str:

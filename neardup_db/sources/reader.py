@@ -1,8 +1,11 @@
 """Reading rows from many sources, and writing one source again."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import BinaryIO
 
+from neardup_db.errors import InputError
+from neardup_db.sources.annotations import Annotations
 from neardup_db.sources.formats.base import Format, Keep
 from neardup_db.sources.formats.detect import open_format
 from neardup_db.sources.formats.text import OneDocument
@@ -18,7 +21,7 @@ from neardup_db.sources.model import (
     Source,
 )
 from neardup_db.sources.notices import refuse_all_skipped
-from neardup_db.sources.side_files import is_copied, without_counts
+from neardup_db.sources.side_files import is_copied, rewritten
 from neardup_db.sources.streams import open_source
 
 
@@ -73,7 +76,7 @@ class Reader:
                     end.skipped, end.notices = True, (Notice(source.label, str(damage), True),)
                 else:
                     end.damage = _unreadable(source, opened, damage)
-            end.notices = (*getattr(opened, "notices", ()), *end.notices)
+            end.notices = (*(opened.notices if opened else ()), *end.notices)
             if isinstance(opened, HasCaptures):
                 end.revisits = opened.revisits
             end.skipped_records, after = opened.skipped if opened else 0, 0
@@ -97,6 +100,14 @@ def output_name(source: Source, options: ReadOptions) -> str:
     return source.name
 
 
+def check_annotatable(source: Source, options: ReadOptions) -> None:
+    """Raise SettingsError if `source` has no columns, or has one that annotating would add."""
+    if not source.side_file:
+        # What cannot be read is refused or skipped when it is read.
+        with suppress(InputError), open_format(source, options, lambda position: None) as opened:
+            opened.check_annotatable()
+
+
 def write_source(
     source: Source,
     options: ReadOptions,
@@ -106,6 +117,7 @@ def write_source(
     damaged: bool = False,
     reach: Callable[[int], None] = lambda position: None,
     dropped_records: set[bytes] | None = None,
+    annotations: Annotations | None = None,
 ) -> bool:
     """Write `source` to `out` in its own format, with the rows whose numbers `keep` accepts.
 
@@ -114,13 +126,14 @@ def write_source(
     if no file is left: it could not be opened, or was one document and is not kept.
 
     A side file is copied, if it is still true. Calls that share one set of `dropped_records` leave
-    no WARC record pointing at one that an earlier call dropped.
+    no WARC record pointing at one that an earlier call dropped. `annotations` are for a source
+    that has passed `check_annotatable`.
     """
     if source.side_file:
         if not is_copied(source.name):
             return False
         with open_source(source) as file:
-            out.write(without_counts(source.name, file.read()))
+            out.write(rewritten(source.name, file.read(), annotations))
         return True
     opened = None
     try:
@@ -129,6 +142,7 @@ def write_source(
                 return False
             if isinstance(opened, HasCaptures) and dropped_records is not None:
                 opened.dropped_records = dropped_records
+            opened.annotations = annotations
             opened.write(keep, out)
     except DamageError as damage:
         if not damaged:

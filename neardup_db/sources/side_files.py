@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 import xxhash
 
 from neardup_db.errors import InputError, MissingExtraError
+from neardup_db.sources.annotations import Annotations
 from neardup_db.sources.formats.names import TABLES, extension_of, format_by_name
 from neardup_db.sources.model import NoDocumentsError, ReadOptions, Reject, Row
 
@@ -37,6 +38,9 @@ _CODE = {
 _COUNTS = ("splits", "download_checksums", "download_size", "dataset_size", "size_in_bytes")
 _CARD_INFO = re.compile(rb"^dataset_info:.*\n([ -].*\n)*", re.MULTILINE)
 _CARD_COUNTS = re.compile(rb"^  (%s):.*\n(  [ -].*\n)*" % "|".join(_COUNTS).encode(), re.MULTILINE)
+_CARD_FEATURES = re.compile(
+    rb"^[ -] features:\s*\n(?P<indent> +)- .*\n((?P=indent)[ -].*\n)*", re.MULTILINE
+)
 _SETTINGS = re.compile(r"(package|composer|manifest|.*(config|lock|settings).*)\.json")
 _OTHERS_PER_TABLE = 10
 _BAD_ROWS_TRIED = 1000
@@ -143,11 +147,14 @@ def is_copied(name: str) -> bool:
     return not _STALE.fullmatch(name) and format_by_name(name) != "xlsx"
 
 
-def without_counts(name: str, data: bytes) -> bytes:
-    """A side file without its counts of rows and bytes, which `datasets` checks as it loads."""
-    base = PurePosixPath(name).name
+def rewritten(name: str, data: bytes, annotations: Annotations | None) -> bytes:
+    """A side file made true of the output, since `datasets` checks it as it loads.
+
+    It loses its counts of rows and bytes, and its features gain the columns that were added.
+    """
+    base, added = PurePosixPath(name).name, annotations.types if annotations else {}
     if base == "README.md":
-        return _CARD_INFO.sub(lambda info: _CARD_COUNTS.sub(b"", info[0]), data, count=1)
+        return _CARD_INFO.sub(lambda info: _card_info(info[0], added), data, count=1)
     if base not in ("dataset_info.json", "dataset_infos.json", "state.json"):
         return data
     try:
@@ -155,9 +162,21 @@ def without_counts(name: str, data: bytes) -> bytes:
         for info in about.values() if base == "dataset_infos.json" else [about]:
             for key in _COUNTS if base != "state.json" else ():
                 info.pop(key, None)
+            for column, kind in added.items() if info.get("features") else ():
+                info["features"][column] = {"dtype": kind, "_type": "Value"}
         if "_fingerprint" in about:
             # Results that were cached for the whole dataset must not be taken for this one's.
-            about["_fingerprint"] = xxhash.xxh3_64_hexdigest(data)
+            about["_fingerprint"] = xxhash.xxh3_64_hexdigest(data + b"+" * len(added))
     except (ValueError, TypeError, AttributeError, RecursionError):
         return data
     return data if about == json.loads(data) else json.dumps(about, indent=2).encode()
+
+
+def _card_info(info: bytes, added: dict[str, str]) -> bytes:
+    entry = "{0}- name: {1}\n{0}  dtype: {2}\n"
+
+    def extended(features: re.Match[bytes]) -> bytes:
+        indent = features["indent"].decode()
+        return features[0] + "".join(entry.format(indent, *each) for each in added.items()).encode()
+
+    return _CARD_FEATURES.sub(extended, _CARD_COUNTS.sub(b"", info))

@@ -5,10 +5,11 @@ import io
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
-from neardup_db.decoding import codec_of_file, decode_or_refuse
+from neardup_db.decoding import codec_of_file, decode, decode_or_refuse
 from neardup_db.errors import InputError
 from neardup_db.sources.compression import compressing as compressing
 from neardup_db.sources.compression import compression_of, decompressed
@@ -148,6 +149,17 @@ class Text:
             if self._strict:
                 raise InputError(f"byte 0x{data[error.start]:02x} is not valid UTF-8") from None
         return decode_or_refuse(data)
+
+    def encode(self, text: str) -> bytes:
+        """New text as `stream` would hold it. What the file's encoding lacks is escaped."""
+        if self._recoded:
+            return text.encode(str(self.codec), "backslashreplace").decode(str(self.codec)).encode()
+        return text.encode("utf-8" if self._is_utf8 else "cp1252", "backslashreplace")
+
+    @cached_property
+    def _is_utf8(self) -> bool:
+        head = self.stream.head
+        return bool(self.codec) or decode(head) == head.decode(errors="replace")
 
     def writer(self, out: BinaryIO) -> Callable[[bytes], object]:
         """A function that writes parts of `stream` as they were stored."""

@@ -9,7 +9,7 @@ from io import BytesIO
 from itertools import islice
 from typing import BinaryIO
 
-from neardup_db.errors import MissingExtraError
+from neardup_db.errors import InputError, MissingExtraError
 from neardup_db.sources.filters import is_wanted, matches
 from neardup_db.sources.formats.base import Format, Keep
 from neardup_db.sources.formats.containers import BombError, Budget, Entry, Put, Tar, Zip
@@ -25,7 +25,7 @@ from neardup_db.sources.model import (
     Row,
     Source,
 )
-from neardup_db.sources.side_files import Listing, if_any_is_sound, is_copied, without_counts
+from neardup_db.sources.side_files import Listing, if_any_is_sound, is_copied, rewritten
 from neardup_db.sources.streams import Stream, chunks_of, file_of, spooled
 
 MAX_DEPTH = 3
@@ -88,6 +88,16 @@ class Archive(HasCaptures):
                 elif entry.kind == "file":
                     before += self._write_member(entry, member, before, keep, put)
 
+    def check_annotatable(self) -> None:
+        for entry, member in self._members():
+            if entry.kind == "file" and not member.side_file:
+                file = file_of(entry.chunks())
+                with (
+                    suppress(InputError, MissingExtraError),
+                    self._open_member(member, self.options, file, self._inside) as opened,
+                ):
+                    opened.check_annotatable()
+
     def _list(self) -> Listing:
         """A first pass, for the names, and to refuse a bomb before anything is unpacked."""
         listing, any_entry = Listing(self.options), False
@@ -143,7 +153,7 @@ class Archive(HasCaptures):
                 try:
                     yield from opened.read(0)
                 finally:
-                    self.notices += getattr(opened, "notices", ())
+                    self.notices += opened.notices
                     self.skipped += opened.skipped
                     self.revisits += opened.revisits if isinstance(opened, HasCaptures) else ()
 
@@ -176,7 +186,7 @@ class Archive(HasCaptures):
             if outcome.skipped:
                 file.seek(0)
                 if member.side_file and is_copied(member.name):
-                    put(entry, BytesIO(without_counts(member.name, file.read())))
+                    put(entry, BytesIO(rewritten(member.name, file.read(), self.annotations)))
                 elif not member.side_file and not fault:
                     put(entry, file)
                 return 0
@@ -191,6 +201,8 @@ class Archive(HasCaptures):
                         written = filtered
                         if isinstance(opened, HasCaptures):
                             opened.dropped_records = self.dropped_records
+                        if (added := self.annotations) is not None:
+                            opened.annotations = replace(added, of=lambda at: added.of(before + at))
                         opened.write(lambda number: keep(before + number), filtered)
             except DamageError:
                 if not outcome.damaged:

@@ -1,29 +1,36 @@
 """CSV and TSV, as programs and spreadsheets save them."""
 
-import csv
-from collections import deque
+import codecs
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from neardup_db.decoding import decode
 from neardup_db.errors import InputError
-from neardup_db.sources.fields import plain_name
-from neardup_db.sources.formats.base import Piece, TabularText
+from neardup_db.sources.annotations import COLUMNS, FORMULA, Annotation, refuse_clash
+from neardup_db.sources.fields import ROW_IDS
+from neardup_db.sources.formats.base import Piece
+from neardup_db.sources.formats.csv_cells import BYTES, Splitter, first_cells
 from neardup_db.sources.formats.json import parse_json
-from neardup_db.sources.model import MAX_ROW_BYTES, ReadOptions, too_large
+from neardup_db.sources.formats.tabular import TabularText
+from neardup_db.sources.model import ReadOptions
+from neardup_db.sources.paths import plain_name
 
+HEADER_LINES = 50
 _DELIMITERS = ",;\t|"
-_HEADER_LINES = 50
-# Each byte is one character in this codec, so cells are split before the encoding matters.
-_BYTES = "latin-1"
+_ROUNDED_ID = re.compile(r"\d([.,]\d{1,15})?[Ee]\+\d\d")
+_NEEDS_QUOTES = re.compile(r'["\r\n;,\t]|^ ')
 
 
 @dataclass(frozen=True, slots=True)
 class Header:
-    """A line that may name the columns, split at one delimiter."""
+    """A row that may name the columns, split at one delimiter. It ends on the line `last`."""
 
     line: int
+    last: int
     delimiter: str
     names: tuple[str, ...]
 
@@ -32,112 +39,110 @@ class Header:
 
 
 def header_candidates(head: bytes, options: ReadOptions, first: str = ",") -> list[Header]:
-    """Each of the first lines, split in each way."""
+    """The rows that start on each of the first lines, split in each way."""
     found = []
-    for line, raw in enumerate(head.splitlines()[:_HEADER_LINES], 1):
-        text = decode(raw)
+    lines = list(map(decode, head.splitlines(keepends=True)[: 2 * HEADER_LINES]))
+    for at in range(min(len(lines), HEADER_LINES)):
         for delimiter in options.delimiter or dict.fromkeys(first + _DELIMITERS):
-            cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
-            found.append(Header(line, delimiter, tuple(cell.strip() for cell in cells)))
+            cells, count = first_cells(lines[at:], delimiter)
+            found.append(Header(at + 1, at + count, delimiter, tuple(map(str.strip, cells))))
     return found
 
 
-class _Lines(Iterator[str]):
-    """The lines that the csv module reads. It remembers those taken, and can take them back."""
-
-    def __init__(self, lines: Iterator[bytes | None]) -> None:
-        self._lines = lines
-        self._returned: deque[bytes] = deque()
-        self.taken: list[bytes] = []
-        self._size = 0
-
-    def __next__(self) -> str:
-        line = self._returned.popleft() if self._returned else next(self._lines)
-        if line is None:
-            self.taken.append(b"")
-            raise too_large()
-        self.taken.append(line)
-        self._size += len(line)
-        if self._size > MAX_ROW_BYTES:
-            raise csv.Error("unexpected end of data")
-        return line.decode(_BYTES)
-
-    def start_row(self) -> None:
-        self.taken, self._size = [], 0
-
-    def return_all_but_first(self) -> None:
-        self._returned.extendleft(reversed(self.taken[1:]))
-        del self.taken[1:]
+def with_features(fields: dict[str, Any], options: ReadOptions) -> dict[str, Any]:
+    """For an index of features, a cell spells a list or an object in JSON."""
+    for name in options.text_fields if options.content == "features" else ():
+        if isinstance(cell := fields.get(name), str) and cell[:1] in "[{":
+            fields[name] = parse_json(cell or "[]")
+    return fields
 
 
 class Csv(TabularText):
+    """A table with a header. Titles above it, blank rows and repeats of it are no rows."""
+
     extension = ".csv"
     likely_delimiter = ","
 
     def pieces(self) -> Iterator[Piece]:
-        if not self.text.stream.head.strip():
+        stream = self.text.stream
+        if not stream.head.strip():
             return
-        if csv.field_size_limit() < MAX_ROW_BYTES:
-            csv.field_size_limit(MAX_ROW_BYTES)
-        self._header = header = self._find_header()
+        header, lines = self._header, stream.lines(lone_cr=True)
         self._columns = self.find_columns(header.names, header.line)
-        lines = _Lines(self.text.stream.lines(lone_cr=True))
-        for _ in range(header.line):
-            next(lines)
-        self.line = line = header.line
-        header_line = lines.taken[-1].strip()
-        yield Piece(1, b"".join(lines.taken), is_row=False)
-        rows = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=True)
-        while True:
-            lines.start_row()
-            cells: list[str] = []
-            fault = None
-            try:
-                cells = next(rows)
-            except StopIteration:
-                return
-            except InputError as error:
-                fault = error
-            except csv.Error as error:
-                # A stray quote must not swallow the rows after it.
-                lines.return_all_but_first()
-                literal = lines.taken[0].decode(_BYTES).rstrip("\r\n").split("\t")
-                # Many programs write TSV with no quoting at all.
-                if header.delimiter == "\t" and len(literal) == len(header.names):
-                    cells = literal
-                else:
-                    fault = _quoting_fault(error)
-            raw = b"".join(lines.taken)
+        above = [line or b"" for line in islice(lines, header.last)]
+        titles, names = b"".join(above[: header.line - 1]), b"".join(above[header.line - 1 :])
+        self.line = header.last
+        yield Piece(1, titles + self._heading(names), is_row=False)
+        splitter = Splitter(header.delimiter, len(header.names), header.last, self.warn)
+        splitter.learn(stream.head.splitlines(keepends=True)[header.last :])
+        names = names.strip()
+        for piece in splitter.rows(lines):
+            self.line = splitter.line
             # Files that were joined repeat their header.
-            repeated = raw.removeprefix(b"\xef\xbb\xbf").strip() == header_line
-            is_row = bool(fault) or (any(map(str.strip, cells)) and not repeated)
-            first, line = line + 1, line + len(lines.taken)
-            self.line = line
-            yield Piece(first, raw, cells, fault, is_row)
+            if piece.raw.removeprefix(codecs.BOM_UTF8).strip() == names:
+                piece.raw, piece.is_row = self._heading(piece.raw), False
+            else:
+                piece.is_row = bool(piece.fault) or any(map(str.strip, piece.value))
+            yield piece
 
     def fields(self, piece: Piece) -> dict[str, Any]:
         cells: list[str] = piece.value
         width = len(self._header.names)
         if len(cells) != width and (
-            len(cells) <= max(self._columns.values()) or any(map(str.strip, cells[width:]))
+            len(cells) <= self._last_needed or any(map(str.strip, cells[width:]))
         ):
             raise InputError(
                 f"the row has {len(cells)} cells and the header has {width}; a cell with "
                 f"{self._header.delimiter!r} or a line break in it must be in double quotes"
             )
         fields: dict[str, Any] = {
-            name: self.text.decode(cells[at].encode(_BYTES)) for name, at in self._columns.items()
+            name: self.text.decode(cells[at].encode(BYTES))
+            for name, at in self._columns.items()
+            if at < len(cells)
         }
-        if self.options.id_field in fields:
-            fields[self.options.id_field] = fields[self.options.id_field].strip()
-        if self.options.content == "features":
-            for name in self.options.text_fields:
-                if not fields[name] or fields[name].startswith(("[", "{")):
-                    fields[name] = parse_json(fields[name] or "[]")
-        return fields
+        if (name := self.options.id_field) in fields:
+            fields[name] = own_id = fields[name].strip()
+            if "+" in own_id and _ROUNDED_ID.fullmatch(own_id):
+                self.warn(f"a spreadsheet has rounded the ids, as in 1.23457E+18; {ROW_IDS}")
+        return with_features(fields, self.options)
 
-    def _find_header(self) -> Header:
-        """The first line with a cell named as the text field; titles may stand above it."""
+    def check_annotatable(self) -> None:
+        super().check_annotatable()
+        if self.text.stream.head.strip():
+            refuse_clash(self.source.label, self._header.names)
+
+    def annotated(self, piece: Piece, annotation: Annotation) -> bytes:
+        missing = len(self._header.names) - len(piece.value)
+        return self._extended(piece.raw, missing, list(map(self._cell, annotation)))
+
+    def _heading(self, raw: bytes) -> bytes:
+        return self._extended(raw, 0, list(map(self._cell, COLUMNS))) if self.annotations else raw
+
+    def _extended(self, raw: bytes, missing: int, cells: list[bytes]) -> bytes:
+        """A row with more cells, which stand under their names even if it is short or long."""
+        row, delimiter = raw.rstrip(b"\r\n"), self._header.delimiter.encode()
+        kept = row + delimiter * missing if missing >= 0 else row.rsplit(delimiter, -missing)[0]
+        return delimiter.join((kept, *cells)) + raw[len(row) :]
+
+    def _cell(self, value: str | float | None) -> bytes:
+        text = "" if value is None else str(value)
+        if isinstance(value, str) and FORMULA.match(text):
+            text = f"'{text}"
+        if self._header.delimiter in text or _NEEDS_QUOTES.search(text):
+            text = '"' + text.replace('"', '""') + '"'
+        return self.text.encode(text)
+
+    @cached_property
+    def _last_needed(self) -> int:
+        """A row may end early, but not before its text, id and metadata."""
+        rank = self.options.rank_field
+        needed = (self.options.id_field, *self.options.required_fields)
+        places = (at for name, at in self._columns.items() if name != rank or name in needed)
+        return max(places, default=0)
+
+    @cached_property
+    def _header(self) -> Header:
+        """The first row with a cell named as the text field; titles may stand above it."""
         options = self.options
         candidates = header_candidates(self.text.stream.head, options, self.likely_delimiter)
         named = [header for header in candidates if any(map(header.has, options.text_fields))]
@@ -149,9 +154,3 @@ class Csv(TabularText):
 class Tsv(Csv):
     extension = ".tsv"
     likely_delimiter = "\t"
-
-
-def _quoting_fault(error: csv.Error) -> InputError:
-    if "end of data" in str(error):
-        return InputError("a double quote opens a cell and is never closed")
-    return InputError('a quoted cell goes on after its closing quote; write a quote in it as ""')

@@ -8,21 +8,26 @@ from typing import BinaryIO
 
 from neardup_db.decoding import is_binary
 from neardup_db.sources.formats.archive import Archive, Nesting
+from neardup_db.sources.formats.arrow import Arrow
 from neardup_db.sources.formats.base import Format
 from neardup_db.sources.formats.containers import Budget, Tar, Zip
 from neardup_db.sources.formats.csv import Csv, Tsv, header_candidates
-from neardup_db.sources.formats.json import JsonLines, JsonValues
+from neardup_db.sources.formats.json import JsonLines
+from neardup_db.sources.formats.json_values import JsonValues
 from neardup_db.sources.formats.mail import SEPARATOR, Eml, Mbox
 from neardup_db.sources.formats.names import ARCHIVES, extension_of, format_by_name
 from neardup_db.sources.formats.parquet import Parquet
 from neardup_db.sources.formats.pdf import Pdf
 from neardup_db.sources.formats.text import Lines, WholeFile
 from neardup_db.sources.formats.warc import Warc
+from neardup_db.sources.formats.xlsx import Xlsx
 from neardup_db.sources.model import BINARY, NoDocumentsError, ReadOptions, Source
+from neardup_db.sources.paths import first_step
 from neardup_db.sources.streams import Stream, Text, chunks_of, open_source, spooled, unpacked
 
 _ARC = "an ARC file, which `warcio recompress OLD.arc.gz NEW.warc.gz` turns into WARC"
-_SEEKING = ("parquet", "zip", "tar")
+_SEEKING = ("parquet", "arrow", "xlsx", "zip", "tar")
+_ARROW_START = re.compile(rb"ARROW1\0\0|\xff{4}..\0\0\x10\0\0\0\0\0\x0a\0", re.DOTALL)
 _ARC_START = b"filedesc://"
 # With `--unit byte` these are read by rows, if they are named directly.
 _ROWS_OF_BYTES = (None, "jsonl", "json", "csv", "tsv", "parquet", "warc")
@@ -75,6 +80,10 @@ def _open_file(
             yield Archive(source, options, container, reach, nesting, _open_file)
         elif name == "parquet":
             yield Parquet(source, options, file, reach)
+        elif name == "arrow":
+            yield Arrow(source, options, compression, file, reach)
+        elif name == "xlsx":
+            yield Xlsx(source, options, file)
         else:
             yield _streamed_format(name, source, options, compression, stream)
 
@@ -99,12 +108,14 @@ def _format_by_magic(head: bytes, source: Source, options: ReadOptions) -> str |
         return "warc"
     if options.content == "bytes":
         return None
+    if _ARROW_START.match(head):
+        return "arrow"
     if head.startswith(b"%PDF-"):
         return "pdf"
     # Many formats are a zip file inside, and a patch starts as a mailbox does.
     if not extension_of(source.name):
         if head.startswith(b"PK\x03\x04"):
-            return "zip"
+            return "xlsx" if b"[Content_Types].xml" in head and b"xl/" in head else "zip"
         if head[257:262] == b"ustar":
             return "tar"
         if SEPARATOR.match(head[:500]):
@@ -127,8 +138,6 @@ def _streamed_format(
         return Pdf(source, options, stream)
     if options.content == "bytes" and not name and not _JSON_START.match(stream.head):
         return WholeFile(source, options, stream, "bytes")
-    if name in ("arrow", "xlsx"):
-        raise NoDocumentsError(BINARY)
     return _text_format(name, source, options, compression, stream)
 
 
@@ -144,7 +153,7 @@ def _text_format(
         is_page = name == "html" and options.content == "text"
         return WholeFile(source, options, text, "html" if is_page else options.content)
     if name in ("json", "jsonl"):
-        kind = JsonValues if _spans_lines(head, name) else JsonLines
+        kind = JsonValues if options.records or _spans_lines(head, name) else JsonLines
         return kind(source, options, compression, text)
     return {"csv": Csv, "tsv": Tsv, "lines": Lines}[name](source, options, compression, text)
 
@@ -165,7 +174,9 @@ def _format_by_content(head: bytes, source: Source, options: ReadOptions) -> str
     if is_binary(head):
         return "text"
     # Notebooks, settings and logs are JSON too, so a file must also name the text field.
-    field = f'"{options.text_fields[0].partition(".")[0]}"'.encode()
+    field = f'"{first_step(options.text_fields[0])[0]}"'.encode()
+    if options.records and not source.listed and _JSON_START.match(head):
+        return "json"
     if _is_pipe(source):
         start = b"\n".join(head.lstrip().split(b"\n", 3)[:3])
         if _JSON_START.match(head) or _JSON_LINE.search(start) or not head.strip():

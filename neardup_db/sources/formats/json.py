@@ -1,22 +1,29 @@
-"""JSON Lines, JSON arrays, and indented objects one after another."""
+"""JSON Lines."""
 
 import json
-import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache, cached_property
 from typing import Any
 
 from neardup_db.errors import InputError, LimitError
-from neardup_db.sources.formats.base import Keep, Piece, TabularText
-from neardup_db.sources.model import MAX_NESTING, MAX_ROW_BYTES, DamageError, too_deep, too_large
+from neardup_db.sources.annotations import COLUMNS, Annotation, refuse_clash
+from neardup_db.sources.formats.base import Piece
+from neardup_db.sources.formats.tabular import TabularText
+from neardup_db.sources.model import MAX_NESTING, place, too_deep, too_large
+from neardup_db.sources.paths import first_step, look_up
 from neardup_db.sources.streams import HEAD
 
+BY_COLUMNS = (
+    "the file holds a table column by column; write it as JSON Lines, in pandas with "
+    'read_json(OLD).to_json(NEW, orient="records", lines=True)'
+)
 # Tabs and other control characters are often left unescaped, and mean only one thing.
 _DECODER = json.JSONDecoder(strict=False)
 _CONTAINERS = frozenset((dict, list))
-_STRUCTURE = re.compile(rb'["\[\]{},]')
-_STRING_STOP = re.compile(rb'["\\]')
-_CONTENT = re.compile(rb"\S")
+_ADDED_KEYS = [f'"{name}"'.encode() for name in COLUMNS]
+# What marks a list of objects as the turns of one chat.
+_SPEAKERS = frozenset(("role", "from", "speaker"))
 
 
 @cache
@@ -76,93 +83,81 @@ class JsonLines(TabularText):
                 yield Piece(self.line, raw, None, None, not raw.isspace())
 
     def fields(self, piece: Piece) -> dict[str, Any]:
-        # msgspec takes only strict UTF-8 JSON. The json module judges whatever it declines.
-        try:
-            fields = self._fast and _within_depth(self._fast(piece.raw))
-        except (ValueError, RecursionError):
-            fields = None
-        if fields is None:
-            # Files that were joined have a byte-order mark where each one starts.
-            fields = parse_json(self.text.decode(piece.raw).removeprefix("\ufeff"))
-        if type(fields) is not dict:
+        if type(fields := self.parse(piece.raw)) is not dict:
             raise InputError("a row must be a JSON object, with named fields")
         return fields
 
-
-class JsonValues(JsonLines):
-    """JSON whose rows span lines. Brackets end each row, so that a bad one spoils no other."""
-
-    extension = ".json"
-
-    def pieces(self) -> Iterator[Piece]:
-        self._chunks = iter(self.text.stream)
-        self._buffer = bytearray()
-        self._in_array = self.text.stream.head.lstrip().startswith(b"[")
-        if self._in_array:
-            yield self._take(self._find(_CONTENT, 0) + 1, is_row=False)
-        while (start := self._find(_CONTENT, 0)) >= 0:
-            mark = self._buffer[start : start + 1]
-            if self._in_array and mark == b"]":
-                yield self._take(start + 1, is_row=False)
-                if self._find(_CONTENT, 0) >= 0:
-                    raise DamageError("invalid JSON: there is more after the end of the array")
-                break
-            if mark == b",":
-                self._take(start + 1, is_row=False)
-            else:
-                yield self._take(self._end_of_value(start), start)
-        else:
-            if self._in_array:
-                raise DamageError("the JSON array is never closed; the file may be truncated")
-        yield self._take(len(self._buffer), is_row=False)
-
-    def kept_pieces(self, keep: Keep) -> Iterator[Piece]:
-        comma, closed = b"", False
+    def parse(self, raw: bytes) -> Any:
+        # msgspec takes only strict UTF-8 JSON. The json module judges whatever it declines.
         try:
-            for piece in super().kept_pieces(keep):
-                if piece.is_row and self._in_array:
-                    piece.raw, comma = comma + piece.raw, b","
-                closed = not piece.is_row and piece.raw.endswith(b"]")
-                yield piece
-        except DamageError:
-            if self._in_array and not closed:
-                yield Piece(None, b"]\n", is_row=False)
-            raise
+            if self._fast:
+                return _within_depth(self._fast(raw))
+        except (ValueError, RecursionError):
+            pass
+        # Files that were joined have a byte-order mark where each one starts.
+        return parse_json(self.text.decode(raw).removeprefix("\ufeff"))
 
-    def _take(self, end: int, start: int = 0, *, is_row: bool = True) -> Piece:
-        raw = bytes(self._buffer[:end])
-        del self._buffer[:end]
-        before = self.line or 0
-        self.line = before + raw.count(b"\n")
-        return Piece(before + raw.count(b"\n", 0, start) + 1, raw, is_row=is_row)
+    def annotated(self, piece: Piece, annotation: Annotation) -> bytes:
+        body, brace, rest = piece.raw.rpartition(b"}")
+        fields = body.rstrip()
+        added = json.dumps(dict(zip(COLUMNS, annotation, strict=True)))[1:-1].encode()
+        return b"".join((fields, b", ", added, body[len(fields) :], brace, rest))
 
-    def _find(self, pattern: re.Pattern[bytes], at: int) -> int:
-        """The next place of a one-byte pattern, reading on as needed; -1 at the end."""
-        while not (found := pattern.search(self._buffer, at)):
-            at = max(at, len(self._buffer))
-            if at > MAX_ROW_BYTES:
-                raise DamageError(str(too_large()))
-            if not (chunk := next(self._chunks, b"")):
-                return -1
-            self._buffer += chunk
-        return found.start()
+    def check_annotatable(self) -> None:
+        """Any row may have a field that the others lack, so all are looked at."""
+        super().check_annotatable()
+        for piece in self.pieces():
+            if piece.is_row and any(map(piece.raw.lower().__contains__, _ADDED_KEYS)):
+                with suppress(InputError):
+                    refuse_clash(place(self.source, None, piece.line), self.fields(piece))
 
-    def _end_of_value(self, start: int) -> int:
-        depth, at = 0, start
-        while (at := self._find(_STRUCTURE, at)) >= 0:
-            mark = self._buffer[at]
-            if mark in b'"':
-                while (at := self._find(_STRING_STOP, at + 1)) >= 0 and self._buffer[at] in b"\\":
-                    at += 1
-                if at < 0:
-                    break
-            elif mark in b"[{":
-                if (depth := depth + 1) > MAX_NESTING:
-                    raise DamageError(str(too_deep()))
-            elif depth == 0:
-                return max(at, start + 1)
-            elif mark in b"]}" and (depth := depth - 1) == 0:
-                return at + 1
-            at += 1
-        self._take(start, is_row=False)
-        raise DamageError("invalid JSON: the row that starts here is never closed")
+    def advice(self, fields: dict[str, Any]) -> str:
+        for field in self.options.required_fields:
+            if path := _list_with(field, fields):
+                return f"; if the rows are the list at {path!r}, give --records {path}"
+        return ""
+
+    def check_only_row(self, fields: dict[str, Any]) -> None:
+        """A file of one object may be one document, or a whole table that is wrapped in it."""
+        options = self.options
+        if options.records or options.format or options.content == "features":
+            return
+        name, rest = first_step(options.text_fields[0])
+        value = look_up(fields, name)
+        if not isinstance(value, list | dict) or (isinstance(value, dict) and rest):
+            if not (path := _list_with(rest.rpartition(".")[2], {name: value})):
+                return
+            name, value = path, look_up(fields, path)
+            rest = options.text_fields[0].removeprefix(f"{path}.")
+        if len(value) < 2 or rest.startswith("["):
+            return
+        items = list(value.values()) if isinstance(value, dict) else value
+        if not rest and all(isinstance(item, str) for item in items):
+            alike = [
+                type(each) is type(value) and len(each) == len(value) for each in fields.values()
+            ]
+            if all(alike) and (len(alike) > 1 or "0" in value):
+                raise InputError(BY_COLUMNS)
+            self.warn(
+                f"read as one document; if each text in {name!r} is one, give --records {name}"
+            )
+        elif rest and isinstance(items[0], dict) and _SPEAKERS.isdisjoint(items[0]):
+            way = f"give --records {name} --text-field {rest}"
+            if "id" in items[0] and "id" not in fields and not self.source.listed:
+                raise InputError(
+                    f"the file is one object that holds a list of rows; {way}, "
+                    "or to read it as one document, --input-format json"
+                )
+            self.warn(f"read as one document; if each item of {name!r} is one, {way}")
+
+
+def _list_with(field: str, fields: dict[str, Any], depth: int = 3) -> str | None:
+    """The path of a list of objects that have this field."""
+    for name, value in fields.items() if depth else ():
+        inner = value[0] if isinstance(value, list) and value else value
+        if isinstance(inner, dict):
+            if inner is not value and field in inner:
+                return name
+            if path := _list_with(field, inner, depth - 1):
+                return f"{name}.{path}"
+    return None

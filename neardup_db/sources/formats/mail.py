@@ -6,13 +6,15 @@ import hashlib
 import html
 import re
 from collections.abc import Iterator
+from datetime import datetime
 from email.message import Message
+from email.utils import parsedate_to_datetime
 from typing import Any, BinaryIO
 
 from neardup_db.decoding import decode
 from neardup_db.errors import InputError
 from neardup_db.sources.compression import compressing
-from neardup_db.sources.fields import as_content, match_name, no_such_field
+from neardup_db.sources.fields import as_content, no_such_field
 from neardup_db.sources.formats.base import Format, Keep, Piece
 from neardup_db.sources.formats.text import OneDocument
 from neardup_db.sources.model import (
@@ -25,6 +27,7 @@ from neardup_db.sources.model import (
     too_deep,
     too_large,
 )
+from neardup_db.sources.paths import match_name
 from neardup_db.sources.streams import Stream, Text
 
 #: The line before each message. Not every writer escapes a "From " in a body, so it needs a time.
@@ -130,7 +133,18 @@ def _row(file: Format, data: bytes, number: int | None, line: int | None) -> Row
     own_id = "" if options.id_field == "id" else _header(message, options.id_field)
     meta = {name: value for name in options.meta_fields if (value := _header(message, name))}
     row_id = own_id or file.made_id(number, content)
-    return Row(row_id, content, meta or None, None, file.source, number or 1, line, bool(own_id))
+    row = Row(row_id, content, meta or None, None, file.source, number or 1, line, bool(own_id))
+    if options.rank_field:
+        row.rank = _rank(message, options.rank_field)
+    return row
+
+
+def _rank(message: Message, name: str) -> datetime | str | None:
+    try:
+        value = _header(message, name)
+        return parsedate_to_datetime(value) if name.lower() == "date" else value or None
+    except (InputError, ValueError, OverflowError):
+        return None
 
 
 def _header(message: Message, name: str) -> str:

@@ -1,84 +1,193 @@
 """Parquet, through pyarrow."""
 
+import base64
+import io
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import suppress
+from functools import partial
+from itertools import accumulate, islice
 from typing import Any, BinaryIO
 
-from neardup_db.errors import InputError
 from neardup_db.extras import require
-from neardup_db.sources.formats.base import Keep, Piece, Tabular
+from neardup_db.sources.formats.base import Keep
+from neardup_db.sources.formats.columnar import BATCH_BYTES, BATCH_ROWS, Columnar, lengths_of
+from neardup_db.sources.formats.parquet_footer import Footer
 from neardup_db.sources.model import DamageError, ReadOptions, Source
 
-_BATCH_BYTES = 8 << 20
-_BATCH_ROWS = 2048
 _ROW_GROUP_BYTES = 32 << 20
-_CODECS = {"UNCOMPRESSED": "none", "LZ4_RAW": "lz4", "LZO": "snappy", "UNKNOWN": "lz4"}
+# The most that a batch could hold, if every value in it were the longest of its dictionary.
+_WORST_BYTES = 128 << 20
+_PREFIXED_ROWS = 64
+_ARROW_SCHEMA = b"ARROW:schema"
+# These would hide added columns from Spark and Avro, which do as well without them.
+_OTHER_SCHEMAS = (b"org.apache.spark.sql.parquet.row.metadata", b"parquet.avro.schema")
 
 
-class Parquet(Tabular):
+class Parquet(Columnar):
+    """A Parquet file. Its copy has the same schema, down to the physical types, and metadata."""
+
     extension = ".parquet"
-    columns_nest = True
+    title = "Parquet"
 
     def __init__(
         self, source: Source, options: ReadOptions, file: BinaryIO, reach: Callable[[int], None]
     ) -> None:
-        super().__init__(source, options, None)
-        self._arrow = require("pyarrow", "parquet", "A Parquet file")
-        self._parquet = require("pyarrow.parquet", "parquet", "A Parquet file")
-        self._reach = reach
-        with self._reading():
-            self._file = self._parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+        super().__init__(source, options, None, reach)
+        self._parquet = require("pyarrow.parquet", "parquet", "Reading Parquet")
+        self._file = file
+        with self.reading():
+            opened = self._open(None)
+            self._metadata, self.schema = opened.metadata, opened.schema_arrow
 
-    def pieces(self) -> Iterator[Piece]:
-        names, done = tuple(self._file.schema_arrow.names), 0
-        columns = dict.fromkeys(names[at] for at in self.find_columns(names, None).values())
-        for batch in self._batches(list(columns)):
-            yield from _pieces_of(batch)
-            done += len(batch)
-            self._reach((self.source.size or 0) * done // self._file.metadata.num_rows)
+    def batches(self, columns: list[str]) -> Iterator[Any]:
+        with self.reading():
+            reader = self._open(self._metadata).reader
+        leaves = [at for at, path in enumerate(reader.column_paths) if path[0] in columns]
+        return self._batches(reader, leaves)
 
     def write(self, keep: Keep, out: BinaryIO) -> None:
-        schema, metadata = self._file.schema_arrow, self._file.metadata
-        codec = metadata.row_group(0).column(0).compression if metadata.num_row_groups else "snappy"
-        writer = self._parquet.ParquetWriter(out, schema, compression=_CODECS.get(codec, codec))
+        original = Footer.of(self._file)
+        # The categories of such a column, and their order, are only in its dictionary.
+        leaves = [leaf for field in self.schema for leaf in _leaf_types(field.type)]
+        categories = [at for at, kind in enumerate(leaves) if hasattr(kind, "index_type")]
+        with self.reading():
+            self._metadata = self._parquet.read_metadata(io.BytesIO(original.physical()))
+            opened = self._open(self._metadata, read_dictionary=categories)
+        schema = self.annotated_schema(opened.schema_arrow)
+        groups = map(self._metadata.row_group, range(self._metadata.num_row_groups))
+        ends = set(accumulate(group.num_rows for group in groups))
+        sink = _Sink(out)
+        writer = self._parquet.ParquetWriter(
+            sink, schema, compression=original.codec, store_schema=False, write_page_checksum=True
+        )
         group: list[Any] = []
         done = size = 0
-        with writer:
-            try:
-                for batch in self._batches(None):
-                    mask = [keep(done + at + 1) for at in range(len(batch))]
-                    done += len(batch)
-                    if any(mask):
-                        group.append(batch.filter(self._arrow.array(mask)))
-                        size += group[-1].nbytes
-                    if size >= _ROW_GROUP_BYTES:
-                        full, group, size = group, [], 0
-                        writer.write_table(self._arrow.Table.from_batches(full))
-            finally:
-                if group:
-                    writer.write_table(self._arrow.Table.from_batches(group))
-
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
         try:
-            yield
-        except (self._arrow.ArrowException, OSError) as error:
-            raise DamageError(f"not a readable Parquet file ({str(error).strip()})") from None
+            for batch in self._batches(opened.reader, list(range(self._metadata.num_columns))):
+                if len(kept := self.kept(batch, done, keep)):
+                    group.append(kept)
+                    size += kept.nbytes
+                done += len(batch)
+                if size >= _ROW_GROUP_BYTES or (group and done in ends):
+                    full, group, size = group, [], 0
+                    writer.write_table(self.arrow.Table.from_batches(full))
+        finally:
+            try:
+                if group:
+                    writer.write_table(self.arrow.Table.from_batches(group))
+            finally:
+                sink.out = end = io.BytesIO()
+                writer.close()
+            out.write(self._restored(end, original))
 
-    def _batches(self, columns: list[str] | None) -> Iterator[Any]:
-        for group in range(self._file.num_row_groups):
-            about = self._file.metadata.row_group(group)
-            rows = _BATCH_BYTES * about.num_rows // max(about.total_byte_size, 1)
-            rows = min(max(rows, 1), _BATCH_ROWS)
-            with self._reading():
-                yield from self._file.iter_batches(rows, [group], columns, use_threads=False)
+    def _restored(self, end: io.BytesIO, original: Footer) -> bytes:
+        """The end of the written file, with the schema and metadata of the original."""
+        footer, values = Footer.of(end), original.key_values
+        footer.take_schema(original, len(self.annotations.types) if self.annotations else 0)
+        if self.annotations:
+            values = {key: value for key, value in values.items() if key not in _OTHER_SCHEMAS}
+            if stored := values.get(_ARROW_SCHEMA):
+                schema = self.arrow.ipc.read_schema(self.arrow.py_buffer(base64.b64decode(stored)))
+                values[_ARROW_SCHEMA] = base64.b64encode(self.annotated_schema(schema).serialize())
+        footer.key_values = values
+        data = end.getvalue()
+        return data[: -8 - int.from_bytes(data[-8:-4], "little")] + footer.tail()
+
+    def _open(self, metadata: Any, **options: Any) -> Any:
+        return self._parquet.ParquetFile(
+            self._file,
+            metadata=metadata,
+            buffer_size=1 << 20,
+            pre_buffer=False,
+            page_checksum_verification=True,
+            # In nanoseconds, dates after 2262 overflow.
+            coerce_int96_timestamp_unit="us",
+            **options,
+        )
+
+    def _batches(self, reader: Any, leaves: list[int]) -> Iterator[Any]:
+        done, metadata = 0, self._metadata
+        with self.reading():
+            texts = [
+                at for at in leaves if metadata.schema.column(at).physical_type == "BYTE_ARRAY"
+            ]
+            dictionaries = self._open(metadata, read_dictionary=texts).reader
+            for group in range(metadata.num_row_groups):
+                if not (count := metadata.row_group(group).num_rows):
+                    continue
+                start = partial(reader.iter_batches, 1, [group], leaves, use_threads=False)
+                size, end = partial(self._batch_rows, dictionaries, group, leaves), done + count
+                for batch in self._up_to_damage(reader, start, size):
+                    yield batch
+                    done += len(batch)
+                    self.reach((self.source.size or 0) * done // max(metadata.num_rows, done, 1))
+                if done != end:
+                    raise DamageError(f"row group {group} does not have the rows that it states")
+
+    def _up_to_damage(
+        self, reader: Any, start: Callable[[], Iterator[Any]], batch_rows: Callable[[], int]
+    ) -> Iterator[Any]:
+        """A row group's batches. Damage is met at the same row whatever their size."""
+        # One row comes first: pyarrow aborts if asked about a damaged chunk that it has not read.
+        yield from islice(batches := start(), 1)
+        reader.set_batch_size(size := batch_rows())
+        sound = 0
+        try:
+            for batch in batches:
+                yield batch
+                sound += 1
+        except (self.arrow.ArrowException, OSError):
+            next(batches := start())
+            reader.set_batch_size(size)
+            for _ in range(sound):
+                next(batches)
+            reader.set_batch_size(1)
+            yield from batches
+
+    def _batch_rows(self, dictionaries: Any, group: int, leaves: list[int]) -> int:
+        """How many rows to decode at once. A small file can repeat a large value many times."""
+        about, stored, worst = self._metadata.row_group(group), 1, 1
+        for leaf in leaves:
+            chunk = about.column(leaf)
+            stored += chunk.total_uncompressed_size
+            longest = max(self._metadata.schema.column(leaf).length, 8)
+            if "DELTA_BYTE_ARRAY" in chunk.encodings:
+                longest = min(chunk.total_uncompressed_size, _WORST_BYTES // _PREFIXED_ROWS)
+            elif chunk.physical_type == "BYTE_ARRAY" and "DICTIONARY" in str(chunk.encodings):
+                longest = chunk.total_uncompressed_size
+                if longest * chunk.num_values > _WORST_BYTES:
+                    with suppress(self.arrow.ArrowException, OSError, StopIteration):
+                        first = next(dictionaries.iter_batches(1, [group], [leaf], False))
+                        longest = self._longest(first.column(0))
+            worst += longest * chunk.num_values
+        rows = about.num_rows
+        return int(
+            max(min(BATCH_BYTES * rows // stored, _WORST_BYTES * rows // worst, BATCH_ROWS), 1)
+        )
+
+    def _longest(self, column: Any) -> int:
+        """The length of the longest value in the dictionary of a column with one leaf."""
+        while not hasattr(column, "dictionary"):
+            if not column.type.num_fields:
+                return int(column.nbytes)
+            column = column.values if hasattr(column, "values") else column.field(0)
+        return int(lengths_of(column.dictionary).max(initial=0))
 
 
-def _pieces_of(batch: Any) -> list[Piece]:
-    try:
-        return [Piece(None, b"", fields) for fields in batch.to_pylist(maps_as_pydicts="strict")]
-    except (ValueError, OverflowError, KeyError) as error:
-        if len(batch) == 1:
-            return [Piece(None, b"", fault=InputError(f"a value cannot be read ({error})"))]
-    # One row at a time, so that a bad value spoils no other row.
-    return [piece for at in range(len(batch)) for piece in _pieces_of(batch.slice(at, 1))]
+def _leaf_types(kind: Any) -> list[Any]:
+    kind = getattr(kind, "storage_type", kind)
+    inner = [leaf for at in range(kind.num_fields) for leaf in _leaf_types(kind.field(at).type)]
+    return inner or [kind]
+
+
+class _Sink(io.RawIOBase):
+    """A file for pyarrow, whose last writes can be sent elsewhere."""
+
+    def __init__(self, out: BinaryIO) -> None:
+        self.out = out
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        return self.out.write(data)

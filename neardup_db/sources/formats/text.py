@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 from neardup_db.errors import InputError
+from neardup_db.sources.annotations import no_columns
 from neardup_db.sources.fields import as_content
 from neardup_db.sources.formats.base import Format, Keep, Piece
 from neardup_db.sources.formats.json import JsonLines
@@ -14,7 +15,6 @@ from neardup_db.sources.model import (
     MAX_ROW_BYTES,
     Content,
     DamageError,
-    Notice,
     ReadOptions,
     Reject,
     Row,
@@ -28,18 +28,7 @@ _JSON_LINES = re.compile(rb'\s*\{\s*".*\}\s*\n\s*\{\s*"')
 _LONG_LINE, _MANY_LINES = 100, 200
 
 
-class Warns(Format):
-    """A format that has things to say about its file."""
-
-    def __init__(self, source: Source, options: ReadOptions, compression: str | None) -> None:
-        super().__init__(source, options, compression)
-        self.notices: list[Notice] = []
-
-    def warn(self, message: str) -> None:
-        self.notices.append(Notice(self.source.label, message))
-
-
-class OneDocument(Warns):
+class OneDocument(Format):
     """A file that is one document. Its id is its path, and it is written by copying it."""
 
     extension = ""
@@ -105,6 +94,9 @@ class Lines(JsonLines):
     """Plain text in which each line that is not blank is a document."""
 
     extension = ".txt"
+
+    def check_annotatable(self) -> None:
+        raise no_columns(self.source.label)
 
     def fields(self, piece: Piece) -> dict[str, Any]:
         return {self.options.text_fields[0]: self.text.decode(piece.raw).rstrip("\r\n")}

@@ -13,10 +13,9 @@ from neardup_db.decoding import codec_of_file, decode, is_binary
 from neardup_db.errors import InputError, MissingExtraError
 from neardup_db.sources.compression import compressed, compressing
 from neardup_db.sources.fields import as_content, no_such_field
-from neardup_db.sources.formats.base import Keep
+from neardup_db.sources.formats.base import Format, Keep
 from neardup_db.sources.formats.http_bodies import decoded_body
 from neardup_db.sources.formats.pdf import pdf_text
-from neardup_db.sources.formats.text import Warns
 from neardup_db.sources.formats.warc_records import Record, header_parser, records_of
 from neardup_db.sources.model import ReadOptions, Reject, Row, Source, too_large
 from neardup_db.sources.streams import Stream
@@ -45,7 +44,7 @@ class _Capture:
     body: bytes = b""
 
 
-class HasCaptures(Warns):
+class HasCaptures(Format):
     """A format that can hold WARC records, whose revisits tie one file to another."""
 
     def __init__(self, source: Source, options: ReadOptions, compression: str | None) -> None:
@@ -65,7 +64,6 @@ class Warc(HasCaptures):
     ) -> None:
         super().__init__(source, options, compression)
         self._file, self._parser = stream.file(), header_parser()
-        self._warned: set[str] = set()
 
     def read(self, after: int) -> Iterator[Row | Reject]:
         number = 0
@@ -83,7 +81,7 @@ class Warc(HasCaptures):
                 # Crawlers cut long files short. Such a PDF keeps its number, but is no row.
                 if capture.kind == "pdf" and self.options.content != "bytes":
                     self.skipped += 1
-                    self._warn_once(f"PDF captures were skipped ({fault})")
+                    self.warn(f"PDF captures were skipped ({fault})")
                 elif not isinstance(fault, InputError):
                     raise
                 elif number > after:
@@ -142,7 +140,7 @@ class Warc(HasCaptures):
     def _pass_over(self, record: Record) -> None:
         self.skipped += record.type in (*_PAYLOAD_TYPES, "revisit")
         if record.incomplete:
-            self._warn_once("captures that go on in another file were skipped")
+            self.warn("captures that go on in another file were skipped")
         elif record.type == "revisit" and self._id_header() == _URL:
             http, _ = self._final_response(record.block or b"")
             if http is None or http.get_statuscode() in ("200", "304"):
@@ -150,12 +148,7 @@ class Warc(HasCaptures):
                     if (url := record.get(_URL).strip("<>")) and (seen := _seconds(record)):
                         self.revisits.append((url, seen))
                 except InputError:
-                    self._warn_once("revisits with a bad WARC-Date were skipped")
-
-    def _warn_once(self, message: str) -> None:
-        if message not in self._warned and len(self._warned) < 10:
-            self._warned.add(message)
-            self.warn(message)
+                    self.warn("revisits with a bad WARC-Date were skipped")
 
     def _row(self, capture: _Capture, number: int) -> Row:
         if capture.record.block is None:
@@ -166,7 +159,9 @@ class Warc(HasCaptures):
         values = {name: _field(capture, name) for name in self.options.meta_fields}
         meta = {name: value for name, value in values.items() if value is not None}
         seen = _seconds(capture.record)
-        return Row(row_id, content, meta or None, seen, self.source, number, None, bool(own_id))
+        rank = _field(capture, name) if (name := self.options.rank_field) else None
+        has_id = bool(own_id)
+        return Row(row_id, content, meta or None, seen, self.source, number, None, has_id, rank)
 
     def _content(self, capture: _Capture) -> Any:
         body, wanted, record = capture.body, self.options.content, capture.record

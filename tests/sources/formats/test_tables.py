@@ -99,7 +99,7 @@ def test_standard_input_is_recognized(monkeypatch, make, compress):
         "Survey of texts, 2026\n,,\n\n" + table(ROWS),
         table(ROWS).replace("id,text,lang", " ID , Text ,Lang"),
         table(ROWS).replace("\nb,", "\n\n  \n,,\nb,") + ",,\n\n",
-        table(ROWS, lineterminator=",\n"),
+        table(ROWS).replace("lang\n", "lang,\n").replace("en\n", "en,\n").replace("fr\n", "fr,\n"),
         table(ROWS[:1]) + "\ufeff" + table(ROWS[1:]),
         table(ROWS).rstrip(),
     ],

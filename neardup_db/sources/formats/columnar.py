@@ -1,0 +1,171 @@
+"""What Parquet and Arrow share: rows from record batches, and batches without some rows."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from neardup_db.arrays import Ints
+from neardup_db.errors import InputError
+from neardup_db.extras import require
+from neardup_db.sources.annotations import refuse_clash
+from neardup_db.sources.formats.base import Keep, Piece
+from neardup_db.sources.formats.tabular import Tabular
+from neardup_db.sources.model import DamageError, ReadOptions, Source
+
+#: The most that is decoded at once.
+BATCH_BYTES = 8 << 20
+BATCH_ROWS = 8192
+_OF_BYTES = ("string", "binary")
+
+
+class Columnar(Tabular):
+    """A format that pyarrow reads as record batches."""
+
+    columns_nest = True
+    #: Its name in messages.
+    title: str
+    #: The Arrow schema of the file.
+    schema: Any
+
+    def __init__(
+        self,
+        source: Source,
+        options: ReadOptions,
+        compression: str | None,
+        reach: Callable[[int], None],
+    ) -> None:
+        super().__init__(source, options, compression)
+        self.arrow = require("pyarrow", "parquet", f"Reading {self.title}")
+        self.reach = reach
+
+    @abstractmethod
+    def batches(self, columns: list[str]) -> Iterator[Any]:
+        """These columns, in record batches that are of a bounded size once they are decoded."""
+
+    def pieces(self) -> Iterator[Piece]:
+        names = tuple(self.schema.names)
+        columns = dict.fromkeys(names[at] for at in self.find_columns(names, None).values())
+        for batch in self.batches(list(columns)):
+            yield from self._pieces_of(batch)
+
+    def check_annotatable(self) -> None:
+        super().check_annotatable()
+        refuse_clash(self.source.label, self.schema.names)
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (self.arrow.ArrowException, OSError, UnicodeDecodeError) as error:
+            cause = str(error).strip()
+            raise DamageError(f"not a readable {self.title} file ({cause})") from None
+
+    def annotated_schema(self, schema: Any) -> Any:
+        for name, kind in self.annotations.types.items() if self.annotations else ():
+            schema = schema.append(self.arrow.field(name, kind))
+        return schema
+
+    def kept(self, batch: Any, before: int, keep: Keep) -> Any:
+        """The kept rows of a batch that follows `before` rows, with any annotations."""
+        arrow, numbers = self.arrow, range(before + 1, before + len(batch) + 1)
+        mask = np.fromiter(map(keep, numbers), bool, len(batch))
+        if not mask.all():
+            batch = self._filtered(batch, mask)
+        if added := self.annotations:
+            rows = list(map(added.of, compress(numbers, mask)))
+            for at, (name, kind) in enumerate(added.types.items()):
+                values: list[Any] = [row[at] for row in rows]
+                if kind == "string":
+                    values = [each if each is None else _utf8(str(each)) for each in values]
+                batch = batch.append_column(name, arrow.array(values, kind))
+        return batch
+
+    def _filtered(self, batch: Any, mask: Any) -> Any:
+        arrow = self.arrow
+        # `arrow.array` would import pandas, which takes longer than most files do.
+        bits = arrow.py_buffer(np.packbits(mask, bitorder="little"))
+        try:
+            return batch.filter(arrow.Array.from_buffers(arrow.bool_(), len(mask), [None, bits]))
+        except arrow.ArrowNotImplementedError:
+            # Some types, such as string_view, can only be sliced.
+            edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+            runs = [batch.slice(start, stop - start) for start, stop in edges.tolist()]
+            return arrow.concat_batches(runs or [batch.slice(0, 0)])
+
+    def _pieces_of(self, batch: Any) -> list[Piece]:
+        try:
+            columns = [self._values(column) for column in batch.columns]
+        except (ValueError, OverflowError, KeyError) as error:
+            if len(batch) == 1:
+                return [Piece(None, b"", fault=InputError(f"a value cannot be read ({error})"))]
+            # In halves, so that a bad value spoils no other row.
+            half = len(batch) // 2
+            return self._pieces_of(batch.slice(0, half)) + self._pieces_of(batch.slice(half))
+        names = batch.schema.names
+        rows = zip(*columns, strict=True) if columns else [()] * len(batch)
+        return [Piece(None, b"", dict(zip(names, row, strict=True))) for row in rows]
+
+    def _values(self, column: Any) -> list[Any]:
+        """A column as Python objects, which are the same whether pandas is installed or not."""
+        kind, values = column.type, column
+        if "[ns" in str(kind):
+            values = column.cast(self._in_microseconds(kind), safe=False)
+        if not self.arrow.types.is_timestamp(kind) or kind.unit != "ns":
+            return list(values.to_pylist(maps_as_pydicts="strict" if kind.num_fields else None))
+        counts = column.cast("int64").to_pylist()
+        return list(map(_Nanoseconds.of, values.to_pylist(), counts))
+
+    def _in_microseconds(self, kind: Any) -> Any:
+        arrow, types = self.arrow, self.arrow.types
+        if getattr(kind, "unit", None) == "ns":
+            if types.is_timestamp(kind):
+                return arrow.timestamp("us", kind.tz)
+            return arrow.time64("us") if types.is_time(kind) else arrow.duration("us")
+        if types.is_struct(kind):
+            return arrow.struct([each.with_type(self._in_microseconds(each.type)) for each in kind])
+        if types.is_map(kind):
+            return arrow.map_(kind.key_type, self._in_microseconds(kind.item_type))
+        if types.is_dictionary(kind):
+            return self._in_microseconds(kind.value_type)
+        is_list = hasattr(kind, "value_field")
+        return arrow.large_list(self._in_microseconds(kind.value_type)) if is_list else kind
+
+
+class _Nanoseconds(datetime):
+    """A time that is written with the three more digits that `datetime` has no room for."""
+
+    digits = 0
+
+    @classmethod
+    def of(cls, time: datetime | None, count: int) -> datetime | None:
+        if time is None or not count % 1000:
+            return time
+        exact = cls.combine(time.date(), time.timetz())
+        exact.digits = count % 1000
+        return exact
+
+    def isoformat(self, sep: str = "T", timespec: str = "auto") -> str:
+        text = super().isoformat(sep, "microseconds")
+        return f"{text[:26]}{self.digits:03}{text[26:]}"
+
+
+def _utf8(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")
+
+
+def lengths_of(column: Any) -> Ints:
+    """The bytes of each value of a column of texts or binaries, and for another, a guess."""
+    kind, stop = str(column.type), column.offset + len(column)
+    if not len(column) or kind.removeprefix("large_").removesuffix("_view") not in _OF_BYTES:
+        return np.full(len(column), 8, np.int64)
+    width = np.int64 if kind.startswith("large_") else np.int32
+    if kind.endswith("_view"):
+        lengths = np.frombuffer(column.buffers()[1], width, 4 * stop)[::4]
+    else:
+        lengths = np.diff(np.frombuffer(column.buffers()[1], width, stop + 1))
+    return lengths[column.offset :].astype(np.int64)
