@@ -11,8 +11,8 @@ from neardup_db.errors import InputError
 MISSING: Any = object()
 _GAPS = re.compile(r"[\s_-]+")
 _STEP_END = re.compile(r"[.\[]|\Z")
-_POSITION = re.compile(r"(?:(-?\d{1,18})|\[(-?\d{1,18})\])(?:\.|(?=\[)|\Z)")
-_SELECTOR = re.compile(r"""\[([^\]=!]+)(!?=)=?\s*("[^"]*"|'[^']*'|[^\]]*)\s*\]\.?""")
+POSITION = re.compile(r"(?:(-?\d{1,18})|\[(-?\d{1,18})\])(?:\.|(?=\[)|\Z)")
+SELECTOR = re.compile(r"""\[([^\]=!]+)(!?=)=?\s*("[^"]*"|'[^']*'|[^\]]*)\s*\]\.?""")
 _TEXT_OF_PARTS = re.compile(r"(\[[^\]]*\]\.|-?\d+\.)?text")
 
 
@@ -69,12 +69,12 @@ def _in_object(fields: dict[Any, Any], path: str) -> Any:
 
 
 def _in_list(items: list[Any], path: str) -> Any:
-    if step := _POSITION.match(path):
+    if step := POSITION.match(path):
         at, rest = int(step[1] or step[2]), path[step.end() :]
         item = items[at] if -len(items) <= at < len(items) else None
         return look_up(item, rest) if rest else item
-    if step := _SELECTOR.match(path):
-        key, wanted, rest = step[1].strip(), _unquoted(step[3]), path[step.end() :]
+    if step := SELECTOR.match(path):
+        key, wanted, rest = step[1].strip(), unquoted(step[3]), path[step.end() :]
         values = [look_up(item, key) for item in items]
         if values and all(value is MISSING for value in values):
             return MISSING
@@ -85,7 +85,7 @@ def _in_list(items: list[Any], path: str) -> Any:
     return found if found or not items else MISSING
 
 
-def _unquoted(text: str) -> str:
+def unquoted(text: str) -> str:
     return text[1:-1] if len(text) > 1 and text[0] == text[-1] in "\"'" else text.strip()
 
 

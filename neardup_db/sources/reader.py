@@ -53,13 +53,13 @@ class Reader:
                 self.rows += 1
                 yield item
             elif isinstance(item, Reject):
-                self._reject(item)
+                self.reject(item)
             else:
                 self.notices += item.notices
                 self.skipped_files += sum(notice.skipped for notice in item.notices)
                 self.skipped_records += item.skipped_records
                 if item.damage is not None:
-                    self._reject(item.damage)
+                    self.reject(item.damage)
         refuse_all_skipped(self._sources, self.notices)
 
     def items(self, after: int = 0) -> Iterator[Row | Reject | FileEnd]:
@@ -83,7 +83,8 @@ class Reader:
             self._reach(source.size or 0)
             yield end
 
-    def _reject(self, reject: Reject) -> None:
+    def reject(self, reject: Reject) -> None:
+        """Set a bad row aside, or raise its error."""
         if self._on_reject is None:
             raise reject.error()
         self.rejected += 1
