@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain
-from typing import Self
+from itertools import chain, islice
+from operator import attrgetter
+from typing import Any, Self
 
 import numpy as np
 
+from neardup_db import arrow
 from neardup_db.arrays import Ints, Scores, count_up_to, offsets_of
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.lsm.snapshot import Snapshot
@@ -20,6 +22,7 @@ from neardup_db.store.rows import Rows
 _PAIRS_PER_STEP = 1 << 12
 # Looking up one document costs about as much as streaming past this many.
 _LOOKUP_COST = 50
+_PAIRS_PER_BATCH = 1 << 16
 _CURSOR = re.compile(r"([0-9a-f]{16})-([0-9a-f]{1,16})")
 
 
@@ -39,6 +42,39 @@ class Pairs:
     def close(self) -> None:
         """Let go of the snapshot before the pairs are used up."""
         self._pairs = iter(())
+
+    def to_arrow(self, id_type: Any = None) -> Any:
+        """The pairs that are left, as a `pyarrow.RecordBatchReader` of `a`, `b` and `similarity`.
+
+        Ids have the Arrow type `id_type`. By default that is int64 if those of the first batch
+        are integers, and else string.
+        """
+        pa = arrow.pyarrow()
+        lists = iter(lambda: list(islice(self._pairs, _PAIRS_PER_BATCH)), [])
+        first = next(lists, [])
+        if id_type is None:
+            ids = (id for pair in first for id in (pair.a, pair.b))
+            are_integers = first and all(isinstance(id, int) and abs(id) < 1 << 63 for id in ids)
+            id_type = pa.int64() if are_integers else pa.string()
+        schema = pa.schema({"a": id_type, "b": id_type, "similarity": pa.float64()})
+        batches = (_record_batch(pairs, schema) for pairs in chain([first], lists) if pairs)
+        return pa.RecordBatchReader.from_batches(schema, batches)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.to_arrow().__arrow_c_stream__(requested_schema)
+
+
+def _record_batch(pairs: list[Pair], schema: Any) -> Any:
+    pa, id_type = arrow.pyarrow(), schema.field("a").type
+    a, b, scores = (list(map(attrgetter(name), pairs)) for name in schema.names)
+    if not pa.types.is_integer(id_type):
+        a, b = list(map(str, a)), list(map(str, b))
+    try:
+        return pa.record_batch([a, b, scores], schema=schema)
+    except (pa.ArrowException, OverflowError, UnicodeError) as error:
+        raise InputError(
+            f"An id is no {id_type} ({error}). Give to_arrow another id_type."
+        ) from None
 
 
 def cursor_of(identity: str, snapshot: Snapshot) -> str:

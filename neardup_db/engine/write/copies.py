@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from neardup_db.arrow import is_instance
 from neardup_db.engine.format.row_codec import EncodedMeta, encode_meta
 from neardup_db.results import Document
 from neardup_db.signing.kernel import MAX_LENGTH
@@ -33,7 +34,7 @@ def _documents(documents: Iterable[Any]) -> Iterator[Any]:
         elif isinstance(item, Document):
             yield _document(item)
         elif isinstance(item, tuple | list):
-            yield (item[0], _content(item[1])) if len(item) == 2 else tuple(item)
+            yield (_value(item[0]), _content(item[1])) if len(item) == 2 else tuple(item)
         else:
             yield item
 
@@ -47,7 +48,14 @@ def _document(document: Document) -> Document:
     return Document(document.id, content, meta, document.seen, document.source, document.row)
 
 
+def _value(value: Any) -> Any:
+    """A loop over an Arrow column gives its scalars."""
+    return value.as_py() if is_instance(value, "pyarrow", "Scalar") else value
+
+
 def _content(content: Any) -> Any:
+    if is_instance(content, "pyarrow", "Scalar"):
+        return content.as_py() if content.is_valid else frozenset()
     if isinstance(content, str | bytes | tuple | frozenset | range):
         return content
     if isinstance(content, np.ndarray):

@@ -14,7 +14,7 @@ from neardup_db.settings import Settings
 from neardup_db.signing.html import Html
 
 MAX_ITEMS = 65536
-_MAX_SIZE = 32 << 20
+MAX_SIZE = 32 << 20
 _FIRST_SIZE = 4 << 20
 # A slow stream is committed this often, rather than when a piece fills.
 MAX_SECONDS = 2.0
@@ -103,6 +103,12 @@ def _content_of(item: Any) -> Any:
     return item[1] if type(item) is tuple or not isinstance(item, Document) else item.content
 
 
+def piece_size(settings: Settings) -> int:
+    """How many bytes of content a full piece has."""
+    # What these settings keep of a document can be several times its size.
+    return MAX_SIZE // (8 if settings.exact or settings.containment else 1)
+
+
 def cut(
     items: Iterable[Any],
     settings: Settings,
@@ -115,8 +121,7 @@ def cut(
     With `size`, a piece has about so many bytes, and is the same however slowly the items come.
     `rows_in` counts the documents of an item, where that may be a block of them.
     """
-    # What these settings keep of a document can be several times its size.
-    largest = size or _MAX_SIZE // (8 if settings.exact or settings.containment else 1)
+    largest = size or piece_size(settings)
     scale = _SIZE_OF_A_FEATURE if settings.unit == "feature" else 1
     room = (size or min(_FIRST_SIZE, largest)) // scale
     piece: list[Any] = []
