@@ -4,14 +4,17 @@ import json
 import pickle
 import random
 import shutil
+import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
 
 import neardup_db
 from neardup_db import Index, UsageError
 from tools.stress import workload
+from tools.stress.groups import Group
 from tools.stress.workload import Operation, State, text
 
 # A call, and the states that it may leave. The last is that of a finished one.
@@ -89,6 +92,31 @@ class Scene:
 
         middle = outer.outcomes(self.state)
         return work, [*middle, inner.outcomes(middle[-1])[-1]]
+
+    def in_group(self, place: int) -> Planned:
+        """A verdict that shares its commit with two other threads', at this place among them."""
+        (id, version), *others = self._changes([0, 1, 2])
+
+        def work() -> None:
+            # Only the call itself is to be interrupted.
+            interrupting = sys.getprofile()
+            sys.setprofile(None)
+            index, verdicts = Index(self.index.path), []
+            calls = [partial(index.add_if_new, id, text(each), each) for id, each in others]
+            group = Group(index, calls, place)
+            try:
+                sys.setprofile(interrupting)
+                verdicts.append(index.add_if_new(id, text(version), version))
+                sys.setprofile(None)
+            finally:
+                at_once = index.get(id)
+                verdicts.extend(group.finish())
+                assert index.get(id) == at_once, "a write was done after its call had ended"
+                assert {each.status for each in verdicts} == {"updated"}, "a verdict is wrong"
+                index.close()
+
+        before = Operation("transaction", others).outcomes(self.state)[-1]
+        return work, [self.state, *Operation("add", [(id, version)]).outcomes(before)]
 
     def sweep(self, call: Callable[[Index], object]) -> Planned:
         """A deletion of what is old and has a batch label."""
@@ -212,6 +240,10 @@ if hasattr(Index, "configure"):
     CALLS["configure"] = lambda scene: scene.read(
         lambda index: index.configure(threshold=scene.chance.uniform(0.8, 0.9))
     )
+if hasattr(Index, "add_many_if_new"):
+    CALLS["add_many_if_new"] = lambda scene: scene.write("add_many_if_new", 5)
+    CALLS["first of a group"] = lambda scene: scene.in_group(0)
+    CALLS["second of a group"] = lambda scene: scene.in_group(1)
 # These start interpreters or are long, so a round tries only this share of their points.
 COSTLY = {
     "check": 0.02,

@@ -19,8 +19,12 @@ from neardup_db.cli import VERBS, main
 DOCUMENTS = 240
 SETTINGS: dict[str, Any] = {"exact": True, "containment": True, "containment_modulus": 1}
 # These have no index to be damaged.
-WITHOUT_INDEX = {"plan", "shuffle", "boilerplate", "tune"}
+WITHOUT_INDEX = {"plan", "shuffle", "boilerplate", "tune", "decontaminate"}
 
+_NOT_IN_FIRST_RELEASE = {
+    *("add_many_if_new", "set_meta", "nearest", "collapse"),
+    *("canonical", "aliases", "documents", "turned_away"),
+}
 _SAMPLE = range(1, DOCUMENTS, 30)
 _ROWS, _OTHER, _SIGNATURES = "../rows.jsonl", "../other", "../other.parquet"
 
@@ -75,11 +79,19 @@ READS: dict[str, Callable[[Index], Any]] = {
     "containing": lambda index: index.containing(text(31)),
     "contained_in": lambda index: index.contained_in(f"{text(77)} {text(150)}"),
     "merge from": _merge_from,
+    "nearest": lambda index: index.nearest(text(31), 3),
+    "collapse": lambda index: index.collapse([1, 201, 2, 202]),
+    "canonical": lambda index: index.canonical(7),
+    "aliases": lambda index: index.aliases(7),
+    "documents": lambda index: [document.id for document in index.documents()],
+    "turned_away": lambda index: list(index.turned_away()),
 }
 WRITES: dict[str, Callable[[Index], Any]] = {
     "add": lambda index: index.add(50, text(51)),
     "add_many": lambda index: index.add_many(_rows(), "new", workers=1),
     "add_if_new": lambda index: index.add_if_new("new", text(120)),
+    "add_many_if_new": lambda index: index.add_many_if_new([*_rows(), ("new", text(120))]),
+    "set_meta": lambda index: index.set_meta(90, "changed"),
     "delete": lambda index: index.delete(170),
     "delete_many": lambda index: index.delete_many(range(0, DOCUMENTS, 5)),
     "expire": lambda index: index.expire(before=1e9 + 30),
@@ -97,6 +109,7 @@ READING_VERBS = (
     "clusters index",
     "stats index",
     "batches index",
+    "list index",
     "compare --text one two --index index",
     "report index --out out-report.html",
     "backup index out-backup",
@@ -107,6 +120,7 @@ WRITING_VERBS = (
     "init index",
     f"add index {_ROWS} --workers 1",
     f"dedupe index {_ROWS} --out out-clean --dropped out-dropped --workers 1",
+    f"screen index {_ROWS} --workers 1",
     "delete index --batch 80",
     "compact index",
     f"merge index {_OTHER}",
@@ -146,7 +160,8 @@ def all_uses() -> dict[str, tuple[Callable[[], Any], bool]]:
     uses: dict[str, tuple[Callable[[], Any], bool]] = {}
     for calls, commands, writes in ((READS, READING_VERBS, False), (WRITES, WRITING_VERBS, True)):
         for name, use in calls.items():
-            uses[name] = partial(_call, use, not writes), writes
+            if name not in _NOT_IN_FIRST_RELEASE or hasattr(Index, name):
+                uses[name] = partial(_call, use, not writes), writes
         for command in commands:
             if (verb := command.split()[0]) in verbs:
                 uses[f"verb {verb}"] = partial(_verb, command), writes

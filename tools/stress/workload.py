@@ -34,11 +34,13 @@ _KINDS = {
     "add": 5,
     "add_if_new": 3,
     "add_many": 4,
+    "add_many_if_new": 2 if hasattr(Index, "add_many_if_new") else 0,
     "delete": 2,
     "delete_many": 1,
     "transaction": 2,
     "compact": 0.7,
 }
+_SIZES = {"add_many": 24, "add_many_if_new": 24, "delete_many": 12, "transaction": 5, "compact": 0}
 _IDS_PER_WORKER = 60
 
 
@@ -66,13 +68,14 @@ class Operation(NamedTuple):
         for id, version in self.changes:
             rest = {other: kept for other, kept in states[-1].items() if other != id}
             states.append(rest if version is None else {**rest, id: version})
-        return states if self.kind.endswith("_many") else [states[0], states[-1]]
+        return states if "_many" in self.kind else [states[0], states[-1]]
 
     def perform(self, index: Index) -> None:
         if self.kind == "compact":
             index.compact()
-        elif self.kind == "add_many":
-            index.add_many(Document(id, text(version), version) for id, version in self.changes)
+        elif self.kind in ("add_many", "add_many_if_new"):
+            documents = (Document(id, text(version), version) for id, version in self.changes)
+            getattr(index, self.kind)(documents)
         elif self.kind == "delete_many":
             index.delete_many(id for id, _ in self.changes)
         elif self.kind == "transaction":
@@ -99,12 +102,11 @@ def operations(owner: str, seed: object) -> Iterator[Operation]:
     chance = random.Random(f"{owner} {seed}")
     while True:
         (kind,) = chance.choices(list(_KINDS), list(_KINDS.values()))
-        size = {"add_many": 24, "delete_many": 12, "transaction": 5, "compact": 0}.get(kind, 1)
         changes: list[tuple[str, int | None]] = []
-        for _ in range(size):
+        for _ in range(_SIZES.get(kind, 1)):
             deletes = "delete" in kind or (kind == "transaction" and chance.random() < 0.3)
             # Some texts recur, so that documents share signatures.
-            versions = 5 if kind != "add_if_new" and chance.random() < 0.2 else 1 << 60
+            versions = 5 if "if_new" not in kind and chance.random() < 0.2 else 1 << 60
             version = None if deletes else chance.randrange(versions)
             changes.append((f"{owner}{chance.randrange(_IDS_PER_WORKER)}", version))
         yield Operation(kind, changes)
