@@ -98,14 +98,11 @@ class RunFinder:
         self.lengths = counts[first:]
         pairs = np.frombuffer(repeats, np.uint32).reshape(-1, 2)
         #: Pairs of a run and an item that has it too, after its first.
-        self.repeats: Ints = pairs[pairs[:, 1] >= first].astype(np.int64) - (0, first)
+        self.repeats: Ints = pairs[pairs[:, 1] >= first].astype(np.int64) - np.array([0, first])
 
     def __reduce__(self) -> tuple[type[RunFinder], tuple[Cutter, list[Words]]]:
         words = Words(self._text[self._first : -len(_PADDING)], self.lengths)
         return RunFinder, (self._cutter, [words])
-
-    def __len__(self) -> int:
-        return len(self._places)
 
     def find(self, texts: Texts, workers: int = 1) -> Shared:
         """An InputError has the `position` of the text at fault."""
@@ -114,14 +111,14 @@ class RunFinder:
         result = cutter.kernel.find_runs(cutter.spec, given, records, workers, self._table)
         if isinstance(result, int):
             raise declined(given, result)
-        counts = np.diff(np.frombuffer(result[1], np.int64)) // 4
+        counts = np.diff(np.frombuffer(result[1], np.int64) >> 2)
         pairs = distinct(
             np.arange(len(texts)).repeat(counts) << 32 | np.frombuffer(result[0], "u4")
         )
         return Shared(pairs >> 32, pairs & 0xFFFFFFFF, passages)
 
     def items_at(self, places: Any) -> Ints:
-        return self._ends.searchsorted(places)
+        return np.asarray(self._ends.searchsorted(places), np.int64)
 
     def first_holders(self, runs: Ints) -> Ints:
         return self.items_at(self._places[runs])
@@ -133,10 +130,6 @@ class RunFinder:
     def run_words(self, run: int) -> str:
         start = int(self._places[run])
         return self.words(start, self._text.index(BREAK, start), self._cutter.spec.width)
-
-    def item_words(self, item: int, most: int) -> str:
-        start = self._ends[item - 1] + 1 if item else self._first
-        return self.words(start, self._ends[item], most)
 
 
 def _for_kernel(texts: Texts) -> tuple[str, ...] | Ragged:
