@@ -174,11 +174,6 @@ class Bulk:
         if ids:
             self._database.write(work)
 
-    def dump(self) -> Iterator[tuple[Batch, int]]:
-        """All documents as of now, oldest first. Each batch comes with how many there are."""
-        with self._database.snapshot() as snapshot:
-            yield from ((batch, snapshot.manifest.documents) for batch in snapshot.batches())
-
     def dump_families(self) -> Iterator[tuple[Families, int, int]]:
         """All documents as of now, oldest first. Each batch has the totals of them and aliases."""
         with self._database.snapshot() as snapshot:

@@ -7,6 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from neardup_db import Index
+from neardup_db.store.folder import FORMATS
 from tools.generate.fixtures import FIXTURES, KINDS, answers, has_every_state, main
 
 ARCHIVES = sorted(FIXTURES.glob("v*/*.tar.xz"))
@@ -33,6 +34,7 @@ def test_an_old_index_is_read_written_compacted_and_checked(archive, tmp_path):
         assert answers(index, queries, cursor) == expected["answers"]
     with Index(tmp_path / "index") as index:
         assert index.add_if_new("seen", queries[0], seen=0).status == "duplicate"
+        assert index.delete("seen") == index.settings.aliases
         # Enough to flush the tail and to pay for the rest of the merge.
         merging, signature = merging_tables(index), index.sign(queries[0])
         index.add_many(((f"new {n}", signature) for n in range(9000)), "new")
@@ -45,10 +47,12 @@ def test_an_old_index_is_read_written_compacted_and_checked(archive, tmp_path):
         assert answers(index, queries, cursor) == expected["answers"]
 
 
-def test_the_current_format_has_its_fixtures_and_they_are_never_overwritten(tmp_path):
-    version = f"v{Index(tmp_path / 'index').stats().format}"
-    assert {path.name for path in (FIXTURES / version).iterdir()} == {f"{k}.tar.xz" for k in KINDS}
-    (tmp_path / version).mkdir()
+def test_every_format_and_kind_has_a_fixture_and_they_are_never_overwritten(tmp_path):
+    assert {path.parent.name for path in ARCHIVES} == {f"v{format}" for format in FORMATS}
+    assert {path.name for path in ARCHIVES} == {f"{kind}.tar.xz" for kind in KINDS}
+    (tmp_path / "v1").mkdir()
+    for path in ARCHIVES:
+        (tmp_path / "v1" / path.name).touch()
     result = CliRunner().invoke(main, ["--into", str(tmp_path)])
-    assert (result.exit_code, list((tmp_path / version).iterdir())) == (1, [])
+    assert (result.exit_code, {path.stat().st_size for path in tmp_path.glob("*/*")}) == (1, {0})
     assert "never overwritten" in result.output

@@ -164,7 +164,7 @@ def test_an_export_overwrites_nothing_and_leaves_no_part(tmp_path, exported):
 
 def test_foreign_files_are_refused_before_anything_is_added(tmp_path, exported):
     table, target, bad = pq.read_table(exported), Index(tmp_path / "target"), tmp_path / "bad"
-    newer = {"neardup-db": json.dumps({"format": 2})}
+    newer = {"neardup-db": json.dumps({"format": 3})}
     for message, write in {
         "is not Parquet": lambda: bad.write_text('{"id": 1, "text": "one"}'),
         "damaged": lambda: bad.write_bytes(exported.read_bytes()[:-100]),

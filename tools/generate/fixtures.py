@@ -2,7 +2,8 @@
 
     python -m tools.generate.fixtures
 
-Run it once for each new format. The fixtures of a released format are never written again.
+Run it for each new format or kind of index. It writes only the fixtures that are missing, each in
+the folder of its format: one that exists is never written again.
 """
 
 import json
@@ -32,6 +33,7 @@ KINDS: dict[str, dict[str, Any]] = {
     "bing": {"preset": "bing"},
     "fineweb": {"preset": "fineweb"},
     "compact": {"preset": "compact"},
+    "aliases": {"aliases": True},
 }
 FAMILIES = 8
 
@@ -71,6 +73,9 @@ def fill(index: Index, settings: dict[str, Any]) -> str:
         index.add_many([document(settings, number)], "second" if number % 5 else None)
         if number % 6 == 0:
             index.delete(document(settings, number - 9).id)
+        if settings.get("aliases"):
+            mirror = number + 1000 if number % 2 else f"https://mirror.example/ü/{number % 40}"
+            index.add_if_new(mirror, content(settings, number), batch="mirrors", seen=number)
         if number > 30 and has_every_state(index):
             return cursor
     raise click.ClickException(f"No merge was left half done with {settings}")
@@ -92,6 +97,12 @@ def answers(index: Index, queries: list[Any], cursor: str) -> dict[str, Any]:
     ]
     found["clusters"] = [cluster.members for cluster in index.clusters()]
     found["batches"] = index.batches()
+    if index.settings.aliases:
+        found["aliases"] = [[id, index.aliases(id)] for id in index]
+        found["turned away"] = [
+            [a.id, a.duplicate_of, a.batch, a.seen.isoformat()]
+            for a in index.turned_away(batch="mirrors")
+        ]
     return found
 
 
@@ -120,17 +131,17 @@ def write_fixture(archive: Path, settings: dict[str, Any], scratch: Path) -> Non
 @click.command(help=__doc__)
 @click.option("--into", type=click.Path(path_type=Path), default=FIXTURES, help="Another folder.")
 def main(into: Path) -> None:
+    missing = [kind for kind in KINDS if not any(into.glob(f"v*/{kind}.tar.xz"))]
+    if not missing:
+        raise click.ClickException(f"{into} has every fixture, and they are never overwritten")
     with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
-        with Index(scratch / "probe") as probe:
-            target = into / f"v{probe.stats().format}"
-        if target.exists():
-            raise click.ClickException(f"{target} exists, and fixtures are never overwritten")
-        (scratch / "archives").mkdir()
-        for kind, settings in KINDS.items():
-            write_fixture(scratch / "archives" / f"{kind}.tar.xz", settings, scratch / kind)
-        shutil.copytree(scratch / "archives", target)
-    click.echo(f"Wrote {len(KINDS)} fixtures to {target}")
+        for kind in missing:
+            scratch, archive = Path(name, kind), Path(name, f"{kind}.tar.xz")
+            write_fixture(archive, KINDS[kind], scratch)
+            with Index(scratch / "index", readonly=True) as index:
+                folder = into / f"v{index.stats().format}"
+            folder.mkdir(parents=True, exist_ok=True)
+            click.echo(f"Wrote {shutil.copy(archive, folder)}")
 
 
 if __name__ == "__main__":

@@ -46,7 +46,7 @@ def _leaders(signer: Signer, rows: Signatures, threshold: float) -> Ints:
     members, is_first = postings[:, 1] // keys.shape[1], firsts(postings[:, 0])
     stops = np.append(is_first.nonzero()[0][1:], keys.size)[is_first.cumsum() - 1]
     # For each row and table, where the later members of its bucket start, and how many they are.
-    starts = np.empty(keys.size, np.int64)
+    starts: Ints = np.empty(keys.size, np.int64)
     starts[postings[:, 1]] = np.arange(keys.size) + 1
     sizes = (stops[starts - 1] - starts).reshape(keys.shape)
     starts = starts.reshape(keys.shape)
