@@ -75,7 +75,7 @@ def _element(chance: random.Random, depth: int) -> str:
 
 
 def pages() -> Iterator[tuple[bytes, str | None]]:
-    """Random nests of all that the rules look at, broken markup, and each way to name a charset."""
+    """Random nests of all that the rules look at, broken markup, and ways to name a charset."""
     chance = random.Random(1)
     for _ in range(200):
         body = "".join(_element(chance, 3) for _ in range(chance.randint(2, 5)))

@@ -6,6 +6,7 @@ work on the outline take linear time however the page is nested.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 _BLOCK_NAMES = (
@@ -34,9 +35,9 @@ class Outline:
     """The lines of a page, and its blocks that hold any."""
 
     lines: list[str] = field(default_factory=list)
-    #: For each line its size, and how much of that is in links.
+    #: For each line its size, and the size of each link in it.
     sizes: list[int] = field(default_factory=list)
-    linked: list[int] = field(default_factory=list)
+    links: list[list[int]] = field(default_factory=list)
     #: Each block comes after those inside it, so the root is last.
     blocks: list[Block] = field(default_factory=list)
 
@@ -45,24 +46,24 @@ def outline_of(root: Any, kind_of: Callable[[Any, str], str]) -> Outline:
     """Walk the element `root`. An inline element to which `kind_of` gives a kind is a block too."""
     outline = Outline()
     pieces: list[str] = []
-    link_pieces: list[str] = []
+    link_texts: dict[int, list[str]] = {}
+    link_numbers = count(1)
 
     def end_line() -> None:
-        if line := " ".join("".join(pieces).split()):
+        if line := _joined(pieces):
             outline.lines.append(line)
             outline.sizes.append(_size(line))
-            linked = _size(" ".join("".join(link_pieces).split())) if link_pieces else 0
-            outline.linked.append(linked)
+            outline.links.append([_size(_joined(link)) for link in link_texts.values()])
         pieces.clear()
-        link_pieces.clear()
+        link_texts.clear()
 
     element = type(root)
     open_blocks = [Block(root.tag, "", 0)]
     # For each open element: its children that are still to come, whether it is a block, and
-    # whether it is in a link.
-    stack: list[tuple[Iterator[Any], bool, bool]] = [(iter(root), True, False)]
+    # the number of the link that it is in, or 0.
+    stack: list[tuple[Iterator[Any], bool, int]] = [(iter(root), True, 0)]
     while stack:
-        children, is_block, in_link = stack[-1]
+        children, is_block, link = stack[-1]
         for node in children:
             if type(node) is element:
                 tag = node.tag
@@ -71,13 +72,13 @@ def outline_of(root: Any, kind_of: Callable[[Any, str], str]) -> Outline:
                     if pieces:
                         end_line()
                     open_blocks.append(Block(tag, kind, len(outline.lines)))
-                is_link = in_link or (tag == "a" and node.attr("href") is not None)
-                stack.append((iter(node), opens_block, is_link))
+                is_link = tag == "a" and node.attr("href") is not None
+                stack.append((iter(node), opens_block, next(link_numbers) if is_link else link))
                 break
             if (text := node.text) and (pieces or not text.isspace()):
                 pieces.append(text)
-                if in_link:
-                    link_pieces.append(text)
+                if link:
+                    link_texts.setdefault(link, []).append(text)
         else:
             stack.pop()
             if is_block:
@@ -90,6 +91,10 @@ def outline_of(root: Any, kind_of: Callable[[Any, str], str]) -> Outline:
                     if open_blocks:
                         open_blocks[-1].children.append(block)
     return outline
+
+
+def _joined(pieces: list[str]) -> str:
+    return " ".join("".join(pieces).split())
 
 
 def _size(text: str) -> int:

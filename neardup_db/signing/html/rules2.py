@@ -113,7 +113,7 @@ class _Page:
         self.root = outline.blocks[-1]
         self.kept = [True] * len(outline.lines)
         #: No link is as long as a story, but one that is left open can hold one.
-        self.linked = [linked if linked < _STORY else 0 for linked in outline.linked]
+        self.linked = [sum(size for size in links if size < _STORY) for links in outline.links]
         #: The size of each line that reads as a sentence, without its links; else 0.
         self.prose = [
             size - linked if size - linked >= _PROSE_LINE and 2 * linked < size else 0
