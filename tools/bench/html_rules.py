@@ -69,10 +69,11 @@ def template_of(markup: str, main: str) -> str | None:
     return tree.html
 
 
-def stories_match(method: Method, template: str, id: str) -> bool:
+def stories_in(method: Method, template: str, id: str) -> list[str]:
+    """The texts of the template with each of two unrelated stories."""
     chance = random.Random(id)
     stories = (" ".join(f"w{chance.randrange(9999)}" for _ in range(200)) for _ in range(2))
-    return matches(*(method(template.replace("\ue000STORY", story)) for story in stories))
+    return [method(template.replace("\ue000STORY", story)) for story in stories]
 
 
 def typed_outcomes(
@@ -80,9 +81,12 @@ def typed_outcomes(
 ) -> Iterator[tuple[str, bool]]:
     yield f"{row['type']} pages that match their text", matches(text, row["main"])
     yield "main text lost", is_lost(text, row["main"])
+    if not is_lost(row["visible"], row["main"]):
+        yield "main text lost, of pages that show it", is_lost(text, row["main"])
     if template and method:
-        label = "templates in which unrelated stories match"
-        yield label, stories_match(method, template, row["id"])
+        one, other = stories_in(method, template, row["id"])
+        yield "templates in which unrelated stories match", matches(one, other)
+        yield "templates that lose the story", one == other != ""
 
 
 def marked_outcomes(labels: dict[str, list[str]], text: str) -> Iterator[tuple[str, bool]]:
@@ -122,6 +126,7 @@ def main(folder: Path, parts: tuple[str, ...], peer: bool) -> None:
             if (part := part_of(row["id"])) not in parts:
                 continue
             template = template_of(row["html"], row["main"])
+            row["visible"] = Html(row["html"]).text("visible")
             for name, method in methods.items():
                 start = time.process_time()
                 text = method(row["html"])

@@ -6,6 +6,7 @@ frozen: a change needs a new version.
 """
 
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
@@ -24,22 +25,29 @@ _LINK_SHARE = 0.7
 _MIN_LINKS = 3
 
 # The kinds of block. All but the first are clutter.
-_MAIN, _LANDMARK, _NAMED, _TEASERS, _COMMENTS = "main", "landmark", "named", "teasers", "comments"
+_MAIN, _LANDMARK, _OVERLAY = "main", "landmark", "overlay"
+_NAMED, _TEASERS, _COMMENTS = "named", "teasers", "comments"
 _CONTROLS = "svg, button, select"
 _TAG_KINDS = {
     "main": _MAIN,
-    **dict.fromkeys(("nav", "aside", "footer", "dialog"), _LANDMARK),
+    "dialog": _OVERLAY,
+    **dict.fromkeys(("nav", "aside", "footer"), _LANDMARK),
     **dict.fromkeys(("header", "noscript", "figcaption", "form"), _NAMED),
 }
-_LANDMARK_ROLES = "alertdialog banner complementary contentinfo dialog menu navigation search"
-_ROLE_KINDS = {"main": _MAIN, **dict.fromkeys(_LANDMARK_ROLES.split(), _LANDMARK)}
+_LANDMARK_ROLES = ("banner", "complementary", "contentinfo", "menu", "navigation", "search")
+_ROLE_KINDS = {
+    "main": _MAIN,
+    **dict.fromkeys(("alertdialog", "dialog"), _OVERLAY),
+    **dict.fromkeys(_LANDMARK_ROLES, _LANDMARK),
+}
 _NAMES = {
     _COMMENTS: "comment commentlist comments respond",
     _LANDMARK: "consent cookie cookies copyright footer gdpr",
+    _OVERLAY: "modal popup",
     _TEASERS: "breaking popular recommendations recommended related relatedposts ticker trending",
     _NAMED: "ad ads advert advertisement author banner bio breadcrumb breadcrumbs byline caption "
-    "catlinks credit foot masthead menu menubar meta modal nav navbar navigation newsletter "
-    "pagination popup printfooter share sharing sidebar signup social sphinxsidebar subnav "
+    "catlinks credit foot masthead menu menubar meta nav navbar navigation newsletter "
+    "pagination printfooter share sharing sidebar signature signup social sphinxsidebar subnav "
     "subscribe tags toc toolbar topbar topnav",
 }
 _NAME_KINDS = {kind: frozenset(names.split()) for kind, names in _NAMES.items()}
@@ -51,7 +59,7 @@ _NAME_PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _LONGEST_ID = 24
 _HEADINGS = frozenset(("h1", "h2", "h3", "h4", "h5", "h6"))
 _PARTS_OF_TEXT = frozenset(("blockquote", "dl", "ol", "p", "pre", "table", "ul"))
-_NOTICE = re.compile(r"©|copyright|rights reserved|cookies|privacy|javascript")
+_NOTICE = re.compile(r"©|copyright|rights reserved|cookies|privacy|javascript|the(?:se)? terms|terms of")
 # A notice has one of those words in every so many bytes.
 _NOTICE_SPAN = 900
 
@@ -72,7 +80,7 @@ def _kind_of(element: Any, tag: str) -> str:
     if tag not in BLOCK_TAGS and "-" not in tag:
         return ""
     kind = _ROLE_KINDS.get(element.attr("role")) or _TAG_KINDS.get(tag, "")
-    if kind in (_MAIN, _LANDMARK):
+    if kind in (_MAIN, _LANDMARK, _OVERLAY):
         return kind
     names = element.attr("class") or ""
     if (anchor := element.attr("id")) and len(anchor) <= _LONGEST_ID and tag not in _HEADINGS:
@@ -135,6 +143,8 @@ class _Page:
             titled = self.titles(block) > 0
             if block.kind == _COMMENTS:
                 is_content = titled and size >= _STORY
+            elif block.kind == _OVERLAY:
+                is_content = block not in notices and size >= (_STORY if titled else found)
             elif titled:
                 is_content = size >= _STORY or found < _STORY
             elif block.kind == _NAMED and block not in notices:
@@ -179,8 +189,14 @@ class _Page:
             ):
                 break
             block = child
-        # Sentences before that block are its lead, or a short story above a long appendix.
-        for at in range(block.start):
+        # More than a byline between the title and that block is content, such as a list.
+        start = block.start
+        if self.titles.before[start] and not self.titles(block):
+            title = bisect_left(self.titles.before, self.titles.before[start]) - 1
+            if sizes.before[start] - sizes.before[title] >= _STORY:
+                start = title
+        # Sentences before it are its lead, or a short story above a long appendix.
+        for at in range(start):
             self.kept[at] &= self.prose[at] > 0
         self.kept[block.end :] = [False] * (len(self.kept) - block.end)
 
@@ -232,11 +248,11 @@ class _Page:
         if block.kind == _COMMENTS or self.titles(owner):
             return False
         return owner.kind == _COMMENTS or (
-            block.kind == _NAMED and owner.kind in (_LANDMARK, _TEASERS)
+            block.kind == _NAMED and owner.kind in (_LANDMARK, _OVERLAY, _TEASERS)
         )
 
     def _notices(self, owners: list[Block]) -> set[Block]:
-        """Clutter that dwells on copyright, cookies or scripts, as on every page of a site."""
+        """Clutter that dwells on copyright, terms, cookies or scripts, as on every page of a site."""
         balance: Counter[Block] = Counter()
         for owner, line, size in zip(owners, self.outline.lines, self.outline.sizes, strict=True):
             if owner.kind:

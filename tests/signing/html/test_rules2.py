@@ -140,3 +140,18 @@ def test_the_index_chooses_the_rules(tmp_path, settings, found):
     with Index(tmp_path / "index", **settings) as index:
         index.add("a", Html(f"{STORY}<div id=comments>{' '.join(OTHERS)}</div>"))
         assert [match.id for match in index.query(" ".join(WORDS))] == found
+
+
+@pytest.mark.parametrize("title", ["", "<h1>Contents</h1>"])
+@pytest.mark.parametrize("marks", ['id="modal-legal"', 'role="dialog"'])
+def test_terms_in_a_dialog_never_outweigh_a_short_page(marks, title):
+    terms = "".join(f"<p>Under these terms, {text}</p>" for text in OTHERS)
+    page = f"<main><h1>Boots</h1><p>Wool, in grey.</p></main><div {marks}>{title}{terms}</div>"
+    assert Html(page).text() == "Boots\nWool, in grey."
+
+
+def test_a_list_between_the_title_and_a_long_text_stays():
+    facts = [f"Measure number {number}: {number * 7} mm" for number in range(16)]
+    items = "".join(f"<li>{fact}</li>" for fact in facts)
+    text = Html(f"<h1>Guitar</h1><ul>{items}</ul><div>{STORY * 3}</div>").text()
+    assert text.splitlines()[:17] == ["Guitar", *facts]
