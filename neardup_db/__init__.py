@@ -26,6 +26,7 @@ from neardup_db.errors import (
 )
 from neardup_db.results import (
     AddResult,
+    Alias,
     Cluster,
     Document,
     Match,
@@ -46,7 +47,7 @@ if TYPE_CHECKING:
     from neardup_db.jobs.distributed.shuffle.job import ShuffleSummary, shuffle_pairs
     from neardup_db.jobs.plan.job import Plan, plan
     from neardup_db.jobs.report.job import report
-    from neardup_db.jobs.report.totals import Report
+    from neardup_db.jobs.report.totals import DroppedReport, Report, SourceRate
     from neardup_db.jobs.signature_files import (
         export_signatures,
         import_signatures,
@@ -63,6 +64,7 @@ __version__ = "1.0.0"
 __all__ = [
     "AddResult",
     "AddSummary",
+    "Alias",
     "CheckReport",
     "Cluster",
     "Comparison",
@@ -70,6 +72,7 @@ __all__ = [
     "DedupeSummary",
     "DiskFullError",
     "Document",
+    "DroppedReport",
     "FormatError",
     "Html",
     "Index",
@@ -92,6 +95,7 @@ __all__ = [
     "SettingsError",
     "ShuffleSummary",
     "Signature",
+    "SourceRate",
     "Stats",
     "StorageError",
     "StoredDocument",
@@ -121,8 +125,8 @@ __all__ = [
 # Loaded on first use: a query does not wait for the jobs, and the command line can handle Ctrl-C
 # before numpy has loaded.
 _LAZY = {
-    "engine.upkeep.check": ("CheckReport", "check"),
     "engine.query.pairs": ("Pairs",),
+    "engine.upkeep.check": ("CheckReport", "check"),
     "index": ("Index",),
     "jobs.add": ("AddSummary", "add_files", "add_on_dask"),
     "jobs.boilerplate": ("Passage", "boilerplate"),
@@ -131,7 +135,7 @@ _LAZY = {
     "jobs.distributed.shuffle.job": ("ShuffleSummary", "shuffle_pairs"),
     "jobs.plan.job": ("Plan", "plan"),
     "jobs.report.job": ("report",),
-    "jobs.report.totals": ("Report",),
+    "jobs.report.totals": ("DroppedReport", "Report", "SourceRate"),
     "jobs.signature_files": ("export_signatures", "import_signatures", "signature_settings"),
     "jobs.tune.job": ("Tuning", "tune"),
     "layout": ("Layout",),

@@ -15,7 +15,7 @@ from neardup_db.cli.exits import plain_exits
 VERBS = {
     "Build": ("init", "add", "dedupe", "delete"),
     "Search": ("query", "pairs", "clusters"),
-    "Review": ("stats", "batches", "compare", "report"),
+    "Review": ("stats", "batches", "list", "compare", "report"),
     "Choose settings": ("plan", "tune", "boilerplate"),
     "Upkeep": ("compact", "check", "backup", "merge", "configure"),
     "Many machines": ("export", "import", "shuffle"),

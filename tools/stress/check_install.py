@@ -16,7 +16,7 @@ from pathlib import Path
 import click
 
 ROOT = Path(__file__).resolve().parents[2]
-NATIVE = {"avx2", "portable"}
+NATIVE = {"avx512", "avx2", "neon", "portable"}
 BLOCK_CODEC = "from neardup_db.store.transaction import pack; print(pack.__module__)"
 
 
