@@ -43,6 +43,9 @@ if TYPE_CHECKING:
     from neardup_db.jobs.add import AddSummary, add_files, add_on_dask
     from neardup_db.jobs.boilerplate import Passage, boilerplate
     from neardup_db.jobs.compare.job import Comparison, compare
+    from neardup_db.jobs.decontaminate.hits import ReferenceHits
+    from neardup_db.jobs.decontaminate.job import decontaminate
+    from neardup_db.jobs.decontaminate.summary import DecontaminationSummary
     from neardup_db.jobs.dedupe import DedupeSummary, dedupe
     from neardup_db.jobs.distributed.shuffle.job import ShuffleSummary, shuffle_pairs
     from neardup_db.jobs.plan.job import Plan, plan
@@ -69,6 +72,7 @@ __all__ = [
     "Cluster",
     "Comparison",
     "CorruptionError",
+    "DecontaminationSummary",
     "DedupeSummary",
     "DiskFullError",
     "Document",
@@ -91,6 +95,7 @@ __all__ = [
     "ReadOnlyError",
     "ReadOptions",
     "RecallWarning",
+    "ReferenceHits",
     "Report",
     "SettingsError",
     "ShuffleSummary",
@@ -109,6 +114,7 @@ __all__ = [
     "boilerplate",
     "check",
     "compare",
+    "decontaminate",
     "dedupe",
     "export_signatures",
     "features",
@@ -131,6 +137,9 @@ _LAZY = {
     "jobs.add": ("AddSummary", "add_files", "add_on_dask"),
     "jobs.boilerplate": ("Passage", "boilerplate"),
     "jobs.compare.job": ("Comparison", "compare"),
+    "jobs.decontaminate.hits": ("ReferenceHits",),
+    "jobs.decontaminate.job": ("decontaminate",),
+    "jobs.decontaminate.summary": ("DecontaminationSummary",),
     "jobs.dedupe": ("DedupeSummary", "dedupe"),
     "jobs.distributed.shuffle.job": ("ShuffleSummary", "shuffle_pairs"),
     "jobs.plan.job": ("Plan", "plan"),
