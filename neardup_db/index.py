@@ -26,8 +26,8 @@ from neardup_db.engine.query.nearest import nearest
 from neardup_db.engine.query.one import search_one
 from neardup_db.engine.query.pairs import Pairs, cursor_of, find_pairs, first_number_after
 from neardup_db.engine.query.rescoring import Fetch, Rescorer
-from neardup_db.engine.write import calls, copies, ingest
-from neardup_db.engine.write.pipeline import cut, note_committed, signed_ahead
+from neardup_db.engine.write import calls, ingest, inputs
+from neardup_db.engine.write.pipeline import note_committed, signed_ahead
 from neardup_db.errors import InputError, RecallWarning, SettingsError, UnknownIdError, UsageError
 from neardup_db.results import (
     AddResult,
@@ -145,11 +145,11 @@ class Index:
         """`add` each of a stream, signing on `workers` threads (by default, every core).
 
         The stream is committed in order, a part at a time. An error's `committed` says how far.
+        It may also be a table of `id` and `text`, or a pair of columns: see docs/dataframes.md.
         """
         sign = partial(Batch.sign, self._signer, label=batch, workers=workers)
-        return ingest.store_stream(
-            self._database, signed_ahead(cut(copies.of_documents(documents), self.settings), sign)
-        )
+        pieces = inputs.documents(documents, self.settings, lambda: not len(self))
+        return ingest.store_stream(self._database, signed_ahead(pieces, sign))
 
     def add_if_new(
         self,
@@ -269,12 +269,8 @@ class Index:
 
         def answer(snapshot: Snapshot) -> list[list[Match]]:
             results: list[list[Match]] = []
-            sign = partial(snapshot.signer.sign, workers=workers)
-            pieces = cut(
-                copies.of_contents(contents), snapshot.signer.settings, lambda content: content
-            )
             try:
-                for queries, _ in signed_ahead(pieces, sign):
+                for queries in inputs.signed_queries(contents, snapshot.signer, workers):
                     results += search_lists(snapshot, queries, least, limit, scope)
             except Exception as error:
                 note_committed(error, len(results))
