@@ -19,6 +19,11 @@ _MEDIAN_DOUBT = 0.5
 _LEAD = 5
 # In those of long documents. Their errors are large, and more would let true copies through.
 _GREATEST_LEAD = 4
+# The score of a short document moves in steps, one for each feature that agrees by chance, and
+# several such steps are likelier than its standard error suggests. So it must lead by more steps,
+# as far as this many errors of a long document over the threshold.
+_STEPS = 2
+_REACH_OF_STEPS = 3
 
 
 class Guard:
@@ -32,6 +37,7 @@ class Guard:
         self._error, self.threshold = signer.error, threshold
         widest = signer.error(threshold)
         self._greatest_lead = _GREATEST_LEAD * widest
+        self._reach_of_steps = threshold + _REACH_OF_STEPS * widest
         self.floor = threshold - _NEAR * widest
         self.ceiling = min(threshold + _MEDIAN_DOUBT * widest + self._greatest_lead, 1)
 
@@ -43,5 +49,7 @@ class Guard:
         error = self._error(self.threshold, features)
         if median >= self.threshold + _MEDIAN_DOUBT * error:
             return self.threshold
-        lead = min(_LEAD * error, self._greatest_lead)
-        return min(max(median + lead, self.threshold), self.ceiling)
+        clear = median + min(_LEAD * error, self._greatest_lead)
+        step = (1 + self.threshold) ** 2 / (2 * features)
+        stepped = min(clear + _STEPS * step, self._reach_of_steps)
+        return min(max(clear, stepped, self.threshold), self.ceiling)
