@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
@@ -55,6 +55,8 @@ class Part:
     rejects: list[Reject]
     files: list[FileEnd]
     end: Position
+    #: The value of each document's `rank_field`, if the options name one.
+    ranks: list[object] = field(default_factory=list)
 
     @classmethod
     def concatenate(cls, parts: Sequence[Part]) -> Part:
@@ -64,6 +66,7 @@ class Part:
             [reject for part in parts for reject in part.rejects],
             [file for part in parts for file in part.files],
             parts[-1].end,
+            [rank for part in parts for rank in part.ranks],
         )
 
     @property
@@ -157,6 +160,7 @@ class Intake:
             list(filter(None, map(_reject_in, others))),
             [item for item in others if isinstance(item, FileEnd)],
             Position(at + 1) if isinstance(last, FileEnd) else Position(at, last.number or 0),
+            [row.rank for row in rows] if self.options.rank_field else [],
         )
 
 

@@ -18,7 +18,9 @@ from neardup_db.cli.output.messages import say, warn
 from neardup_db.cli.output.progress import stage_bars
 from neardup_db.cli.output.text import counted
 from neardup_db.cli.reading import Reading, source_options, sources_argument
+from neardup_db.errors import SettingsError
 from neardup_db.jobs.dedupe import DedupeSummary, dedupe
+from neardup_db.jobs.keeping import Keep
 
 _STAGES = {
     "revise": "Checking changed files",
@@ -29,9 +31,17 @@ _STAGES = {
 _OUTPUTS_NAMED = 3
 
 
+def _keep(ctx: click.Context, param: click.Parameter, value: str) -> str:
+    try:
+        return str(Keep.parse(value))
+    except SettingsError as error:
+        raise click.BadParameter(str(error)) from None
+
+
 @verb(
     "dedupe",
     "neardup-db dedupe seen.ndb 'march/*.jsonl.gz' --out clean/march --batch 2026-03",
+    "neardup-db dedupe seen.ndb posts.parquet --out clean --keep max:quality --annotate",
     "neardup-db dedupe seen.ndb posts.csv --dry-run --dropped dropped.jsonl",
 )
 @index_argument
@@ -49,9 +59,16 @@ _OUTPUTS_NAMED = 3
 )
 @click.option(
     "--keep",
-    type=click.Choice(["first", "longest"]),
+    metavar="RULE",
     default="first",
-    help="Which of this run's similar rows to keep. Earlier survivors stay. Default: first.",
+    callback=_keep,
+    help="Which of this run's similar rows to keep: first, longest, max:FIELD or min:FIELD. "
+    "Earlier survivors stay. Default: first.",
+)
+@click.option(
+    "--annotate",
+    is_flag=True,
+    help="Write every row, with the columns duplicate_of, similarity and cluster_size.",
 )
 @click.option("--dry-run", is_flag=True, help="Leave the index as it is. --out is then optional.")
 @batch_option
@@ -67,6 +84,7 @@ def command(
     Each row is checked against all that were kept so far, in this run and in earlier ones. The
     survivors are added to the index, which is created if it is missing, and written in the source's
     own format. The same command resumes an interrupted run, and always gives the same files.
+    --threshold may be stricter than that of an existing index.
     """
     if job["out"] is None and not job["dry_run"]:
         raise click.UsageError("Give --out DIR, or --dry-run.")
@@ -78,14 +96,16 @@ def command(
             set_note(stop, "The same command finishes the run.")
             raise
     reading.report(summary)
-    _report(summary, job["out"], job["dry_run"])
+    _report(summary, job)
 
 
-def _report(summary: DedupeSummary, out: str | None, dry_run: bool) -> None:
+def _report(summary: DedupeSummary, job: dict[str, Any]) -> None:
+    out, dry_run = job["out"], job["dry_run"]
     if summary.resumed:
         say(f"Resumed after {counted(summary.resumed, 'row')}.")
     say(
-        f"Kept {summary.kept:,} of {counted(summary.rows, 'row')}, and dropped "
+        f"Kept {summary.kept:,} of {counted(summary.rows, 'row')}, and "
+        f"{'marked' if job['annotate'] else 'dropped'} "
         f"{counted(summary.dropped, 'duplicate')} ({summary.removal_rate:.1%})."
     )
     if summary.empty:
@@ -103,10 +123,14 @@ def _report(summary: DedupeSummary, out: str | None, dry_run: bool) -> None:
             f"An earlier run over the same files had kept {summary.kept_before:,} of these. "
             "If a file holds a new dump, give it a new --batch."
         )
+        if job["keep"] != "first":
+            say("Earlier survivors stay, whatever --keep says. To choose again, use a new index.")
     if 0 < len(summary.outputs) <= _OUTPUTS_NAMED:
         say(f"Wrote {', '.join(map(str, summary.outputs))}.")
     elif out is not None:
         say(f"Wrote {counted(len(summary.outputs), 'file')} in {out}.")
+    if summary.dropped and job["dropped"] and not job["dropped"].startswith("/dev/"):
+        say(f"To review them: neardup-db report INDEX SOURCE... --dropped {job['dropped']}")
     if dry_run:
         say("This was a dry run: the index is unchanged.")
     # The warnings about single files have been given.

@@ -14,11 +14,13 @@ from neardup_db.cli.output.progress import bytes_bar, share_bar
 from neardup_db.cli.output.text import counted, shortened
 from neardup_db.errors import NearDupError
 from neardup_db.index import Index
+from neardup_db.jobs.dedupe import undo_batches
 from neardup_db.results import Id
 from neardup_db.sources import find_sources, total_size
 
 # To name one that is missing.
 _IDS_LOOKED_UP = 1000
+_SOURCES_NAMED = 3
 _DAY = 86400
 # There is no "m": to read months as minutes would delete nearly everything.
 _SECONDS = {
@@ -45,7 +47,7 @@ def _seconds(ctx: click.Context, param: click.Parameter, value: str | None) -> f
 @verb(
     "delete",
     "neardup-db delete seen.ndb notes/monday.txt notes/tuesday.txt",
-    "neardup-db delete seen.ndb --batch 2026-03",
+    "neardup-db delete seen.ndb --batch 2026-03 --dry-run",
     "neardup-db delete seen.ndb --not-seen-for 90d",
 )
 @index_argument
@@ -76,6 +78,11 @@ def _seconds(ctx: click.Context, param: click.Parameter, value: str | None) -> f
     callback=_seconds,
     help="Delete what was last seen longer ago than this, in s, min, h, d, w or y: as in 90d.",
 )
+@click.option(
+    "--dry-run",
+    is_flag=True,
+    help="With --batch: only say what would go, and which batches should then be run again.",
+)
 @timeout_option
 def command(
     path: str,
@@ -85,6 +92,7 @@ def command(
     encoding: str | None,
     labels: tuple[str, ...],
     not_seen_for: float | None,
+    dry_run: bool,
     timeout: float | None,
 ) -> None:
     """Delete documents by id, by batch or by age.
@@ -94,23 +102,40 @@ def command(
     """
     if sum(map(bool, (ids or lists, labels, not_seen_for is not None))) != 1:
         raise click.UsageError("Give just one of: ids (or --ids-from), --batch, --not-seen-for.")
-    with Index(path, create=False, timeout=timeout) as index:
+    if dry_run and not labels:
+        raise click.UsageError("--dry-run goes with --batch.")
+    with Index(path, create=False, readonly=dry_run, timeout=timeout) as index:
         if not_seen_for is not None:
             with share_bar("Expiring") as progress:
                 deleted = index.expire(not_seen_for, progress=progress)
         elif labels:
-            deleted = sum(_delete_batch(index, label) for label in dict.fromkeys(labels))
+            deleted = _delete_batches(index, labels, dry_run)
         else:
             deleted = _delete_ids(index, ids, lists, id_field, encoding)
-        say(f"Deleted {counted(deleted, 'document')}. {path} now holds {len(index):,}.")
+        documents = counted(deleted, "document")
+        if dry_run:
+            say(f"Would delete {documents}, and leave {len(index) - deleted:,}.")
+        else:
+            say(f"Deleted {documents}. {path} now holds {len(index):,}.")
 
 
-def _delete_batch(index: Index, label: str) -> int:
+def _delete_batches(index: Index, labels: tuple[str, ...], dry_run: bool) -> int:
     with share_bar("Deleting") as progress:
-        deleted = index.delete_batch(label, progress=progress)
-    if not deleted:
-        warn(f"No document is in the batch {label!r}. neardup-db batches lists the labels.")
-    return deleted
+        summary = undo_batches(index, labels, dry_run=dry_run, progress=progress)
+    for label, documents in summary.documents.items():
+        if not documents:
+            warn(f"No document is in the batch {label!r}. neardup-db batches lists the labels.")
+    for rerun in summary.reruns:
+        who = "Runs with no --batch" if rerun.batch is None else f"The batch {rerun.batch!r}"
+        what = (
+            "may have dropped rows"
+            if rerun.rows is None
+            else f"dropped {counted(rerun.rows, 'row')}"
+        )
+        more = len(rerun.sources) - _SOURCES_NAMED
+        sources = ", ".join(rerun.sources[:_SOURCES_NAMED]) + f" and {more:,} more" * (more > 0)
+        warn(f"{who} {what} for these documents. To get those back, rerun dedupe on {sources}.")
+    return sum(summary.documents.values())
 
 
 def _delete_ids(

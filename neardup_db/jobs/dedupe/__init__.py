@@ -7,5 +7,6 @@ again. The index holds just the rows that outputs have: see `Recognition` and `R
 
 from neardup_db.jobs.dedupe.job import dedupe
 from neardup_db.jobs.dedupe.summary import DedupeSummary
+from neardup_db.jobs.dedupe.undoing import Rerun, UndoSummary, undo_batches
 
-__all__ = ["DedupeSummary", "dedupe"]
+__all__ = ["DedupeSummary", "Rerun", "UndoSummary", "dedupe", "undo_batches"]

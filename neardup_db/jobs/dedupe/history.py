@@ -32,6 +32,8 @@ class Dump:
     #: The places of each file that is this dump, and those of its last output.
     files: list[list[str]] = field(default_factory=list)
     output: list[str] = field(default_factory=list)
+    #: How many of its rows were dropped for the documents of each batch, by that label's key.
+    dropped_for: dict[str, int] = field(default_factory=dict)
 
     @property
     def key(self) -> tuple[str, str | None]:
@@ -81,7 +83,17 @@ class History:
         first = self.dump_by("content", dump.content)
         if first is None or first.content != dump.content:
             self.put("content", dump.content, list(dump.key))
+        self.put_dump(dump)
+
+    def put_dump(self, dump: Dump) -> None:
         self.put("dump", ascii(dump.key), vars(dump))
+
+    def dumps(self) -> Iterator[Dump]:
+        return (Dump(**stored) for stored in self.all("dump"))
+
+    def all(self, kind: str) -> list[Any]:
+        """The stored notes of this kind, in no order."""
+        return self.index.notes(f"dedupe {kind} ") if self.index else []
 
     def get(self, kind: str, *names: str) -> Any:
         """The note of this kind under the first of `names` that has one."""

@@ -3,8 +3,9 @@
 import tempfile
 from collections.abc import Iterable
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from neardup_db.bulk import Bulk, encode_label
 from neardup_db.errors import SettingsError, UsageError
@@ -14,10 +15,12 @@ from neardup_db.jobs.dedupe.inputs import Input
 from neardup_db.jobs.dedupe.planning import Targets
 from neardup_db.jobs.dedupe.recognition import Recognition
 from neardup_db.jobs.dedupe.resuming import work_folder
+from neardup_db.jobs.dedupe.rules import Rules
 from neardup_db.jobs.dedupe.run import Run
 from neardup_db.jobs.dedupe.summary import DedupeSummary
 from neardup_db.jobs.intake import Intake
-from neardup_db.jobs.opening import explained, open_existing
+from neardup_db.jobs.keeping import Keep
+from neardup_db.jobs.opening import explained, open_for_run
 from neardup_db.layout import whole_number
 from neardup_db.results import OnProgress
 from neardup_db.settings import Settings
@@ -34,7 +37,8 @@ def dedupe(
     *,
     dropped: PathLike | None = None,
     rejects: PathLike | None = None,
-    keep: Literal["first", "longest"] = "first",
+    keep: str = "first",
+    annotate: bool = False,
     batch: str | None = None,
     dry_run: bool = False,
     options: ReadOptions | None = None,
@@ -51,12 +55,15 @@ def dedupe(
     may be URLs. If an existing output would lose rows, SettingsError is raised, and no output
     is changed.
 
+    Of similar rows, `keep` chooses the "first", the "longest", or the one with the "max:FIELD" or
+    "min:FIELD". With `annotate`, duplicates stay in the outputs, and each row gets `duplicate_of`,
+    `similarity` and `cluster_size`. A `threshold` may be stricter than an existing index's.
+
     `index` is open, or a path that is opened or created with `settings` and `timeout`. A dry run
     neither changes nor creates it, and needs no `out`. `on_progress` is given a stage ("revise",
     "read", "screen" or "write"), how much of it is done, and its total.
     """
-    if keep not in ("first", "longest"):
-        raise SettingsError(f"keep must be 'first' or 'longest', not {keep!r}.")
+    survivor = Keep.parse(keep)
     if out is None and not dry_run:
         raise SettingsError("dedupe needs an output folder, unless it is a dry run.")
     if workers is not None:
@@ -67,7 +74,7 @@ def dedupe(
     index_path = index.path if isinstance(index, Index) else Path(index)
     targets = Targets.of(index_path, out, dropped, rejects)
     with explained(targets.out.local if targets.out else None), ExitStack() as stack:
-        opened = open_existing(index, settings, timeout, stack, readonly=dry_run)
+        opened, threshold = open_for_run(index, settings, timeout, stack, readonly=dry_run)
         stored = None if opened is None else Bulk(opened)
         if stored and stored.in_transaction:
             raise UsageError("dedupe commits as it goes, so it cannot run inside a transaction.")
@@ -75,10 +82,13 @@ def dedupe(
             stored.require_writable()
         chosen = stored.signer.settings if stored else Settings.create(**settings)
         options = (options or ReadOptions()).for_unit(chosen.unit)
+        options = replace(options, rank_field=survivor.field)
         found, passed_over = targets.find(sources, options)
         intake = Intake(options, rejects is not None, batch, workers)
         work, journal = stack.enter_context(work_folder(targets, dry_run))
         inputs = [Input.of(each, options, work / f"pipe-{at}") for at, each in enumerate(found)]
+        rules = Rules(survivor, annotate, threshold)
+        rules.check([each.source for each in inputs], options)
         history = History(stored, index_path.resolve())
         recognition = Recognition(history, targets.out, intake)
         entries = recognition.entries(inputs)
@@ -93,7 +103,7 @@ def dedupe(
             created = stack.enter_context(Index(index_path, timeout=timeout, **settings))
             target = stored = history.index = Bulk(created)
         return Run(
-            target, stored, targets, recognition, entries, intake, keep, work, journal, report
+            target, stored, targets, recognition, entries, intake, rules, work, journal, report
         ).finish()
 
 

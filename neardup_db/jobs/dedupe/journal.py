@@ -3,7 +3,8 @@
 import json
 import os
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from enum import IntEnum
@@ -13,7 +14,8 @@ from typing import Any
 import xxhash
 
 from neardup_db.errors import UsageError
-from neardup_db.sources import Notice
+from neardup_db.results import Id
+from neardup_db.sources import Annotations, Notice
 
 _TABLES = {
     "progress": "(state)",
@@ -23,6 +25,9 @@ _TABLES = {
     "waiting": "(rank, document)",
     "notices": "(source INTEGER PRIMARY KEY, notices)",
     "relies": "(holder, source, PRIMARY KEY (holder, source)) WITHOUT ROWID",
+    "dropped_for": "(source, batch, rows, PRIMARY KEY (source, batch)) WITHOUT ROWID",
+    "members": "(source, row, survivor, mark, PRIMARY KEY (source, row)) WITHOUT ROWID",
+    "duplicates": "(survivor INTEGER PRIMARY KEY, rows)",
     "compared": "(text INTEGER PRIMARY KEY, fate)",
 }
 _FILE = "journal.sqlite"
@@ -52,8 +57,8 @@ class Checkpoint:
     batches: int = 0
     source: int = 0
     row: int = 0
-    #: With keep="longest", the rank and place of the last row that was judged.
-    judged: tuple[int, int] = (-REST, 0)
+    #: Where rows are held to be judged by rank, the place of the last one that was.
+    last_judged: int = 0
     written: int = 0
     kept: int = 0
     empty: int = 0
@@ -61,6 +66,14 @@ class Checkpoint:
     kept_before: int = 0
     too_short: int = 0
     crowded: int = 0
+    #: The kinds of value that rows were ranked by, and whether any id is no 64-bit integer.
+    kinds: list[int] = field(default_factory=list)
+    text_ids: bool = False
+    #: Dropped rows stay in the outputs.
+    annotates: bool = False
+    #: The index's next number when the run began, and the one after its last survivor's.
+    start: int = 0
+    reached: int = 0
 
 
 def is_in_use(folder: Path) -> bool:
@@ -94,8 +107,10 @@ class Journal:
         self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
         self._db.execute("BEGIN EXCLUSIVE")
         self._create_tables()
-        state = self._one("SELECT state FROM progress")
-        self.progress = Checkpoint(**json.loads(state)) if state else Checkpoint()
+        state = json.loads(self._one("SELECT state FROM progress") or "{}")
+        # Only the first release wrote this.
+        state.pop("judged", None)
+        self.progress = Checkpoint(**state)
 
     def _create_tables(self) -> None:
         for name, columns in _TABLES.items():
@@ -104,11 +119,11 @@ class Journal:
     def close(self) -> None:
         self._db.close()
 
-    def start_over(self, key: str) -> None:
+    def start_over(self, progress: Checkpoint) -> None:
         for name in _TABLES:
             self._db.execute(f"DROP TABLE {name}")
         self._create_tables()
-        self.progress = Checkpoint(key)
+        self.progress = progress
 
     def commit(self) -> None:
         self._db.execute("DELETE FROM progress")
@@ -120,7 +135,8 @@ class Journal:
         self._db.executemany("INSERT OR REPLACE INTO left_out VALUES (?, ?, ?, ?)", rows)
 
     def rows_left_out(self, source: int) -> Iterator[int]:
-        rows = self._db.execute("SELECT row FROM left_out WHERE source = ? ORDER BY row", [source])
+        query = "SELECT row FROM left_out WHERE source = ? AND reason IS NOT ? ORDER BY row"
+        rows = self._db.execute(query, (source, self.progress.annotates and Reason.DROPPED))
         return (row for (row,) in rows)
 
     def keeps(self, source: int) -> Callable[[int], bool]:
@@ -160,6 +176,49 @@ class Journal:
     def reliances(self) -> Iterable[tuple[int, int]]:
         return self._db.execute("SELECT holder, source FROM relies")
 
+    def count_drops(self, counts: Mapping[tuple[int, int], int]) -> None:
+        """Add to how many rows each source dropped for the documents of each batch label's key."""
+        self._db.executemany(
+            "INSERT INTO dropped_for VALUES (?, ?, ?) "
+            "ON CONFLICT (source, batch) DO UPDATE SET rows = rows + excluded.rows",
+            ((*pair, rows) for pair, rows in counts.items()),
+        )
+
+    def dropped_for(self, source: int) -> dict[str, int]:
+        rows = self._db.execute("SELECT batch, rows FROM dropped_for WHERE source = ?", [source])
+        return {str(batch): count for batch, count in rows}
+
+    def join_clusters(self, rows: Sequence[tuple[int, int, int, tuple[Id, float] | None]]) -> None:
+        """Each is a source, a row, its survivor's number, and if dropped its id and score."""
+        self._db.executemany(
+            "INSERT INTO members VALUES (?, ?, ?, ?)",
+            ((*row[:3], row[3] and json.dumps(row[3])) for row in rows),
+        )
+        self._db.executemany(
+            "INSERT INTO duplicates VALUES (?, ?) "
+            "ON CONFLICT (survivor) DO UPDATE SET rows = rows + excluded.rows",
+            Counter(row[2] for row in rows if row[3]).items(),
+        )
+
+    def annotations(self, source: int) -> Annotations:
+        """The added columns for the rows of a source."""
+        members = self._db.execute(
+            "SELECT row, mark, rows + 1 FROM members JOIN duplicates USING (survivor) "
+            "WHERE source = ? ORDER BY row",
+            [source],
+        )
+        following = (0, "", 1)
+
+        def of(number: int) -> tuple[Id | None, float | None, int]:
+            nonlocal following
+            while following[0] < number:
+                following = next(members, (REST, "", 1))
+            _, mark, size = following if following[0] == number else (number, "", 1)
+            original, similarity = json.loads(mark) if mark else (None, None)
+            return original, similarity, size
+
+        return Annotations(of, integer_ids=not self.progress.text_ids)
+
     def note(self, source: int, notices: Iterable[Notice]) -> None:
         text = json.dumps(list(map(asdict, notices)))
         self._db.execute("INSERT OR REPLACE INTO notices VALUES (?, ?)", (source, text))
@@ -192,7 +251,7 @@ class Journal:
         self._db.execute("INSERT INTO claimed VALUES (?, ?)", (start, stop))
         return True
 
-    def hold(self, rows: Iterable[tuple[int, bytes]]) -> None:
+    def hold(self, rows: Iterable[tuple[bytes, bytes]]) -> None:
         """Each is a rank and a signed row. Low ranks are judged first."""
         self._db.executemany("INSERT INTO waiting (rank, document) VALUES (?, ?)", rows)
 
@@ -202,8 +261,9 @@ class Journal:
     def next_held(self, most: int, size: int) -> list[bytes]:
         """The next rows by rank, up to a count and about a size in bytes."""
         self._db.execute("CREATE INDEX IF NOT EXISTS by_rank ON waiting (rank)")
-        select = "SELECT rank, rowid, document FROM waiting WHERE "
-        rank, place = self.progress.judged
+        select = "SELECT rowid, document FROM waiting WHERE "
+        place = self.progress.last_judged
+        rank = self._one("SELECT rank FROM waiting WHERE rowid = ?", place) or b""
         found = []
         # As one comparison of pairs, it would scan all rows of this rank each time.
         for query, values in (
@@ -211,9 +271,9 @@ class Journal:
             ("rank > ? ORDER BY rank, rowid", (rank,)),
         ):
             for row in self._db.execute(select + query, values):
-                self.progress.judged = row[:2]
-                found.append(row[2])
-                if (size := size - len(row[2])) <= 0 or len(found) == most:
+                self.progress.last_judged = row[0]
+                found.append(row[1])
+                if (size := size - len(row[1])) <= 0 or len(found) == most:
                     return found
         return found
 

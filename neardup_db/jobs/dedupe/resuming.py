@@ -14,13 +14,15 @@ from neardup_db.bulk import Bulk
 from neardup_db.jobs.dedupe.journal import Journal, Reason
 from neardup_db.jobs.dedupe.planning import Targets
 from neardup_db.jobs.dedupe.recognition import Entry
+from neardup_db.jobs.dedupe.rules import Rules
 from neardup_db.jobs.dedupe.unfinished import Unfinished
 from neardup_db.jobs.intake import Intake
+from neardup_db.jobs.keeping import Keep
 from neardup_db.sources import ReadOptions
 
 _WORK_FOLDER = ".neardup-db-unfinished"
 # Raise it when the journal's contents change, so that a run starts over.
-_JOURNAL_VERSION = 3
+_JOURNAL_VERSION = 4
 _FIRST_OPTIONS = 7
 # Files whose rows the first release numbered as we do.
 _NUMBERED_ALIKE = {".jsonl", ".ndjson", ".csv", ".parquet", ".txt", ".md", ".html"}
@@ -63,15 +65,15 @@ def described(options: ReadOptions) -> str:
     return f"ReadOptions({', '.join(shown)})"
 
 
-def run_keys(index: Bulk, entries: list[Entry], intake: Intake, keep: str) -> list[str]:
+def run_keys(index: Bulk, entries: list[Entry], intake: Intake, rules: Rules) -> list[str]:
     """Hashes of all that the verdicts depend on: ours, and any that the first release had."""
     options, settings = described(intake.options), index.signer.settings
     files = [(e.input.source.path, e.dump.origin, e.input.content, e.name) for e in entries]
-    ours = digest(_JOURNAL_VERSION, index.identity, settings, options, keep, intake.label, files)
+    ours = digest(_JOURNAL_VERSION, index.identity, settings, options, rules, intake.label, files)
     suffixes = (PurePosixPath(entry.name).suffixes for entry in entries)
-    if keep != "first" or any(map(_NUMBERED_ALIKE.isdisjoint, suffixes)):
+    if rules != Rules(Keep()) or any(map(_NUMBERED_ALIKE.isdisjoint, suffixes)):
         return [ours]
-    text = f"(1, {index.identity!a}, {options}, {keep!a}, {intake.label!a})" + "".join(
+    text = f"(1, {index.identity!a}, {options}, 'first', {intake.label!a})" + "".join(
         ascii((e.input.source.path, e.input.origin, e.input.stamp, e.name)) for e in entries
     )
     return [ours, xxh3_128_hexdigest(text.encode())]

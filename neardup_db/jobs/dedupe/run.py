@@ -1,7 +1,7 @@
 """One run of dedupe, from recognised inputs to written outputs."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,17 +11,20 @@ from neardup_db.bulk import Bulk, Judge, key_of
 from neardup_db.jobs.advice import Sample
 from neardup_db.jobs.dedupe.guard import refuse_loss
 from neardup_db.jobs.dedupe.history import History
-from neardup_db.jobs.dedupe.journal import Journal, Reason
+from neardup_db.jobs.dedupe.journal import Checkpoint, Journal, Reason
 from neardup_db.jobs.dedupe.judging import Judging
 from neardup_db.jobs.dedupe.outputs import publish_lines
 from neardup_db.jobs.dedupe.planning import Targets
 from neardup_db.jobs.dedupe.recognition import Entry, Recognition
 from neardup_db.jobs.dedupe.resuming import can_resume, described, digest, run_keys
 from neardup_db.jobs.dedupe.revision import Revision
+from neardup_db.jobs.dedupe.rules import Rules
+from neardup_db.jobs.dedupe.splits import split_warning
 from neardup_db.jobs.dedupe.summary import DedupeSummary
 from neardup_db.jobs.dedupe.unfinished import Unfinished, forget
 from neardup_db.jobs.dedupe.writing import Writing
 from neardup_db.jobs.intake import Intake
+from neardup_db.jobs.keeping import Kind
 from neardup_db.results import OnProgress
 from neardup_db.sources import Notice
 from neardup_db.sources.notices import refuse_all_skipped
@@ -46,7 +49,7 @@ class Run:
     recognition: Recognition
     entries: list[Entry]
     intake: Intake
-    keep: str
+    rules: Rules
     work: Path
     journal: Journal
     on_progress: OnProgress
@@ -59,7 +62,8 @@ class Run:
     def finish(self) -> DedupeSummary:
         journal, targets, is_real = self.journal, self.targets, self.target is self.stored
         settings, sample = self.target.signer.settings, Sample()
-        self._reading = digest(described(self.intake.options), settings.html_rules)
+        reading = described(replace(self.intake.options, rank_field=None))
+        self._reading = digest(reading, settings.html_rules)
         judging = self._prepare()
         resumed = journal.progress.kept + journal.count(Reason.DROPPED)
         judging.run(sample)
@@ -76,7 +80,15 @@ class Run:
         if is_real:
             forget(self.target, [journal.progress.token])
         notices = [*journal.notices(), *self.notices, *written.notices]
-        return DedupeSummary.of(journal, resumed, outputs, notices, sample.advice(settings))
+        advice = [*filter(None, self._doubts()), *sample.advice(settings)]
+        return DedupeSummary.of(journal, resumed, outputs, notices, advice)
+
+    def _doubts(self) -> list[str | None]:
+        keep, progress = self.rules.keep, self.journal.progress
+        return [
+            split_warning([entry.input.source for entry in self.entries]),
+            keep.doubt(list(map(Kind, progress.kinds))) if keep.field else None,
+        ]
 
     def _prepare(self) -> Judging:
         journal, target, stored, intake = self.journal, self.target, self.stored, self.intake
@@ -89,16 +101,24 @@ class Run:
             stale, self.notices = revision.stale, revision.notices
         if target is stored:
             target.delete(stale)
-        keys = run_keys(target, self.entries, intake, self.keep)
+        keys = run_keys(target, self.entries, intake, self.rules)
         if not can_resume(journal, keys, target, runs, str(out), intake.lenient):
-            journal.start_over(keys[0])
+            start = stored.next_number() if stored else 0
+            journal.start_over(Checkpoint(annotates=self.rules.annotate, start=start))
             if target is stored:
                 target.delete_ranges(runs.ranges(runs.ours))
                 forget(target, runs.ours)
         journal.progress.key = keys[0]
         labels = [entry.dump.labels for entry in self.entries]
-        starts = [entry.dump.start for entry in self.entries]
-        judge = Judge([set(map(key_of, each)) for each in labels], journal.claim, starts=starts)
+        for entry in self.entries:
+            # A resumed run has stored some of its rows already.
+            entry.dump.start = min(entry.dump.start, journal.progress.start)
+        judge = Judge(
+            [set(map(key_of, each)) for each in labels],
+            journal.claim,
+            threshold=self.rules.threshold,
+            starts=[max(entry.dump.start, journal.progress.reached) for entry in self.entries],
+        )
         if target is stored:
             judge.void = runs.ranges(set(runs.abandoned) - {journal.progress.token})
         else:
@@ -111,7 +131,7 @@ class Run:
             entries=self.entries,
             intake=intake,
             runs=runs,
-            longest=self.keep == "longest",
+            keep=self.rules.keep,
             on_progress=self.on_progress,
         )
 
@@ -129,9 +149,10 @@ class Run:
 
     def _remember(self, verdicts: list[str]) -> None:
         history, label = self.history, self.intake.label
-        for entry, decided in zip(self.entries, verdicts, strict=True):
+        for at, (entry, decided) in enumerate(zip(self.entries, verdicts, strict=True)):
             dump = self.recognition.updated(entry)
             dump.reading, dump.verdicts = self._reading, decided
+            dump.dropped_for = self.journal.dropped_for(at)
             dump.labels = list(dict.fromkeys([*dump.labels, label]))
             if dump != entry.dump:
                 history.remember(dump, entry.input.stamp)

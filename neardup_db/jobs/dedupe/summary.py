@@ -39,7 +39,7 @@ class DedupeSummary:
     crowded: int = 0
     #: What was skipped and why, and warnings about single files.
     notices: tuple[Notice, ...] = ()
-    #: Settings that would suit these rows better.
+    #: Doubts about the sources or the field of `keep`, and settings that would suit them better.
     advice: tuple[str, ...] = ()
 
     @classmethod

@@ -65,6 +65,7 @@ class Writing:
             self.work,
             damaged=self.journal.is_damaged(at),
             reach=reach,
+            annotations=self.journal.annotations(at) if self.journal.progress.annotates else None,
             dropped_records=self._dropped_records,
         )
 

@@ -72,12 +72,14 @@ def test_a_rerun_after_more_data_and_a_compaction(tmp_path, keep):
     assert result(tmp_path) == (first, before)
 
 
-@pytest.mark.parametrize("keep", ["first", "longest"])
-def test_a_stop_before_any_commit_of_the_journal(tmp_path, monkeypatch, keep):
-    run("clean", keep=keep)
+@pytest.mark.parametrize(
+    "rules", [{}, {"keep": "longest"}, {"keep": "max:id", "annotate": True, "threshold": 0.9}]
+)
+def test_a_stop_before_any_commit_of_the_journal(tmp_path, monkeypatch, rules):
+    run("clean", **rules)
     commits = 0
-    while interrupted(monkeypatch, commits, keep=keep):
-        run(keep=keep)
+    while interrupted(monkeypatch, commits, **rules):
+        run(**rules)
         assert result(tmp_path) == result(tmp_path, "clean")
         shutil.rmtree("x")
         shutil.rmtree("x-out")
