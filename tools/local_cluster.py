@@ -10,15 +10,26 @@ import time
 from pathlib import Path
 from typing import Self
 
+import psutil
+
 _ROOT = Path(__file__).resolve().parent.parent
 _LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+
+
+def peak_megabytes(pid: int) -> float:
+    """The largest resident size that a process has had. Linux only."""
+    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+
+
+def _cpu_seconds(process: subprocess.Popen[bytes]) -> float:
+    return float(sum(psutil.Process(process.pid).cpu_times()[:2]))
 
 
 class LocalCluster:
     """Logs go to `folder`, which is also the processes' working folder."""
 
     def __init__(self, folder: Path, workers: int) -> None:
-        self._folder = folder
+        self._folder, self._spent = folder, 0.0
         self.processes: list[subprocess.Popen[bytes]] = []
         self.workers: dict[str, subprocess.Popen[bytes]] = {}
         try:
@@ -36,6 +47,21 @@ class LocalCluster:
         options = "--no-nanny", "--nthreads", "1", "--name", name, "--local-directory", name
         self.workers[name] = self._start("worker", self.address, *options)
 
+    def replace_worker(self, name: str | None = None) -> None:
+        """Kill a worker with SIGKILL, by default the oldest, and start another."""
+        alive = (each for each in self.workers.values() if each.poll() is None)
+        self._kill(self.workers[name] if name else next(alive))
+        self.add_worker()
+
+    def cpu_seconds(self) -> float:
+        """Of the scheduler, the workers and this process."""
+        alive = (each for each in self.processes if each.poll() is None)
+        return self._spent + sum(map(_cpu_seconds, alive)) + time.process_time()
+
+    def peak_megabytes(self) -> float:
+        """The largest resident size that a living worker has had."""
+        return max(peak_megabytes(e.pid) for e in self.workers.values() if e.poll() is None)
+
     def close(self) -> None:
         for process in self.processes:
             process.kill()
@@ -46,6 +72,11 @@ class LocalCluster:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _kill(self, process: subprocess.Popen[bytes]) -> None:
+        self._spent += _cpu_seconds(process)
+        process.kill()
+        process.wait()
 
     def _start(self, *arguments: str) -> subprocess.Popen[bytes]:
         paths = os.pathsep.join(filter(None, (str(_ROOT), os.environ.get("PYTHONPATH"))))

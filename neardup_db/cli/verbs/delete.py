@@ -1,6 +1,5 @@
 """neardup-db delete"""
 
-import re
 from collections.abc import Iterator
 from itertools import chain
 
@@ -8,7 +7,7 @@ import click
 
 from neardup_db.cli.exits import set_note
 from neardup_db.cli.id_lists import read_ids
-from neardup_db.cli.options import index_argument, timeout_option, verb
+from neardup_db.cli.options import age_in_seconds, index_argument, timeout_option, verb
 from neardup_db.cli.output.messages import say, warn
 from neardup_db.cli.output.progress import bytes_bar, share_bar
 from neardup_db.cli.output.text import counted, shortened
@@ -21,27 +20,6 @@ from neardup_db.sources import find_sources, total_size
 # To name one that is missing.
 _IDS_LOOKED_UP = 1000
 _SOURCES_NAMED = 3
-_DAY = 86400
-# There is no "m": to read months as minutes would delete nearly everything.
-_SECONDS = {
-    **dict.fromkeys(("s", "sec", "second", "seconds"), 1),
-    **dict.fromkeys(("min", "minute", "minutes"), 60),
-    **dict.fromkeys(("h", "hour", "hours"), 3600),
-    **dict.fromkeys(("d", "day", "days"), _DAY),
-    **dict.fromkeys(("w", "week", "weeks"), 7 * _DAY),
-    **dict.fromkeys(("y", "year", "years"), 365 * _DAY),
-}
-
-
-def _seconds(ctx: click.Context, param: click.Parameter, value: str | None) -> float | None:
-    if value is None:
-        return None
-    match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([a-z]+)\s*", value.lower())
-    if not match or match[2] not in _SECONDS:
-        raise click.BadParameter(
-            f"{value!r} is not a number with a unit (s, min, h, d, w or y), such as 90d."
-        )
-    return float(match[1]) * _SECONDS[match[2]]
 
 
 @verb(
@@ -75,7 +53,7 @@ def _seconds(ctx: click.Context, param: click.Parameter, value: str | None) -> f
 @click.option(
     "--not-seen-for",
     metavar="AGE",
-    callback=_seconds,
+    callback=age_in_seconds,
     help="Delete what was last seen longer ago than this, in s, min, h, d, w or y: as in 90d.",
 )
 @click.option(
