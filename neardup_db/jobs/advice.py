@@ -27,6 +27,17 @@ _OPERATORS_PER_WORD = 0.2
 _SHARE_OF_ROWS = 0.25
 _STRETCH = 2000
 _LONG_PASSAGE = 100
+# The cures for rows that are short, are symbolic, and share a passage.
+_FLAGS = (
+    "make an index with --preset noisy or a smaller --width",
+    "make an index with --symbols or --preset code",
+    "neardup-db boilerplate, and make an index with --ignore",
+)
+_KEYWORDS = (
+    'pass preset="noisy" or a smaller width',
+    'pass symbols=True or preset="code"',
+    "boilerplate(), and pass them as ignore",
+)
 
 
 class Sample:
@@ -50,8 +61,11 @@ class Sample:
         return advise([row.content for row in self._rows], settings)
 
 
-def advise(contents: Sequence[Any], settings: Settings) -> list[str]:
-    """Each line says what was seen, and names the option for it. Ordinary prose gets none."""
+def advise(contents: Sequence[Any], settings: Settings, *, flags: bool = True) -> list[str]:
+    """Each line says what was seen, and names the option for it. Ordinary prose gets none.
+
+    Options are named as the command's `flags`, or else as Python's keywords.
+    """
     step = max(1, len(contents) // SAMPLE_SIZE)
     texts = [each[:_LONGEST_SAMPLED] for each in contents[::step] if isinstance(each, str) and each]
     if settings.unit not in ("word", "char") or len(texts) < 2:
@@ -59,7 +73,8 @@ def advise(contents: Sequence[Any], settings: Settings) -> list[str]:
     counter = Signer(Settings.create(width=1, weighted=True, symbols=settings.symbols))
     words = counter.record.field(counter.sign(texts), "size").tolist()
     found = _too_short(words, settings), _symbols(texts, settings), _shared(texts, settings)
-    return [line for line in found if line]
+    cures = _FLAGS if flags else _KEYWORDS
+    return [f"{seen} {cure}." for seen, cure in zip(found, cures, strict=True) if seen]
 
 
 def _too_short(words: list[float], settings: Settings) -> str | None:
@@ -69,8 +84,7 @@ def _too_short(words: list[float], settings: Settings) -> str | None:
         return None
     return (
         f"A typical row has {typical:.0f} words, too few for shingles of {settings.width}: one "
-        "changed word hides a duplicate. To find those, make an index with --preset noisy or a "
-        "smaller --width."
+        "changed word hides a duplicate. To find those,"
     )
 
 
@@ -85,8 +99,7 @@ def _symbols(texts: list[str], settings: Settings) -> str | None:
         return None
     return (
         f"{share:.0%} of the sampled rows look like code, formulas or emoji. Symbols do not count, "
-        "so 'a < b' equals 'a >= b'. To tell them apart, make an index with --symbols or "
-        "--preset code."
+        "so 'a < b' equals 'a >= b'. To tell them apart,"
     )
 
 
@@ -98,7 +111,6 @@ def _shared(texts: list[str], settings: Settings) -> str | None:
             return (
                 f"{share:.0%} of the sampled rows share a passage of {length:,} characters "
                 f"({' '.join(passage.text.split())[:50]!r}...), which makes distinct rows look "
-                "alike. List such passages with neardup-db boilerplate, and make an index with "
-                "--ignore."
+                "alike. List such passages with"
             )
     return None
