@@ -92,6 +92,7 @@ class DedupeSummary:
         if self.reused_ids:
             found.append(
                 f"{self.reused_ids:,} of the kept rows reuse the id of another text. The output "
-                "has them unchanged, and the index has them as ID#reused-HASH."
+                "has them unchanged, and the index has them as ID#reused-HASH. If the ids are not "
+                "meant to be unique, name another --id-field, or give --row-ids."
             )
         return [*found, *self.advice, *warning_sentences(self.notices)]
