@@ -1,0 +1,42 @@
+"""One thread that does jobs in order, and takes those that wait at the same time together."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Generic, TypeVar
+
+Job, Result = TypeVar("Job"), TypeVar("Result")
+_MOST_AT_ONCE = 256
+
+
+class Gatherer(Generic[Job, Result]):
+    """`do` is given a list of jobs, and gives a result or an exception for each."""
+
+    def __init__(self, do: Callable[[list[Job]], Sequence[Result | Exception]]) -> None:
+        self._do = do
+        self._waiting: deque[tuple[Job, Future[Result]]] = deque()
+        self.thread = ThreadPoolExecutor(1, thread_name_prefix="neardup-db")
+
+    def submit(self, job: Job) -> Future[Result]:
+        future: Future[Result] = Future()
+        self._waiting.append((job, future))
+        self.thread.submit(self._do_waiting)
+        return future
+
+    def close(self) -> None:
+        """Wait until all jobs are done."""
+        self.thread.shutdown()
+
+    def _do_waiting(self) -> None:
+        taken = [self._waiting.popleft() for _ in range(min(len(self._waiting), _MOST_AT_ONCE))]
+        if not (taken := [each for each in taken if each[1].set_running_or_notify_cancel()]):
+            return
+        try:
+            outcomes = self._do([job for job, _ in taken])
+        except Exception as error:
+            outcomes = [error] * len(taken)
+        for (_, future), outcome in zip(taken, outcomes, strict=True):
+            if isinstance(outcome, Exception):
+                future.set_exception(outcome)
+            else:
+                future.set_result(outcome)
