@@ -52,7 +52,8 @@ class RemoteIndex:
 
     Documents are signed here, so no text leaves this process. A request that gets no answer within
     `timeout` seconds is sent up to `retries` more times, and a write is still done only once. The
-    index must have the given `settings`. Threads may share a handle, and it survives fork and pickle.
+    index must have the given `settings`. Threads may share a handle, which survives fork and
+    pickle.
     """
 
     def __init__(
@@ -269,7 +270,8 @@ class RemoteIndex:
     def stats(self) -> Stats:
         totals = self._connection.ask("stats", None, dict[str, Any])
         known = {name: totals[name] for name in Stats.__slots__ if name in totals}
-        return Stats(**known | {"settings": Settings.from_dict(totals["settings"])})
+        known["settings"] = Settings.from_dict(known["settings"])
+        return Stats(**known)
 
     def __len__(self) -> int:
         return int(self._connection.ask("count", None, int))
@@ -303,7 +305,7 @@ class RemoteIndex:
     def _send(self, call: str, body: bytes, shape: Any, writes: bool, by: Terms | None) -> Any:
         if len(body) > (most := self._terms.most_bytes):
             raise LimitError(f"A request to {self.url} may have at most {most:,} bytes.")
-        signing = by and wire.signing_of(by.signer)
+        signing = wire.signing_of(by.signer) if by else None
         return self._connection.ask(call, body, shape, writes=writes, signing=signing)
 
     def _ask(self, call: str, fields: dict[str, Any], shape: Any, *, writes: bool = False) -> Any:

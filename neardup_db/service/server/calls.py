@@ -18,7 +18,8 @@ from neardup_db.service import wire
 from neardup_db.signing import Signature
 from neardup_db.signing.html import Html
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 Work = Callable[[], Result]
 Scoped = (
     wire.Judge | wire.JudgeMany | wire.Query | wire.QueryMany | wire.Neighbors | wire.Containment
