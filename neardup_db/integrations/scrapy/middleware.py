@@ -77,9 +77,10 @@ class NearDupMiddleware:
         return tag_of(verdict.status, verdict)
 
     def _passes(self, response: Response, output: Any) -> bool:
-        if self._follows_duplicates or not isinstance(output, Request) or output.dont_filter:
+        if self._follows_duplicates or not isinstance(output, Request):
             return True
-        if response.meta.get(self._key, {}).get("status") != "duplicate":
+        is_retry = output.url == response.url
+        if is_retry or response.meta.get(self._key, {}).get("status") != "duplicate":
             return True
         self._screen.count("links_not_followed")
         return False
