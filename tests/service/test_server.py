@@ -1,7 +1,6 @@
 """The server as a program in another language meets it."""
 
 import base64
-import os
 import signal
 import socket
 import time
@@ -139,7 +138,7 @@ def test_any_address_but_loopback_needs_a_token(tmp_path, monkeypatch, host):
     assert "would listen at ('127.0.0.1', 8377)" in run(*command[:2], status=1).stderr
     monkeypatch.setenv("NEARDUP_DB_TOKEN", "secret")
     assert "would listen" in run(*command, status=1).stderr
-    assert not os.listdir(tmp_path)
+    assert not list(tmp_path.iterdir())
 
 
 def test_sigterm_finishes_the_writes_that_wait_and_a_bad_one_fails_alone(tmp_path):

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from neardup_db.errors import InputError, StorageError
 from neardup_db.results import Id
 from neardup_db.sources import ReadOptions, Reject, Source
-from neardup_db.sources.formats.base import Tabular
 from neardup_db.sources.formats.detect import open_format
+from neardup_db.sources.formats.tabular import Tabular
 from neardup_db.sources.model import DamageError
 
 _LARGEST_GROUPS = 10
