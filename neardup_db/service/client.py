@@ -359,7 +359,10 @@ class RemoteIndex:
         if where is not None and not isinstance(where, Mapping):
             raise SettingsError(f"where must be a dict of fields and values, not {where!r:.80}.")
         fields = {"threshold": threshold, "limit": arguments.limit(limit)}
-        return fields | packed("where", where and dict(where))
+        try:
+            return fields | packed("where", dict(where) if where else None)
+        except InputError as error:
+            raise SettingsError(f"where holds what no metadata can. {error}") from error
 
 
 def _label(batch: str | None) -> dict[str, Any]:

@@ -108,6 +108,7 @@ def test_a_bad_item_stops_a_stream_where_it_stands(index):
     assert len(index) == 12
 
 
+@pytest.mark.filterwarnings("ignore:The threshold 0.6")
 def test_searches(index):
     index.add_many([Document("a", A, {"site": 1}), Document("b", edited(A), {"site": 2}), ("c", C)])
 

@@ -30,8 +30,7 @@ class Receipts:
     def __init__(self, index: Bulk) -> None:
         self._index, self._next, self._bytes = index, 0, 0
         self._known: OrderedDict[str, Receipt] = OrderedDict()
-        for number, packed in sorted(filter(None, map(self._note, range(RING)))):
-            self._absorb(number, packed)
+        self._read_ring()
 
     def get(self, key: str) -> Receipt | None:
         return self._known.get(key)
@@ -39,7 +38,10 @@ class Receipts:
     def catch_up(self) -> None:
         """Take in what other servers have stored. The write lock must be held."""
         while (note := self._note(self._next)) and note[0] >= self._next:
-            self._absorb(*note)
+            if note[0] == self._next:
+                self._absorb(*note)
+            else:
+                self._read_ring()
 
     def store(self, receipts: dict[str, Receipt]) -> None:
         """Add one note to the open transaction. `remember` follows its commit."""
@@ -56,6 +58,11 @@ class Receipts:
         self._bytes += sum(len(each.answer or b"") for each in receipts.values())
         while len(self._known) > _MOST_REMEMBERED or (self._bytes > _MOST_BYTES and self._known):
             self._bytes -= len(self._known.popitem(last=False)[1].answer or b"")
+
+    def _read_ring(self) -> None:
+        for number, packed in sorted(filter(None, map(self._note, range(RING)))):
+            if number >= self._next:
+                self._absorb(number, packed)
 
     def _note(self, number: int) -> tuple[int, bytes] | None:
         note = self._index.note(_name(number))
