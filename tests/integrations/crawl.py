@@ -2,7 +2,9 @@
 
 import json
 import sys
+from collections import namedtuple
 
+import pydantic
 import scrapy
 from itemadapter import ItemAdapter
 from scrapy.crawler import CrawlerProcess
@@ -20,6 +22,15 @@ class Loaded(scrapy.Item):
     link, title, body = scrapy.Field(), scrapy.Field(), scrapy.Field()
 
 
+class Frozen(pydantic.BaseModel, frozen=True):
+    url: str
+    text: str
+    neardup: dict | None = None
+
+
+Place = namedtuple("Place", "section row")
+
+
 class Pages(scrapy.Spider):
     """Fetches one page after another, so that a blocked event loop would end the requests."""
 
@@ -28,12 +39,26 @@ class Pages(scrapy.Spider):
     def parse(self, response):
         section, _, number = response.url.rpartition("/")
         if response.css(f'a[href$="/{int(number) + 1}"]'):
-            yield scrapy.Request(f"{section}/{int(number) + 1}")
+            callback = self.parse_later if self.settings["CALLBACK"] == "async" else self.parse_all
+            yield scrapy.Request(f"{section}/{int(number) + 1}", callback)
         if self.settings.getbool("LOADED_ITEMS"):
             title, body = (response.css(f"{tag}::text").getall() for tag in ("title", "p"))
             yield Loaded(link=[response.url], title=title, body=body)
+        elif (kind := self.settings["ITEMS"]) == "frozen":
+            yield Frozen(url=response.url, text=response.text)
+        elif kind:
+            id = "x" * 70_000 if (kind, number) == ("one bad", "2") else response.url
+            facts = {"number": int(number), "parity": int(number) % 2}
+            facts |= {"place": Place(section, int(number)), "page": response.meta.get("neardup")}
+            yield {"url": id, "text": response.text, **facts}
         else:
             yield {"url": response.url, "text": response.text}
+
+    def parse_all(self, response):
+        return list(self.parse(response))
+
+    async def parse_later(self, response):
+        return self.parse_all(response)
 
 
 def main(spiders, settings):
@@ -42,7 +67,7 @@ def main(spiders, settings):
         crawler = process.create_crawler(type("Spider", (Pages,), {"custom_settings": own}))
         results.append((crawler, items := []))
         crawler.signals.connect(
-            lambda item, items=items: items.append(ItemAdapter(item).asdict()),
+            lambda item, items=items: items.append(dict(ItemAdapter(item))),
             scrapy.signals.item_scraped,
             weak=False,
         )

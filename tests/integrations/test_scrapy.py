@@ -158,7 +158,7 @@ def test_loaded_items_items_that_cannot_be_checked_and_a_conflicting_setting(sit
         {"error": ARTICLES},
     ]
     assert results[2][1][0]["neardup"]["status"] == "error"
-    for message in ("found are: 'url', 'text'", "Another writer", "Loaded needs a writable field"):
+    for message in ("are: 'url', 'text'", "Another writer", "Loaded needs a writable field"):
         assert message in crawl.log
     assert sorted(re.findall("No item had the field '(.*)'", crawl.log)) == ["content", "sumary"]
     with Index(path) as index:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
-from neardup_db.async_index import AsyncIndex
+from neardup_db.asynchronous import AsyncIndex
 
 from neardup_db import (
     AddResult,
