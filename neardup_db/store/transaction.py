@@ -68,6 +68,14 @@ class Transaction(RawTransaction):
         """The rows with these keys, as flat cells and payload: for a few keys, numpy costs more."""
         return self._find(shape, tables, keys, keys, each, ALL)[1:]
 
+    def score(self, native: Callable[..., bytearray], table: RowTable, *query: Any) -> bytearray:
+        """Run one of the codec's passes that score a table's records where they lie."""
+        self._live()
+        try:
+            return native(self._cursor, checksum, self._mapped, self._tree, table.number, *query)
+        except FAULTS as error:
+            raise self._explain(error) from error
+
     def scan(
         self, table: RowTable, start: int = 0, stop: int = KEY_LIMIT, size: int = 1 << 20
     ) -> Iterator[Rows]:
@@ -85,8 +93,9 @@ class Transaction(RawTransaction):
                 return
 
     def read(self, table: RowTable, start: int = 0, stop: int = KEY_LIMIT) -> Rows:
-        """The same as `scan`, in one piece."""
-        return next(self.scan(table, start, stop, ALL), self._unpack(table, []))
+        """The same as `scan`, in one piece, and on a cold file with no reading ahead."""
+        lows, highs = np.array([start]), np.array([stop - 1])
+        return table.rows(*self._find(table, (table.number,), lows, highs, ALL, ALL)[1:])
 
     def append(self, table: RowTable, rows: Rows) -> None:
         """Write sorted rows whose keys fall inside no stored block."""

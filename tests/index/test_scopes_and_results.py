@@ -52,7 +52,7 @@ def test_set_meta_changes_nothing_else(index):
 
 @pytest.mark.parametrize("exact", [False, True])
 def test_nearest_finds_what_no_bucket_would(tmp_path, monkeypatch, exact):
-    monkeypatch.setattr(nearest, "_BYTES_PER_SLICE", 1)
+    monkeypatch.setattr(nearest, "_FIRST_SLICE", 2)
     index, far = Index(tmp_path, exact=exact), {n: edited(PAGE, n) for n in (30, 8, 16)}
     index.add_many([("gone", PAGE), *((f"other {n}", text(n + 2, 20)) for n in range(400))])
     index.add_many(far.items())

@@ -107,10 +107,14 @@ class Snapshot:
 
     def numbers_under(self, keys: Keys, each: int = ALL) -> memoryview:
         """`lookup` for a few keys, where only the distinct numbers matter. They come in order."""
+        return memoryview(distinct_numbers(self.postings_under(keys, each))).cast("q")
+
+    def postings_under(self, keys: Keys, each: int = ALL) -> bytearray:
+        """`lookup` for a few keys, as flat cells."""
         cells, _ = self.transaction.probe(POSTINGS, self.manifest.tables, keys, each)
         if len(tail := self.tail.postings):
             cells += find_pairs(tail, keys, keys, each)[1]
-        return memoryview(distinct_numbers(cells)).cast("q")
+        return cells
 
     def signatures(
         self, numbers: Ints, *, features: bool = False, samples: bool = False

@@ -76,7 +76,7 @@ NO_HITS = Hits(NONE, NONE, NO_SCORES, NO_DOCUMENTS)
 def rank(
     snapshot: Snapshot, signatures: Ints, scores: Scores, limit: int | None, where: Where | None
 ) -> Hits:
-    """The documents of one query's distinct, scored signatures. Few but those given are read."""
+    """The documents of one query's scored signatures, oldest first. Few others are read."""
     if not len(signatures) or limit == 0:
         return NO_HITS
     if limit is None:
@@ -101,7 +101,8 @@ def _best_signatures(signatures: Ints, scores: Scores, count: int) -> Ints:
     """The places of the first `count`, best and then oldest first."""
     places = np.arange(len(scores))
     if len(scores) > 8 * count:
-        places = (scores >= np.partition(scores, -count)[-count]).nonzero()[0]
+        least = np.partition(scores, -count)[-count]
+        places = np.concatenate((places[scores > least], places[scores == least][:count]))
     return places[np.lexsort((signatures[places], -scores[places]))[:count]]
 
 

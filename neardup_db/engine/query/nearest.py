@@ -1,21 +1,19 @@
 """The documents most like a query at any similarity, by a scan of every sketch."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from neardup_db.arrays import Ints, Scores
 from neardup_db.engine.format.keys import signature_numbers
-from neardup_db.engine.format.tables import SIGNATURES
 from neardup_db.engine.format.where import Where
 from neardup_db.engine.lsm.snapshot import Snapshot
 from neardup_db.engine.query.many import NO_HITS, Hits, best_of, exact_scores, rank
+from neardup_db.engine.query.scoring import columns, score_range
 from neardup_db.signing import Signatures, Signer
 from neardup_db.store.rows import Rows
 
-# A slice of this size stays in the processor's cache.
-_BYTES_PER_SLICE = 1 << 19
+# Slices grow: the first sets a score that few in the later ones reach.
+_FIRST_SLICE, _LARGEST_SLICE = 1 << 10, 1 << 18
 # An exact index scores this many more exactly, so that the sketch's error has little say.
 _SHORTLIST_MARGIN = 256
 
@@ -40,9 +38,12 @@ def _by_sketch(
 ) -> Hits:
     """Ranks a slice's signatures only if they reach the worst of the best so far."""
     found, count, least = [NO_HITS], 0, 0.0
-    for numbers, scores in _scored(snapshot, signer, query):
-        if len(hopeful := (scores >= least).nonzero()[0]):
-            found.append(rank(snapshot, numbers[hopeful], scores[hopeful], limit, where))
+    start, size = snapshot.oldest_number(), _FIRST_SLICE
+    while start < snapshot.manifest.next_number:
+        hopeful = score_range(snapshot, signer, query, least, start, start + size)
+        start, size = start + size, min(8 * size, _LARGEST_SLICE)
+        if hopeful:
+            found.append(rank(snapshot, *columns(hopeful), limit, where))
             if limit is not None and (count := count + len(found[-1].rows)) >= limit:
                 found = [_best(found, limit)]
                 least = found[0].scores[-1]
@@ -52,9 +53,3 @@ def _by_sketch(
 def _best(found: list[Hits], limit: int | None) -> Hits:
     documents = Rows.concatenate([hits.documents.take(hits.rows) for hits in found])
     return best_of(documents, np.concatenate([hits.scores for hits in found]), limit)
-
-
-def _scored(snapshot: Snapshot, signer: Signer, query: Signatures) -> Iterator[tuple[Ints, Scores]]:
-    for rows in snapshot.transaction.scan(SIGNATURES, size=_BYTES_PER_SLICE):
-        stored, owners = Signatures(rows.matrix(signer.record.size)), np.zeros(len(rows), np.int64)
-        yield rows.keys, signer.score(query, owners, stored, np.arange(len(rows)))

@@ -1,22 +1,28 @@
-"""One query at a time. It has few candidates as a rule, so lists are faster than arrays."""
+"""One query at a time. It wants few documents as a rule, so lists are faster than arrays."""
 
 import struct
 from array import array
 
-import numpy as np
-
 from neardup_db.engine.format import row_codec as codec
-from neardup_db.engine.format.keys import MEGASHINGLES, copy_keys
-from neardup_db.engine.format.tables import DOCUMENTS, ID_SIZE, LENGTH, NUMBER, SIGNATURES
+from neardup_db.engine.format.keys import copy_keys
+from neardup_db.engine.format.tables import DOCUMENTS, ID_SIZE, LENGTH, NUMBER, SHARES
 from neardup_db.engine.format.where import Where
 from neardup_db.engine.lsm.snapshot import Snapshot
-from neardup_db.engine.query.many import exact_scores, rank
+from neardup_db.engine.query.many import rank
+from neardup_db.engine.query.scoring import HIT, Packed, columns, score_candidates
 from neardup_db.results import Match
 from neardup_db.signing import Signatures
+from neardup_db.store.transaction import ALL
+
+Found = tuple[list[int], list[Match]]
+# A document that may exist: its score negated, its number, and its signature's number.
+Place = tuple[float, int, int]
 
 _MOST_FOR_LISTS = 64
+# This many more than a limit are ranked, to stand in for documents that have been deleted.
+_SPARES = 8
 _DOCUMENT_ROW = struct.Struct(f"{DOCUMENTS.width}q")
-_BYTE = np.dtype(np.uint8)
+_POSTING = struct.Struct("2q")
 
 
 def search_one(
@@ -25,46 +31,62 @@ def search_one(
     threshold: float,
     limit: int | None,
     where: Where | None = None,
-) -> tuple[list[int], list[Match]]:
-    """The numbers of the matching documents and their matches: best first, then oldest first."""
-    scores = similar_to_one(snapshot, query, threshold)
-    if not scores:
-        return [], []
-    many = len(scores) > _MOST_FOR_LISTS
-    if many or where is not None or snapshot.numbers_under(array("q", map(copy_keys, scores)), 1):
-        hits = rank(snapshot, np.array(list(scores)), np.array(list(scores.values())), limit, where)
-        return hits.numbers.tolist(), hits.matches()
+) -> Found:
+    """The numbers of the matching documents and their matches: best first, then oldest first.
 
-    # No signature has a copy, so each one's document, if it exists, has the same number.
-    packed, data = snapshot.transaction.probe(DOCUMENTS, (DOCUMENTS.number,), array("q", scores))
-    ranked, end = [], 0
-    for row in _DOCUMENT_ROW.iter_unpack(packed):
-        start, end = end, end + row[LENGTH]
-        ranked.append((-scores[row[NUMBER]], row[NUMBER], data[start:end], row[ID_SIZE]))
-    ranked.sort()
-    numbers, matches = [], []
-    for _, number, payload, id_size in ranked[:limit]:
-        id, meta = codec.decode_one(payload, id_size)
-        numbers.append(number)
-        matches.append(Match(id, scores[number], meta))
-    return numbers, matches
+    1. The candidates are scored, and under a small limit only a shortlist is kept.
+    2. Its documents are ranked from postings alone, and read in that order until there are enough.
+    3. If it runs out, or cannot serve, arrays do the same for all that passed the threshold.
+    """
+    most = ALL
+    if where is None and limit is not None and limit + _SPARES <= _MOST_FOR_LISTS:
+        most = limit + _SPARES
+    if not (hits := score_candidates(snapshot, query, threshold, most)):
+        return [], []
+    if where is None and len(hits) <= _MOST_FOR_LISTS * HIT.size:
+        listed = min(most, _MOST_FOR_LISTS)
+        places = _first_places(snapshot, hits, listed)
+        if len(places) < listed:
+            return _read(snapshot, places, limit)
+        if most != ALL and len((found := _read(snapshot, places, limit))[0]) == limit:
+            return found
+    if len(hits) == most * HIT.size:
+        hits = score_candidates(snapshot, query, threshold)
+    ranked = rank(snapshot, *columns(hits), limit, where)
+    return ranked.numbers.tolist(), ranked.matches()
 
 
 def similar_to_one(snapshot: Snapshot, query: Signatures, threshold: float) -> dict[int, float]:
     """Scores by signature number, oldest first."""
-    signer = snapshot.signer
-    if signer.record.is_empty(query):
-        return {}
-    candidates = snapshot.numbers_under(signer.record.keys_of_one(query) + MEGASHINGLES)
-    if not candidates:
-        return {}
-    cells, data = snapshot.transaction.probe(SIGNATURES, (SIGNATURES.number,), candidates)
-    numbers = memoryview(cells).cast("q")[::2]
-    owners = np.zeros(len(numbers), np.int64)
-    if signer.settings.exact:
-        scores = exact_scores(snapshot, query, owners, np.array(numbers, np.int64))
-    else:
-        stored = Signatures(np.ndarray((len(numbers), signer.record.size), _BYTE, data))
-        scores = signer.score(query, owners, stored, np.arange(len(numbers)))
-    scored = zip(numbers, scores.tolist(), strict=True)
-    return {number: score for number, score in scored if score >= threshold}
+    return dict(HIT.iter_unpack(score_candidates(snapshot, query, threshold)))
+
+
+def _first_places(snapshot: Snapshot, hits: Packed, count: int) -> list[Place]:
+    """The first `count` among these signatures' first documents and later copies."""
+    homes = {copy_keys(home): (-score, home, home) for home, score in HIT.iter_unpack(hits)}
+    places = list(homes.values())
+    for key, number in _POSTING.iter_unpack(snapshot.postings_under(array("q", homes), count)):
+        cost, _, home = homes[key]
+        places.append((cost, number, home))
+    places.sort()
+    return places[:count]
+
+
+def _read(snapshot: Snapshot, places: list[Place], limit: int | None) -> Found:
+    """The first `limit` of these documents that exist."""
+    numbers: list[int] = []
+    matches: list[Match] = []
+    while places and (wanted := len(places) if limit is None else limit - len(numbers)):
+        asked, places = places[:wanted], places[wanted:]
+        keys = array("q", sorted([place[1] for place in asked]))
+        packed, data = snapshot.transaction.probe(DOCUMENTS, (DOCUMENTS.number,), keys)
+        stored, end = {}, 0
+        for row in _DOCUMENT_ROW.iter_unpack(packed):
+            start, end = end, end + row[LENGTH]
+            stored[row[NUMBER], row[NUMBER] - row[SHARES]] = data[start:end], row[ID_SIZE]
+        for cost, number, home in asked:
+            if document := stored.get((number, home)):
+                id, meta = codec.decode_one(*document)
+                numbers.append(number)
+                matches.append(Match(id, -cost, meta))
+    return numbers, matches

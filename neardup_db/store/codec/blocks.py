@@ -1,6 +1,7 @@
 """The block codec in use: the C one, or else its twin."""
 
 import os
+from collections.abc import Callable
 
 try:
     if os.environ.get("NEARDUP_DB_KERNEL") == "numpy":
@@ -14,3 +15,7 @@ map_file, find, find_record = codec.map_file, codec.find, codec.find_record
 read_page, vet_way = codec.read_page, codec.vet_way
 merge, find_pairs = codec.merge, codec.find_pairs
 distinct_numbers, unions = codec.distinct_numbers, codec.unions
+
+# These score records where they lie, and have no twin: without them, callers read and then score.
+score_buckets: Callable[..., bytearray] | None = getattr(codec, "score_buckets", None)
+score_all: Callable[..., bytearray] | None = getattr(codec, "score_all", None)

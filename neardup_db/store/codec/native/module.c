@@ -1,6 +1,7 @@
 /* Packs sorted rows into blocks, unpacks them, and searches them. blocks_numpy.py is the twin. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
+#include <math.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -17,12 +18,16 @@
 #include "cursor.h"
 #include "search.h"
 #include "pairs.h"
+#include "candidates.h"
+#include "similar.h"
 
 static PyMethodDef methods[] = {
     {"pack", pack, METH_VARARGS, NULL},
     {"unpack", unpack, METH_VARARGS, NULL},
     {"map_file", map_file, METH_VARARGS, NULL},
     {"find", find, METH_VARARGS, NULL},
+    {"score_buckets", score_buckets, METH_VARARGS, NULL},
+    {"score_all", score_all, METH_VARARGS, NULL},
     {"find_record", find_record, METH_VARARGS, NULL},
     {"vet_way", vet_way, METH_VARARGS, NULL},
     {"read_page", read_page, METH_VARARGS, NULL},

@@ -100,15 +100,19 @@ static int put_needles(Growing *out, int64_t needle, int64_t count) {
     return 0;
 }
 
-static int take_range(Search *search, int64_t needle, uint64_t low, uint64_t high, uint64_t most, Growing *out) {
+typedef struct { const uint64_t *highs; uint64_t each, total; Growing out[PARTS]; } Ranges;
+
+static int64_t take_range(Search *search, const uint64_t *lows, int64_t at, int64_t count, void *wanted) {
+    Ranges *ranges = wanted;
+    uint64_t most = ranges->each, high = ranges->highs[at];
     int state = 1;
     while (state > 0) {
-        int64_t taken = select_rows(&search->block, low, high, most, out);
-        if (taken < 0 || put_needles(&out[NEEDLES], needle, taken)) return -1;
+        int64_t taken = select_rows(&search->block, lows[at], high, most, ranges->out);
+        if (taken < 0 || put_needles(&ranges->out[NEEDLES], at, taken)) return -1;
         if (!(most -= taken) || search->block.last > high) break;
         state = step(search);
     }
-    return state < 0 ? -1 : 0;
+    return state < 0 ? -1 : (uint64_t)ranges->out[NEEDLES].used / 8 < ranges->total ? 1 : count - at;
 }
 
 /* Finds the paths to some keys of the table, and starts to fetch their blocks. */
@@ -120,40 +124,54 @@ static int scout(const Search *search, const uint64_t *keys, int count, Path *pa
     return 0;
 }
 
-static int search_table(Search *search, const uint64_t *low, const uint64_t *high, int64_t count,
-                        int64_t each, int64_t total, Growing *out) {
+/* Called on the block where the rows of `keys[at]` would start. Returns how many keys it has dealt with, or -1. */
+typedef int64_t Take(Search *, const uint64_t *keys, int64_t at, int64_t count, void *context);
+
+static int search_table(Search *search, const uint64_t *keys, int64_t count, Take *take, void *context) {
     Path paths[MOST_DESCENTS];
     int scouting = !search->cursor.lmdb && count <= FEW_RANGES;
     search->floor = search->ceiling = ~0ULL;
-    for (int64_t i = 0; i < count && out[NEEDLES].used / 8 < total; i++) {
-        int turn = i % MOST_DESCENTS, coming = count - i < MOST_DESCENTS ? count - i : MOST_DESCENTS;
-        if (scouting && !turn && scout(search, low + i, coming, paths)) return -1;
-        int state = seek(search, low[i], scouting ? paths + turn : NULL);
-        if (state < 0 || (state && take_range(search, i, low[i], high[i], each, out))) return -1;
+    expect_keys(&search->cursor.tree, count);
+    for (int64_t at = 0, scouted = -MOST_DESCENTS, done; at < count; at += done) {
+        if (scouting && at >= scouted + MOST_DESCENTS) {
+            scouted = at;
+            if (scout(search, keys + at, count - at < MOST_DESCENTS ? count - at : MOST_DESCENTS, paths)) return -1;
+        }
+        int state = seek(search, keys[at], scouting ? paths + (at - scouted) : NULL);
+        done = state > 0 ? take(search, keys, at, count, context) : 1;
+        if (state < 0 || done < 0) return -1;
     }
     return 0;
 }
 
+/* Completes a search whose tree has its root, depth and pages. */
+static int start_search(Search *search, PyObject *open_cursor, PyObject *map) {
+    return open_tree(&search->cursor.tree, map) || (search->cursor.lmdb = PyObject_CallNoArgs(open_cursor)) ? 0 : -1;
+}
+
+static void end_search(Search *search) {
+    Py_XDECREF(search->cursor.lmdb);
+    PyBuffer_Release(&search->view);
+}
+
 static PyObject *find(PyObject *module, PyObject *args) {
-    Search search = {0};
     Vetted vetted = {0};
+    Search search = {.cursor.tree.vetted = &vetted};
     Tree *tree = &search.cursor.tree;
-    tree->vetted = &vetted;
     PyObject *open_cursor, *tables, *map = Py_None;
     Py_buffer lows, highs;
     Py_ssize_t each, total;
-    Growing out[PARTS];
     if (!PyArg_ParseTuple(args, "OOO!iy*y*nn|O(KiK)", &open_cursor, &search.checksum, &PyTuple_Type, &tables,
                           &search.width, &lows, &highs, &each, &total, &map, &tree->root, &tree->depth, &tree->pages))
         return NULL;
-    int failed = start_output(out) ||
-                 (!open_tree(tree, map) && !(search.cursor.lmdb = PyObject_CallNoArgs(open_cursor)));
+    Ranges ranges = {highs.buf, each, total};
+    int failed = start_output(ranges.out) || start_search(&search, open_cursor, map);
     Py_ssize_t count = (lows.len < highs.len ? lows.len : highs.len) / 8;
-    for (Py_ssize_t t = 0; !failed && t < PyTuple_GET_SIZE(tables); t++) {
+    for (Py_ssize_t t = 0; !failed && t < PyTuple_GET_SIZE(tables) && ranges.out[NEEDLES].used / 8 < total; t++) {
         search.table = PyLong_AsUnsignedLongLong(PyTuple_GET_ITEM(tables, t));
-        failed = PyErr_Occurred() || search_table(&search, lows.buf, highs.buf, count, each, total, out);
+        failed = PyErr_Occurred() || search_table(&search, lows.buf, count, take_range, &ranges);
     }
-    Py_XDECREF(search.cursor.lmdb);
-    PyBuffer_Release(&search.view), PyBuffer_Release(&lows), PyBuffer_Release(&highs);
-    return finish_output(out, NEEDLES);
+    end_search(&search);
+    PyBuffer_Release(&lows), PyBuffer_Release(&highs);
+    return finish_output(ranges.out, NEEDLES);
 }

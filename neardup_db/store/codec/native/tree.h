@@ -7,8 +7,18 @@ enum { DEEPEST = 8, REMEMBERED = 256 };
 /* The numbers of some pages that have been checked in full. */
 typedef struct { uint64_t page[REMEMBERED]; } Vetted;
 
-typedef struct { const uint8_t *start; size_t size, page_size; } Map;
+/* The first searches read only the pages that they need. After this many keys, more are likely to
+ * come, and reading ahead warms a cold file faster. */
+enum { KEYS_BEFORE_READAHEAD = 4096 };
+
 typedef struct {
+    const uint8_t *start;
+    size_t size, page_size, keys_sought;
+    int may_read_ahead, reads_ahead;
+} Map;
+
+typedef struct {
+    Map *map;
     const uint8_t *start;
     unsigned long long page_size, pages, root;
     int depth;
@@ -34,17 +44,30 @@ static PyObject *map_file(PyObject *module, PyObject *args) {
         free(map);
         Py_RETURN_NONE;
     }
-    if (!readahead) madvise(start, size, MADV_RANDOM);
-    *map = (Map){start, size, page_size};
+    madvise(start, size, MADV_RANDOM);
+    *map = (Map){start, size, page_size, 0, readahead, 0};
     return PyCapsule_New(map, "map", unmap);
 }
 
 /* Completes a tree that has its root, depth and pages. False if the map cannot show it. */
 static int open_tree(Tree *tree, PyObject *capsule) {
     if (!PyCapsule_IsValid(capsule, "map")) return 0;
-    const Map *map = PyCapsule_GetPointer(capsule, "map");
+    Map *map = tree->map = PyCapsule_GetPointer(capsule, "map");
     tree->start = map->start, tree->page_size = map->page_size;
     return tree->depth > 0 && tree->depth <= DEEPEST && tree->pages <= map->size / map->page_size;
+}
+
+static void expect_keys(const Tree *tree, size_t count) {
+    Map *map = tree->map;
+    if (!map || !map->may_read_ahead || map->reads_ahead || (map->keys_sought += count) < KEYS_BEFORE_READAHEAD) return;
+    map->reads_ahead = 1;
+    madvise((void *)map->start, map->size, MADV_NORMAL);
+}
+
+/* A scan always reads ahead. */
+static void set_scanning(const Tree *tree, int scanning) {
+    const Map *map = tree->map;
+    if (map && !map->reads_ahead) madvise((void *)map->start, map->size, scanning ? MADV_NORMAL : MADV_RANDOM);
 }
 
 static int broken_tree(void) { return refuse("a page of the tree is malformed"); }

@@ -72,12 +72,31 @@ static int copy_payload(const Block *block, uint64_t from_row, uint64_t rows, Gr
     return 0;
 }
 
-/* Appends up to `most` rows with keys from `low` to `high`, and returns how many, or -1. */
-static int64_t select_rows(Block *block, uint64_t low, uint64_t high, uint64_t most, Growing *out) {
-    if (high < block->first || low > block->last) return 0;
-    int shift = block->bits[0], width = block->width;
+/* A place among a block's rows. `word` has the high bits from `at` on, but those of earlier rows. */
+typedef struct { uint64_t at, word, row, key; } Walk;
+
+/* Reads the row's key. Like the moves below, it returns whether there is such a row, or -1. */
+static inline int walk_here(const Block *block, Walk *walk) {
+    while (!walk->word) {
+        if ((walk->at += 64) >= block->high_bits) return 0;
+        walk->word = high_word(block, walk->at);
+    }
+    if (walk->row >= block->count) return malformed();
+    uint64_t high_part = walk->at + __builtin_ctzll(walk->word) - walk->row;
+    walk->key = block->first + (high_part << block->bits[0] | field_at(block, 0, walk->row));
+    return 1;
+}
+
+static inline int walk_on(const Block *block, Walk *walk) {
+    walk->word &= walk->word - 1, walk->row++;
+    return walk_here(block, walk);
+}
+
+/* To the first row with a key of `low` or more. */
+static inline int walk_from(Block *block, uint64_t low, Walk *walk) {
+    if (low > block->last) return 0;
     /* A row's bit stands after as many zeros as its key's high part: skip whole words of them. */
-    uint64_t zeros = low > block->first ? (low - block->first) >> shift : 0, at = 0, row = 0, taken = 0;
+    uint64_t zeros = low > block->first ? (low - block->first) >> block->bits[0] : 0, at = 0, row = 0;
     if (block->resume_at - block->resume_row < zeros) at = block->resume_at, row = block->resume_row;
     for (; at + 64 < block->high_bits; at += 64) {
         uint64_t ones = count_ones(high_word(block, at));
@@ -90,22 +109,27 @@ static int64_t select_rows(Block *block, uint64_t low, uint64_t high, uint64_t m
         uint64_t passed = -(uint64_t)(at + half - row - ones < zeros);
         at += half & passed, row += ones & passed;
     }
-    int64_t *cell = NULL;
-    for (; at < block->high_bits; at += 64)
-        for (uint64_t word = high_word(block, at); word; word &= word - 1, row++) {
-            uint64_t high_part = at + __builtin_ctzll(word) - row;
-            if (high_part < zeros) continue;
-            if (row >= block->count) return malformed();
-            uint64_t key = block->first + (high_part << shift | field_at(block, 0, row));
-            if (key < low) continue;
-            if (key > high || taken == most) goto done;
-            if (!(taken % ROWS_AT_ONCE) && !(cell = reserve(&out[CELLS], ROWS_AT_ONCE * width * 8))) return -1;
-            out[CELLS].used += width * 8;
-            *cell++ = key, taken++;
-            for (int c = 1; c < width; c++) *cell++ = block->base[c] + field_at(block, c, row);
-        }
-done:
-    if (taken && block->has_payload && copy_payload(block, row - taken, taken, &out[DATA])) return -1;
+    uint64_t word = high_word(block, at);
+    while (word && at + __builtin_ctzll(word) - row < zeros) word &= word - 1, row++;
+    *walk = (Walk){at, word, row, 0};
+    int state = walk_here(block, walk);
+    while (state > 0 && walk->key < low) state = walk_on(block, walk);
+    return state;
+}
+
+/* Appends up to `most` rows with keys from `low` to `high`, and returns how many, or -1. */
+static int64_t select_rows(Block *block, uint64_t low, uint64_t high, uint64_t most, Growing *out) {
+    if (high < block->first) return 0;
+    Walk walk = {0};
+    int state = walk_from(block, low, &walk), width = block->width;
+    uint64_t first_row = walk.row, taken = 0;
+    for (int64_t *cell = NULL; state > 0 && walk.key <= high && taken < most; state = walk_on(block, &walk)) {
+        if (!(taken % ROWS_AT_ONCE) && !(cell = reserve(&out[CELLS], ROWS_AT_ONCE * width * 8))) return -1;
+        out[CELLS].used += width * 8;
+        *cell++ = walk.key, taken++;
+        for (int c = 1; c < width; c++) *cell++ = block->base[c] + field_at(block, c, walk.row);
+    }
+    if (state < 0 || (taken && block->has_payload && copy_payload(block, first_row, taken, &out[DATA]))) return -1;
     return taken;
 }
 
