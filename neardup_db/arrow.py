@@ -21,6 +21,8 @@ _FIRST_ROWS = 256
 _MOST_ROWS = 65536
 _PIECE_BYTES = 32 << 20
 _SIZE_OF_AN_OBJECT = 4096
+# A filter copies whole runs of rows, so it beats a take unless they are sparser than this.
+_DENSE = 32
 
 
 def pyarrow() -> Any:
@@ -72,7 +74,7 @@ def take(column: Any, rows: Ints) -> Any:
     if isinstance(column, np.ndarray):
         return column[rows]
     pa = pyarrow()
-    if not len(rows) or (np.diff(rows) == 1).all():
+    if not len(rows) or ((steps := np.diff(rows)) == 1).all():
         return column.slice(rows[0] if len(rows) else 0, len(rows))
     if isinstance(column, pa.ChunkedArray):
         # Arrow's own take first joins the chunks, which copies the whole column.
@@ -83,6 +85,10 @@ def take(column: Any, rows: Ints) -> Any:
         parts = [take(chunks[owners[a]], rows[a:b] - starts[owners[a]]) for a, b in runs]
         return pa.chunked_array(parts, column.type)
     try:
+        if (steps > 0).all() and (span := rows[-1] + 1 - rows[0]) < _DENSE * len(rows):
+            wanted = np.zeros(span, bool)
+            wanted[rows - rows[0]] = True
+            return column.slice(rows[0], span).filter(wanted)
         return column.take(rows)
     except pa.ArrowNotImplementedError:
         # Arrow has no take for views, at any depth.
@@ -160,7 +166,9 @@ def contents_of(part: Any, unit: str) -> Ragged | list[Any]:
         types, part = pyarrow().types, plain(part)
         is_text = types.is_large_string(part.type) or types.is_large_binary(part.type)
         if is_text and unit != "feature":
-            return ragged(part)
+            # The kernel reads a `Ragged` as UTF-8, which binary data is not.
+            is_binary = unit == "byte" and types.is_large_binary(part.type)
+            return ragged(part).tolist() if is_binary else ragged(part)
         if is_list(part):
             items, lengths = items_of(part)
             if types.is_integer(items.type) and not items.null_count:
@@ -210,7 +218,7 @@ def _own(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, list | tuple):
-        return value if set(map(type, value)) <= {str, int} else list(map(_own, value))
+        return list(value if set(map(type, value)) <= {str, int} else map(_own, value))
     if type(value) is dict:
         return {name: _own(each) for name, each in value.items()}
     pandas = sys.modules.get("pandas")

@@ -1,0 +1,40 @@
+"""The verdicts on a table with no index. They are made in memory, and each drop is exact."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from neardup_db.arrays import Ints, Scores, distinct_with_places
+from neardup_db.bulk import confirmed_originals
+from neardup_db.jobs.table.contents import Contents
+from neardup_db.jobs.table.verdicts import Verdicts
+from neardup_db.signing import Signatures, Signer
+
+# The features of so many bytes of text are held at once. They take up to eight times the room.
+_BYTES_PER_STEP = 32 << 20
+
+
+def judge_exactly(
+    signer: Signer,
+    signatures: Signatures,
+    order: Ints,
+    contents: Contents,
+    workers: int | None,
+) -> Verdicts:
+    """Judge the rows in this order."""
+    exact = Signer(replace(signer.settings, exact=True))
+    most = _BYTES_PER_STEP // (1 if exact.settings.unit in ("word", "feature") else 4)
+
+    def scores_of(left: Ints, right: Ints) -> Scores:
+        rows, places = distinct_with_places(order[np.concatenate((left, right))])
+        if (half := len(left) // 2) and contents.sizes[rows].sum() > most:
+            halves = scores_of(left[:half], right[:half]), scores_of(left[half:], right[half:])
+            return np.concatenate(halves)
+        features = contents.sign(exact, rows, workers)
+        return exact.score(features, places[: len(left)], features, places[len(left) :])
+
+    originals, scores = confirmed_originals(signer, signatures.take(order), scores_of)
+    verdicts, dropped = Verdicts.all_kept(len(order)), originals >= 0
+    verdicts.originals[order[dropped]] = order[originals[dropped]]
+    verdicts.scores[order[dropped]] = scores[dropped]
+    return verdicts
