@@ -82,3 +82,10 @@ def test_add_if_new_drops_what_dedupe_does(tmp_path):
     with index.transaction():
         dropped = {id for id, row in rows if index.add_if_new(id, row).match}
     assert dropped == {id for id in drops(tmp_path) if id < 450}
+
+
+def test_short_pages_of_one_template_stay(tmp_path):
+    made = family(1000, 0.736, 50, 1)
+    assert exact_jaccard(*made.pages[:2]) < 0.74
+    summary = dedupe(tmp_path / "index", written(tmp_path / "rows.jsonl", made.pages), dry_run=True)
+    assert summary.dropped <= 5
