@@ -56,8 +56,10 @@ if TYPE_CHECKING:
         import_signatures,
         signature_settings,
     )
+    from neardup_db.jobs.table.job import dedupe_table
     from neardup_db.jobs.tune.job import Tuning, tune
     from neardup_db.layout import Layout
+    from neardup_db.service.client import RemoteIndex
     from neardup_db.signing import Signature, features, jaccard, neighborhood
     from neardup_db.signing.html import Html
     from neardup_db.sources import ReadOptions
@@ -96,6 +98,7 @@ __all__ = [
     "ReadOptions",
     "RecallWarning",
     "ReferenceHits",
+    "RemoteIndex",
     "Report",
     "SettingsError",
     "ShuffleSummary",
@@ -116,6 +119,7 @@ __all__ = [
     "compare",
     "decontaminate",
     "dedupe",
+    "dedupe_table",
     "export_signatures",
     "features",
     "import_signatures",
@@ -146,8 +150,10 @@ _LAZY = {
     "jobs.report.job": ("report",),
     "jobs.report.totals": ("DroppedReport", "Report", "SourceRate"),
     "jobs.signature_files": ("export_signatures", "import_signatures", "signature_settings"),
+    "jobs.table.job": ("dedupe_table",),
     "jobs.tune.job": ("Tuning", "tune"),
     "layout": ("Layout",),
+    "service.client": ("RemoteIndex",),
     "signing": ("Signature", "features", "jaccard", "neighborhood"),
     "signing.html": ("Html",),
     "sources": ("ReadOptions",),

@@ -18,7 +18,7 @@ VERBS = {
     "Review": ("stats", "batches", "list", "compare", "report"),
     "Choose settings": ("plan", "tune", "boilerplate"),
     "Upkeep": ("compact", "check", "backup", "merge", "configure"),
-    "Many machines": ("export", "import", "shuffle"),
+    "Many machines": ("export", "import", "shuffle", "serve"),
 }
 _MODULES = {"import": "import_"}
 
