@@ -2,9 +2,10 @@
 
 from neardup_db.sources.annotations import Annotations
 from neardup_db.sources.finding import find_sources, total_size
-from neardup_db.sources.model import FORMATS, Notice, ReadOptions, Reject, Row, Source
+from neardup_db.sources.model import FORMATS, Notice, ReadOptions, Reject, Row, Source, Span
 from neardup_db.sources.reader import Reader, check_annotatable, output_name, write_source
 from neardup_db.sources.rejects import RejectsFile
+from neardup_db.sources.spans import split_source
 
 __all__ = [
     "FORMATS",
@@ -16,9 +17,11 @@ __all__ = [
     "RejectsFile",
     "Row",
     "Source",
+    "Span",
     "check_annotatable",
     "find_sources",
     "output_name",
+    "split_source",
     "total_size",
     "write_source",
 ]

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 from urllib.parse import unquote
 
+import numpy as np
+
+from neardup_db.arrays import Ints, Mask, Ragged
 from neardup_db.errors import InputError, LimitError, SettingsError
 
 MAX_ROW_BYTES = 256 << 20
@@ -21,6 +24,19 @@ STDIN = "-"
 BINARY = "this is a binary file, not text; an index made with --unit byte takes any file"
 
 Content = Literal["text", "html", "bytes", "features"]
+
+
+class Span(NamedTuple):
+    """A part of a file: the bytes of JSON Lines or the row groups of Parquet, `start` to `stop`."""
+
+    start: int
+    stop: int
+    rows_before: int
+    lines_before: int
+    #: It ends where the file does.
+    last: bool
+    #: About how many stored bytes it has.
+    size: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +55,12 @@ class Source:
     side_file: str | None = None
     #: Its name in ids and messages, where `path` is an archive's, or was made absolute.
     shown: str | None = None
+    #: The part of it to read, from `split_source`.
+    span: Span | None = None
+
+    @property
+    def bytes_to_read(self) -> int:
+        return self.span.size if self.span else self.size or 0
 
     @property
     def label(self) -> str:
@@ -146,6 +168,42 @@ class Row:
     @property
     def place(self) -> str:
         return place(self.source, self.number, self.line)
+
+
+@dataclass(slots=True)
+class Block:
+    """Sound rows in columns, numbered on from `first`. Their texts lie in one buffer of UTF-8."""
+
+    ids: list[str | int]
+    texts: Ragged
+    metas: list[dict[str, Any] | None] | None
+    ranks: list[Any] | None
+    source: Source
+    first: int
+    lines: Ints | None
+    has_id: Mask
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def numbers(self) -> Ints:
+        return np.arange(self.first, self.first + len(self), dtype=np.int64)
+
+    def characters(self) -> Ints:
+        """How many each text has."""
+        continuing = np.flatnonzero(self.texts.data & 0xC0 == 0x80)
+        return self.texts.lengths - np.diff(continuing.searchsorted(self.texts.offsets))
+
+    def row(self, at: int) -> Row:
+        text = str(self.texts[at].data, "utf-8")
+        meta = self.metas[at] if self.metas else None
+        line = None if self.lines is None else int(self.lines[at])
+        has_id, rank = bool(self.has_id[at]), self.ranks[at] if self.ranks else None
+        return Row(self.ids[at], text, meta, None, self.source, self.first + at, line, has_id, rank)
+
+    def rows(self) -> Iterator[Row]:
+        return map(self.row, range(len(self)))
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from neardup_db.errors import InputError
 from neardup_db.sources.annotations import Annotations
@@ -11,6 +11,7 @@ from neardup_db.sources.formats.detect import open_format
 from neardup_db.sources.formats.text import OneDocument
 from neardup_db.sources.formats.warc import HasCaptures
 from neardup_db.sources.model import (
+    Block,
     DamageError,
     FileEnd,
     NoDocumentsError,
@@ -23,6 +24,8 @@ from neardup_db.sources.model import (
 from neardup_db.sources.notices import refuse_all_skipped
 from neardup_db.sources.side_files import is_copied, rewritten
 from neardup_db.sources.streams import open_source
+
+Read = TypeVar("Read")
 
 
 class Reader:
@@ -64,13 +67,22 @@ class Reader:
 
     def items(self, after: int = 0) -> Iterator[Row | Reject | FileEnd]:
         """All that the sources hold, uncounted. The first's rows up to `after` are not parsed."""
+        return self._items(after, lambda opened, after: opened.read(after))
+
+    def blocks(self, after: int = 0) -> Iterator[Row | Block | Reject | FileEnd]:
+        """As `items`, but where that is faster, with many rows in a block."""
+        return self._items(after, lambda opened, after: opened.blocks(after))
+
+    def _items(
+        self, after: int, read: Callable[[Format, int], Iterator[Read]]
+    ) -> Iterator[Read | FileEnd]:
         for source in self._sources:
             opened, end, self._before = None, FileEnd(source), self._reached
             try:
                 if source.side_file:
                     raise NoDocumentsError(source.side_file)
                 with open_format(source, self._options, self._reach) as opened:
-                    yield from opened.read(after)
+                    yield from read(opened, after)
             except DamageError as damage:
                 if isinstance(damage, NoDocumentsError) and source.listed:
                     end.skipped, end.notices = True, (Notice(source.label, str(damage), True),)
@@ -80,7 +92,7 @@ class Reader:
             if isinstance(opened, HasCaptures):
                 end.revisits = opened.revisits
             end.skipped_records, after = opened.skipped if opened else 0, 0
-            self._reach(source.size or 0)
+            self._reach(source.bytes_to_read)
             yield end
 
     def reject(self, reject: Reject) -> None:

@@ -100,26 +100,31 @@ class Stream:
 
     def lines(self, *, lone_cr: bool = False) -> Iterator[bytes | None]:
         """Lines with their ends; None stands for one over the limit, as soon as that is known."""
+        for stretch in self.whole_lines(lone_cr=lone_cr):
+            yield from lines_in(stretch, lone_cr=lone_cr)
+
+    def whole_lines(self, *, lone_cr: bool = False) -> Iterator[bytes | None]:
+        """As `lines`, but all the lines that end in one chunk come together."""
         parts: list[bytes] = []
         size = 0
         for chunk in self._uncut_line_ends() if lone_cr else self:
-            ends = (b"\n", b"\r") if lone_cr else b"\n"
-            for line in chunk.splitlines(keepends=True) if lone_cr else io.BytesIO(chunk):
-                whole = line.endswith(ends)
-                if whole and not size:
-                    yield line
-                    continue
-                if size + len(line) <= MAX_ROW_BYTES:
-                    parts.append(line)
-                elif size <= MAX_ROW_BYTES:
-                    parts = []
-                    yield None
-                size += len(line)
-                if whole:
-                    line, parts, size = b"".join(parts), [], 0
-                    if line:
-                        yield line
-        if parts:
+            ends = [at for mark in (b"\n", b"\r")[: 1 + lone_cr] if (at := chunk.find(mark)) >= 0]
+            first = min(ends) + 1 + chunk.startswith(b"\r\n", min(ends)) if ends else len(chunk)
+            if size <= MAX_ROW_BYTES < size + first:
+                parts = []
+                yield None
+            size += first
+            if ends:
+                last = max(chunk.rfind(b"\n"), chunk.rfind(b"\r") if lone_cr else -1) + 1
+                stretch = b"".join(
+                    (*parts, memoryview(chunk)[first * (size > MAX_ROW_BYTES) : last])
+                )
+                parts, size = [chunk[last:]], len(chunk) - last
+                if stretch:
+                    yield stretch
+            elif size <= MAX_ROW_BYTES:
+                parts.append(chunk)
+        if any(parts):
             yield b"".join(parts)
 
     def _uncut_line_ends(self) -> Iterator[bytes]:
@@ -131,15 +136,21 @@ class Stream:
         yield held
 
 
+def lines_in(stretch: bytes | None, *, lone_cr: bool) -> Iterable[bytes | None]:
+    if stretch is None:
+        return [None]
+    return stretch.splitlines(keepends=True) if lone_cr else io.BytesIO(stretch)
+
+
 class Text:
     """A stream without its byte-order mark, turned into UTF-8 if its encoding is known."""
 
     def __init__(self, stream: Stream, encoding: str | None) -> None:
         #: A codec of None leaves the choice between UTF-8 and Windows-1252 to each row.
-        self._bom, self.codec = codec_of_file(stream.head, encoding)
+        self.bom, self.codec = codec_of_file(stream.head, encoding)
         self._recoded = self.codec not in (None, "utf-8")
         self._strict = bool(encoding)
-        stream.skip(len(self._bom))
+        stream.skip(len(self.bom))
         self.stream = Stream(_to_utf8(stream, str(self.codec))) if self._recoded else stream
 
     def decode(self, data: bytes) -> str:
@@ -163,7 +174,7 @@ class Text:
 
     def writer(self, out: BinaryIO) -> Callable[[bytes], object]:
         """A function that writes parts of `stream` as they were stored."""
-        out.write(self._bom)
+        out.write(self.bom)
         if not self._recoded:
             return out.write
         return lambda data: out.write(self.decode(data).encode(str(self.codec), "surrogatepass"))
@@ -179,14 +190,16 @@ def _to_utf8(stream: Stream, codec: str) -> Iterator[bytes]:
         raise DamageError(f"the text is not valid {codec} ({error.reason})") from None
 
 
-def chunks_of(file: BinaryIO, reach: Callable[[int], object]) -> Iterator[bytes]:
-    """The bytes of `file`. `reach` is told how many have been read so far."""
+def chunks_of(
+    file: BinaryIO, reach: Callable[[int], object], size: int = sys.maxsize
+) -> Iterator[bytes]:
+    """The next `size` bytes of `file`, or all. `reach` is told how many have been read so far."""
     position = 0
     # A full read would lose the bytes that it had gathered before it met damage.
     read = file.read1 if isinstance(file, _ChunkFile) else file.read
     while True:
         try:
-            chunk = read(CHUNK)
+            chunk = read(min(CHUNK, size - position))
         except OSError as error:
             raise DamageError(f"cannot be read: {error.strerror or repr(error)}") from error
         if not chunk:

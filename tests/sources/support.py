@@ -46,6 +46,29 @@ def parquet(rows, **options):
     return out.getvalue()
 
 
+def arrow(rows, row_group_size=None, new=pa.ipc.new_stream, **options):
+    out = io.BytesIO()
+    rows = rows if isinstance(rows, pa.Table) else pa.Table.from_pylist(rows)
+    with new(out, rows.schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
+        writer.write_table(rows, row_group_size)
+    return out.getvalue()
+
+
+def xlsx(rows, **sheets):
+    """`rows` are dicts. Each of the other `sheets` is a list of lists of cells."""
+    import openpyxl
+
+    book = openpyxl.Workbook()
+    for row in [list(rows[0]), *(list(row.values()) for row in rows)]:
+        book.active.append(row)
+    for title, cells in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in cells:
+            sheet.append(row)
+    book.save(out := io.BytesIO())
+    return out.getvalue()
+
+
 TEXT_FORMATS = {
     "a.jsonl": jsonl,
     "a.json": lambda rows: json.dumps(rows, indent=2, ensure_ascii=False),
@@ -70,7 +93,8 @@ def pairs(path, on_reject=None, **options):
     return [(row.id, row.content) for row in read(path, on_reject, **options)]
 
 
-def rewrite(path, keep, damaged=False, **options):
+def rewrite(path, keep, damaged=False, annotations=None, **options):
     out = io.BytesIO()
-    write_source(find_sources(path)[0], ReadOptions(**options), keep, out, damaged=damaged)
+    source, options = find_sources(path)[0], ReadOptions(**options)
+    write_source(source, options, keep, out, damaged=damaged, annotations=annotations)
     return out.getvalue()

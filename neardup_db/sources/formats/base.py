@@ -9,7 +9,7 @@ import xxhash
 
 from neardup_db.errors import InputError
 from neardup_db.sources.annotations import Annotations, no_columns
-from neardup_db.sources.model import STDIN, Notice, ReadOptions, Reject, Row, Source
+from neardup_db.sources.model import STDIN, Block, Notice, ReadOptions, Reject, Row, Source, Span
 
 Keep = Callable[[int], bool]
 _MOST_WARNINGS = 10
@@ -35,6 +35,14 @@ class Format(ABC):
     @abstractmethod
     def read(self, after: int) -> Iterator[Row | Reject]:
         """The rows numbered above `after`. Raises DamageError where no more can be read."""
+
+    def blocks(self, after: int) -> Iterator[Row | Block | Reject]:
+        """As `read`, but where that is faster, with many rows in a block."""
+        return self.read(after)
+
+    def spans(self, size: int) -> list[Span]:
+        """Parts of about `size` stored bytes that can be read apart, if the format has such."""
+        return []
 
     @abstractmethod
     def write(self, keep: Keep, out: BinaryIO) -> None:

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from neardup_db.arrays import Ints
+from neardup_db.arrays import Ints, Ragged
+from neardup_db.arrow import plain, ragged
 from neardup_db.errors import InputError
 from neardup_db.extras import require
 from neardup_db.sources.annotations import refuse_clash
 from neardup_db.sources.formats.base import Keep, Piece
-from neardup_db.sources.formats.tabular import Tabular
-from neardup_db.sources.model import DamageError, ReadOptions, Source
+from neardup_db.sources.formats.stretches import InStretches
+from neardup_db.sources.model import Block, DamageError, ReadOptions, Source
 
 #: The most that is decoded at once.
 BATCH_BYTES = 8 << 20
@@ -23,7 +24,7 @@ BATCH_ROWS = 8192
 _OF_BYTES = ("string", "binary")
 
 
-class Columnar(Tabular):
+class Columnar(InStretches):
     """A format that pyarrow reads as record batches."""
 
     columns_nest = True
@@ -47,11 +48,23 @@ class Columnar(Tabular):
     def batches(self, columns: list[str]) -> Iterator[Any]:
         """These columns, in record batches that are of a bounded size once they are decoded."""
 
-    def pieces(self) -> Iterator[Piece]:
+    def stretches(self) -> Iterator[Any]:
         names = tuple(self.schema.names)
-        columns = dict.fromkeys(names[at] for at in self.find_columns(names, None).values())
-        for batch in self.batches(list(columns)):
-            yield from self._pieces_of(batch)
+        self._names = {field: names[at] for field, at in self.find_columns(names, None).items()}
+        return self.batches(list(dict.fromkeys(self._names.values())))
+
+    def pieces_in(self, stretch: Any) -> Iterator[Piece]:
+        return iter(self._pieces_of(stretch))
+
+    def block_in(self, stretch: Any, before: int) -> tuple[Block | None, Any]:
+        name = self._names.get(self.options.text_fields[0])
+        try:
+            texts = self._texts(stretch.column(name)) if name else None
+            others = [] if texts is None else self._fields(stretch.drop_columns([name]))
+        except (ValueError, OverflowError, KeyError):
+            return None, stretch
+        block = None if texts is None else self.block(texts, others, before)
+        return block, None if block else stretch
 
     def check_annotatable(self) -> None:
         super().check_annotatable()
@@ -97,18 +110,30 @@ class Columnar(Tabular):
             runs = [batch.slice(start, stop - start) for start, stop in edges.tolist()]
             return arrow.concat_batches(runs or [batch.slice(0, 0)])
 
+    def _texts(self, column: Any) -> Ragged | None:
+        """None unless it is a column of strings. Raises ValueError if they are not UTF-8."""
+        kind = column.type.value_type if hasattr(column, "dictionary") else column.type
+        if str(kind) not in ("string", "large_string", "string_view"):
+            return None
+        column.validate(full=True)
+        return ragged(plain(column))
+
     def _pieces_of(self, batch: Any) -> list[Piece]:
         try:
-            columns = [self._values(column) for column in batch.columns]
+            return [Piece(None, b"", fields) for fields in self._fields(batch)]
         except (ValueError, OverflowError, KeyError) as error:
             if len(batch) == 1:
                 return [Piece(None, b"", fault=InputError(f"a value cannot be read ({error})"))]
-            # In halves, so that a bad value spoils no other row.
-            half = len(batch) // 2
-            return self._pieces_of(batch.slice(0, half)) + self._pieces_of(batch.slice(half))
-        names = batch.schema.names
-        rows = zip(*columns, strict=True) if columns else [()] * len(batch)
-        return [Piece(None, b"", dict(zip(names, row, strict=True))) for row in rows]
+        # In halves, so that a bad value spoils no other row.
+        half = len(batch) // 2
+        return self._pieces_of(batch.slice(0, half)) + self._pieces_of(batch.slice(half))
+
+    def _fields(self, batch: Any) -> list[dict[str, Any]]:
+        rows: list[dict[str, Any]] = [{} for _ in range(len(batch))]
+        for name, column in zip(batch.schema.names, batch.columns, strict=True):
+            for fields, value in zip(rows, self._values(column), strict=True):
+                fields[name] = value
+        return rows
 
     def _values(self, column: Any) -> list[Any]:
         """A column as Python objects, which are the same whether pandas is installed or not."""

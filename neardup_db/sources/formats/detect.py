@@ -21,7 +21,7 @@ from neardup_db.sources.formats.pdf import Pdf
 from neardup_db.sources.formats.text import Lines, WholeFile
 from neardup_db.sources.formats.warc import Warc
 from neardup_db.sources.formats.xlsx import Xlsx
-from neardup_db.sources.model import BINARY, NoDocumentsError, ReadOptions, Source
+from neardup_db.sources.model import BINARY, NoDocumentsError, ReadOptions, Source, Span
 from neardup_db.sources.paths import first_step
 from neardup_db.sources.streams import Stream, Text, chunks_of, open_source, spooled, unpacked
 
@@ -56,6 +56,9 @@ def _open_file(
 ) -> Iterator[Format]:
     """`nesting` is given for a member of an archive."""
     name = _format_by_name(source, options)
+    if source.span:
+        yield _span(source, source.span, options, file, reach)
+        return
     stored = Stream(chunks_of(file, reach))
     if options.content == "bytes" and (name == "text" or (not name and not _is_pipe(source))):
         yield WholeFile(source, options, stored, "bytes")
@@ -86,6 +89,16 @@ def _open_file(
             yield Xlsx(source, options, file)
         else:
             yield _streamed_format(name, source, options, compression, stream)
+
+
+def _span(
+    source: Source, span: Span, options: ReadOptions, file: BinaryIO, reach: Callable[[int], None]
+) -> Format:
+    if file.read(4) == b"PAR1":
+        return Parquet(source, options, file, reach)
+    file.seek(span.start)
+    stream = Stream(chunks_of(file, reach, span.stop - span.start))
+    return JsonLines(source, options, None, Text(stream, options.encoding))
 
 
 def _is_pipe(source: Source) -> bool:

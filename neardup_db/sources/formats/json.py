@@ -1,18 +1,31 @@
 """JSON Lines."""
 
 import json
+import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property
+from itertools import islice
 from typing import Any
 
+import numpy as np
+
+from neardup_db.arrays import Ragged
 from neardup_db.errors import InputError, LimitError
 from neardup_db.sources.annotations import COLUMNS, Annotation, refuse_clash
 from neardup_db.sources.formats.base import Piece
+from neardup_db.sources.formats.stretches import InStretches
 from neardup_db.sources.formats.tabular import TabularText
-from neardup_db.sources.model import MAX_NESTING, place, too_deep, too_large
+from neardup_db.sources.model import MAX_NESTING, Block, Span, place, too_deep, too_large
 from neardup_db.sources.paths import first_step, look_up
-from neardup_db.sources.streams import HEAD
+from neardup_db.sources.streams import HEAD, lines_in
+
+try:
+    if os.environ.get("NEARDUP_DB_KERNEL") == "numpy":
+        raise ImportError
+    from neardup_db.sources.formats._json_texts import lift as _lift
+except ImportError:
+    _lift = None  # type: ignore[assignment]
 
 BY_COLUMNS = (
     "the file holds a table column by column; write it as JSON Lines, in pandas with "
@@ -20,6 +33,7 @@ BY_COLUMNS = (
 )
 # Tabs and other control characters are often left unescaped, and mean only one thing.
 _DECODER = json.JSONDecoder(strict=False)
+_BLOCK_ROWS = 1 << 16
 _CONTAINERS = frozenset((dict, list))
 _ADDED_KEYS = [f'"{name}"'.encode() for name in COLUMNS]
 # What marks a list of objects as the turns of one chat.
@@ -65,22 +79,93 @@ def _within_depth(value: Any) -> Any:
     raise too_deep()
 
 
-class JsonLines(TabularText):
+class JsonLines(InStretches, TabularText):
+    """An object on each line."""
+
     extension = ".jsonl"
+    may_wrap_rows = True
 
     @cached_property
     def _fast(self) -> Callable[[bytes], Any] | None:
         # For a short file, the import would take longer than the parsing.
         return _fast_decoder() if len(self.text.stream.head) > HEAD // 2 else None
 
-    def pieces(self) -> Iterator[Piece]:
-        stream = self.text.stream
-        lone_cr = b"\r" in stream.head and b"\n" not in stream.head
-        for self.line, raw in enumerate(stream.lines(lone_cr=lone_cr), 1):
+    @cached_property
+    def _lone_cr(self) -> bool:
+        head = self.text.stream.head
+        return b"\r" in head and b"\n" not in head and not self.source.span
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether it is JSON Lines itself, and not a format that only shares its rows."""
+        return type(self) is JsonLines and not self._lone_cr
+
+    @property
+    def gives_blocks(self) -> bool:
+        return _lift is not None and self._is_plain and super().gives_blocks
+
+    def stretches(self) -> Iterator[bytes]:
+        """An empty one stands for a line that is over the limit."""
+        stretches = (each or b"" for each in self.text.stream.whole_lines(lone_cr=self._lone_cr))
+        for first in islice(stretches, 1):
+            # The first stretch is read row by row, so it is kept short.
+            cut = first.find(b"\n", HEAD) + 1
+            yield from (first[:cut], first[cut:]) if 0 < cut < len(first) else (first,)
+        yield from stretches
+
+    def pieces_in(self, stretch: bytes) -> Iterator[Piece]:
+        lines = lines_in(stretch or None, lone_cr=self._lone_cr)
+        for line, raw in enumerate(lines, (self.line or 0) + 1):
+            self.line = line
             if raw is None:
                 yield Piece(self.line, b"", fault=too_large())
             else:
                 yield Piece(self.line, raw, None, None, not raw.isspace())
+
+    def block_in(self, stretch: bytes, before: int) -> tuple[Block | None, Any]:
+        if not stretch:
+            return None, stretch
+        key = self.options.text_fields[0].encode(errors="surrogatepass")
+        texts, rests = np.empty(len(stretch), np.uint8), np.empty(len(stretch) + 1, np.uint8)
+        table = np.empty((_BLOCK_ROWS, 2), np.int64)
+        count, lines, end, size = _lift(stretch, key, MAX_NESTING, texts, rests[1:], table)
+        if not count:
+            return None, stretch
+        rests[0], rests[size] = b"[]"
+        try:
+            others = self._parse_strictly(rests[: size + 1].tobytes())
+        except ValueError:
+            return None, stretch
+        lifted = Ragged(texts[: table[count - 1, 0]], np.append(0, table[:count, 0]))
+        line = self.line or 0
+        if not (block := self.block(lifted, others, before, line + table[:count, 1])):
+            return None, stretch
+        self.line = line + lines
+        return block, stretch[end:] or None
+
+    def _parse_strictly(self, data: bytes) -> Any:
+        """Raises ValueError unless it is sound JSON in UTF-8."""
+        try:
+            if self._fast:
+                return self._fast(data)
+        except ValueError:
+            pass
+        return _DECODER.decode(data.decode())
+
+    def spans(self, size: int) -> list[Span]:
+        if not self._is_plain or self.text.codec not in (None, "utf-8"):
+            return []
+        spans: list[Span] = []
+        start, stop, before, rows, lines = 0, len(self.text.bom), (0, 0), 0, 0
+        for line in self.text.stream.lines():
+            if line is None:
+                return []
+            # The first span must hold the rows that tell whether a field is misspelt.
+            if stop - start >= size and rows > 1:
+                spans.append(Span(start, stop, *before, False, stop - start))
+                start, before = stop, (rows, lines)
+            stop, rows, lines = stop + len(line), rows + (not line.isspace()), lines + 1
+        return [*spans, Span(start, stop, *before, True, stop - start)]
 
     def fields(self, piece: Piece) -> dict[str, Any]:
         if type(fields := self.parse(piece.raw)) is not dict:

@@ -12,7 +12,7 @@ from neardup_db.extras import require
 from neardup_db.sources.formats.base import Keep
 from neardup_db.sources.formats.columnar import BATCH_BYTES, BATCH_ROWS, Columnar, lengths_of
 from neardup_db.sources.formats.parquet_footer import Footer
-from neardup_db.sources.model import DamageError, ReadOptions, Source
+from neardup_db.sources.model import DamageError, ReadOptions, Source, Span
 
 _ROW_GROUP_BYTES = 32 << 20
 # The most that a batch could hold, if every value in it were the longest of its dictionary.
@@ -44,6 +44,18 @@ class Parquet(Columnar):
             reader = self._open(self._metadata).reader
         leaves = [at for at, path in enumerate(reader.column_paths) if path[0] in columns]
         return self._batches(reader, leaves)
+
+    def spans(self, size: int) -> list[Span]:
+        groups = list(map(self._metadata.row_group, range(self._metadata.num_row_groups)))
+        scale = (self.source.size or 0) / max(sum(group.total_byte_size for group in groups), 1)
+        spans: list[Span] = []
+        start = before = rows = stored = 0
+        for stop, group in enumerate(groups, 1):
+            rows, stored = rows + group.num_rows, stored + int(group.total_byte_size * scale)
+            if (is_last := stop == len(groups)) or stored >= size:
+                spans.append(Span(start, stop, before, 0, is_last, stored))
+                start, before, stored = stop, rows, 0
+        return spans
 
     def write(self, keep: Keep, out: BinaryIO) -> None:
         original = Footer.of(self._file)
@@ -106,13 +118,14 @@ class Parquet(Columnar):
         )
 
     def _batches(self, reader: Any, leaves: list[int]) -> Iterator[Any]:
-        done, metadata = 0, self._metadata
+        done, metadata, span = 0, self._metadata, self.source.span
+        groups = range(span.start, span.stop) if span else range(metadata.num_row_groups)
         with self.reading():
             texts = [
                 at for at in leaves if metadata.schema.column(at).physical_type == "BYTE_ARRAY"
             ]
             dictionaries = self._open(metadata, read_dictionary=texts).reader
-            for group in range(metadata.num_row_groups):
+            for group in groups:
                 if not (count := metadata.row_group(group).num_rows):
                     continue
                 start = partial(reader.iter_batches, 1, [group], leaves, use_threads=False)

@@ -73,7 +73,7 @@ class Footer:
         """That of the largest column, as pyarrow names it."""
         groups = _items(self._fields, _ROW_GROUPS)[:1]
         chunks = [chunk[_CHUNK_DATA][1] for group in groups for chunk in _items(group, _COLUMNS)]
-        largest = max(chunks, key=lambda about: about[_SIZE][1], default={})
+        largest: Struct = max(chunks, key=lambda about: about[_SIZE][1], default={})
         return _CODECS.get(largest.get(_CODEC, (0, 1))[1], "snappy")
 
     def physical(self) -> bytes:

@@ -32,6 +32,10 @@ class Tabular(Format):
 
     #: Whether a path may lead into a column.
     columns_nest = False
+    #: Whether a file of one row needs `check_only_row`.
+    may_wrap_rows = False
+    #: Whether reading is past the look-ahead for misspelt fields.
+    is_checked = False
 
     @abstractmethod
     def pieces(self) -> Iterator[Piece]: ...
@@ -61,9 +65,20 @@ class Tabular(Format):
                 values[field] = int(value) if _INTEGER.fullmatch(value or "") else value
         return values
 
+    @property
+    def rows_before(self) -> int:
+        return self.source.span.rows_before if self.source.span else 0
+
     def read(self, after: int) -> Iterator[Row | Reject]:
-        pieces = self._parsed_pieces(after) if after else self._checked_pieces()
-        return self.rows(pieces, after)
+        return self.rows_after(self.pieces(), after)
+
+    def rows_after(self, pieces: Iterator[Piece], after: int) -> Iterator[Row | Reject]:
+        """The rows numbered above `after`, from all the pieces of the file or its span."""
+        after = max(after, self.rows_before)
+        wanted = islice((piece for piece in pieces if piece.is_row), after - self.rows_before, None)
+        parsed = map(self.parsed, wanted)
+        self.is_checked = after > 0
+        return self.rows(parsed if after else self._checked(parsed), after)
 
     def rows(self, pieces: Iterable[Piece], after: int) -> Iterator[Row | Reject]:
         """A row or a reject for each parsed piece. They follow `after` rows."""
@@ -105,23 +120,22 @@ class Tabular(Format):
     def parsed(self, piece: Piece) -> Piece:
         """The piece, with its fields as its value, or with its fault."""
         try:
-            piece.value = None if piece.fault else self.fields(piece)
-            for name, value in () if piece.fault else self.partitions.items():
-                if not _has(piece.value, name):
-                    piece.value[name] = value
+            if not piece.fault:
+                piece.value = self.fields(piece)
+                self.add_partitions(piece.value)
         except InputError as fault:
             piece.fault = fault
         except MemoryError:
             piece.fault = LimitError("the row does not fit in memory")
         return piece
 
-    def _parsed_pieces(self, after: int) -> Iterator[Piece]:
-        rows = (piece for piece in self.pieces() if piece.is_row)
-        return map(self.parsed, islice(rows, after, None))
+    def add_partitions(self, fields: dict[str, Any]) -> None:
+        for name, value in self.partitions.items():
+            if not _has(fields, name):
+                fields[name] = value
 
-    def _checked_pieces(self) -> Iterator[Piece]:
+    def _checked(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
         """Look ahead for each named field, so that a misspelt one is never taken for bad rows."""
-        pieces = self._parsed_pieces(0)
         unseen = list(self.options.required_fields)
         ahead: list[Piece] = []
         size, damage, is_all = 0, None, False
@@ -131,7 +145,7 @@ class Tabular(Format):
                 size += len(piece.raw)
                 if not piece.fault:
                     unseen = [name for name in unseen if not _has_items(piece.value, name)]
-                is_known = not unseen and (len(ahead) > 1 or self.is_pipe)
+                is_known = not unseen and (len(ahead) > 1 or not self.may_wrap_rows)
                 is_full = len(ahead) >= _LOOK_AHEAD_ROWS or size >= _LOOK_AHEAD_BYTES
                 if is_known or is_full or (piece.fault and not piece.raw):
                     break
@@ -146,6 +160,7 @@ class Tabular(Format):
                     self.check_only_row(sound[0].value)
             except InputError as error:
                 raise Reject(self.source, None, sound[0].line, error).error() from None
+        self.is_checked = True
         yield from ahead
         if damage:
             raise damage
@@ -183,7 +198,7 @@ class TabularText(Tabular):
     ) -> None:
         super().__init__(source, options, compression)
         self.text = text
-        self.line = 0
+        self.line = source.span.lines_before if source.span else 0
 
     @abstractmethod
     def annotated(self, piece: Piece, annotation: Annotation) -> bytes:
