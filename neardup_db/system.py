@@ -173,6 +173,13 @@ def atomic_write(
         sync_folder(path.parent)
 
 
+def widen_pipe(descriptor: int) -> None:
+    """Let more wait in a pipe than the usual 64 KiB, if the system allows it."""
+    if (set_size := getattr(fcntl, "F_SETPIPE_SZ", None)) is not None:
+        with suppress(OSError):
+            fcntl.fcntl(descriptor, set_size, 1 << 20)
+
+
 def settle(descriptor: int) -> None:
     """Make output safe: sync a file, or wait until a pipe's reader has taken everything."""
     mode = os.fstat(descriptor).st_mode

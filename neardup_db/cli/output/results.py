@@ -86,16 +86,16 @@ class Results:
             self._held += part
             # A table waits for enough rows to choose the widths of its columns.
             if self._format != "table" or self.count >= _ROWS_PER_WRITE:
-                self._flush()
+                self.flush()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
         if kind is None or (self._held and issubclass(kind, Exception)):
-            self._flush()
+            self.flush()
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
         rows, header = self._held, self._header
         self._held, self._header = [], ""
         write_text(header + (self._encode(rows) if rows else ""))

@@ -4,14 +4,22 @@ import json
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
 import click
 
 from neardup_db.bulk import pipeline
-from neardup_db.cli.exits import MATCHED, set_note
-from neardup_db.cli.options import Share, format_option, index_argument, verb, workers_option
+from neardup_db.cli.exits import FAILED, MATCHED, set_note
+from neardup_db.cli.options import (
+    Share,
+    format_option,
+    index_argument,
+    verb,
+    where_option,
+    workers_option,
+)
 from neardup_db.cli.output.messages import say, warn
 from neardup_db.cli.output.results import Results
 from neardup_db.cli.output.text import counted
@@ -20,10 +28,13 @@ from neardup_db.errors import InputError, NearDupError, SettingsError, TooShortE
 from neardup_db.index import Index
 from neardup_db.results import Id, Match
 from neardup_db.signing.html import Html
-from neardup_db.sources import Row, Source
+from neardup_db.sources import Reader, Reject, Row, Source
+from neardup_db.sources.live import Pipe
 
 _SIZE_PER_CALL = 8 << 20
-_WARNINGS_SHOWN = 10
+_WARNINGS_SHOWN = _NEAREST = 10
+_MATCH_COLUMNS = ("query", "id", "similarity", "meta")
+_QUERY_COLUMNS = ("query", "matches", "error")
 
 
 @verb(
@@ -53,6 +64,15 @@ _WARNINGS_SHOWN = 10
 )
 @click.option("--containing", is_flag=True, help="Find stored documents that contain the query.")
 @click.option("--contained-in", is_flag=True, help="Find stored documents that the query contains.")
+@click.option(
+    "--nearest", is_flag=True, help="Find the most similar documents, however unlike. Slower."
+)
+@where_option
+@click.option(
+    "--per-query",
+    is_flag=True,
+    help="Write one row for each query, with a list of its matches, be that empty.",
+)
 @click.option("--fail-on-match", is_flag=True, help="Exit with status 3 if anything matches.")
 @format_option
 @workers_option
@@ -66,6 +86,9 @@ def command(
     limit: int | None,
     containing: bool,
     contained_in: bool,
+    nearest: bool,
+    where: dict[str, Any] | None,
+    per_query: bool,
     fail_on_match: bool,
     format: str | None,
     workers: int | None,
@@ -78,11 +101,16 @@ def command(
 
     --containing and --contained-in need an index made with --containment, and give the share
     contained as the similarity. A text that is too short for them gets a warning.
+
+    From a pipe, each line of JSON is answered at once. A program that waits for each answer needs
+    --per-query, with which a line that has no match, or is bad, gets a row too.
     """
     if not (patterns or texts or ids):
         raise click.UsageError("Give a SOURCE (- for standard input), --text or --id.")
     if containing and contained_in:
         raise click.UsageError("Give --containing or --contained-in, not both.")
+    if nearest and (containing or contained_in or ids or threshold is not None):
+        raise click.UsageError("--nearest takes a SOURCE or --text, and no other kind of search.")
     if ids and (containing or contained_in):
         raise click.UsageError("--containing and --contained-in take a SOURCE or --text, not --id.")
     with Index(path, readonly=True) as index:
@@ -91,17 +119,26 @@ def command(
         unit = index.settings.unit
         sources = _find(reading, patterns, unit)
         typed = list(_typed_rows(texts, reading.options.for_unit(unit).content))
+        find: Callable[..., list[Match]] | None
         find = index.containing if containing else index.contained_in if contained_in else None
+        if nearest:
+            find, limit = index.nearest, limit or _NEAREST
+        columns = _QUERY_COLUMNS if per_query else _MATCH_COLUMNS
         with (
             reading.rows(sources, unit, "Searching") as reader,
-            Results(("query", "id", "similarity", "meta"), format, optional=True) as results,
+            Results(columns, format, optional=True) as results,
         ):
-            search = _Search(index, results, threshold, limit, workers, find)
+            search = _Search(index, results, threshold, limit, workers, find, where, per_query)
             search.for_ids(ids)
             search.for_rows(typed)
-            search.for_rows(reader)
+            if pipe := Pipe.open(sources, reading.options.for_unit(unit), expect_json=per_query):
+                search.for_lines(pipe, reader)
+            else:
+                search.for_rows(reader)
     search.report()
-    if fail_on_match and results.count:
+    if search.bad_lines:
+        raise click.exceptions.Exit(FAILED)
+    if fail_on_match and search.matches:
         raise click.exceptions.Exit(MATCHED)
 
 
@@ -114,14 +151,19 @@ class _Search:
     threshold: float | None
     limit: int | None
     workers: int | None
-    containment: Callable[..., list[Match]] | None
+    #: A search that takes one query at a time.
+    find: Callable[..., list[Match]] | None
+    where: dict[str, Any] | None
+    per_query: bool
     queries: int = 0
+    matches: int = 0
+    bad_lines: int = 0
     matched: int = 0
     too_short: int = 0
 
     def for_ids(self, ids: Iterable[str]) -> None:
         for id in ids:
-            matches = self.index.neighbors(id, self.threshold, self.limit)
+            matches = self.index.neighbors(id, self.threshold, self.limit, where=self.where)
             stored = self.index.get(id)
             self._write([stored.id if stored else id], [matches])
 
@@ -138,23 +180,56 @@ class _Search:
                 raise
             self._write([row.id for row in part], answers)
 
+    def for_lines(self, pipe: Pipe, reader: Reader) -> None:
+        for part in pipe.parts():
+            for kind, run in groupby(part, type):
+                items: list[Any] = list(run)
+                if kind is Row:
+                    self._for_sound_lines(items)
+                elif self.per_query:
+                    for item in items:
+                        self._write_no_query(None, item.error() if item else None)
+                elif kind is Reject:
+                    for item in items:
+                        reader.reject(item)
+            self.results.flush()
+
+    def _for_sound_lines(self, rows: list[Row]) -> None:
+        done = self.queries
+        try:
+            self.for_rows(rows)
+        except InputError as error:
+            if not self.per_query:
+                raise
+            if len(rows) == 1:
+                self._write_no_query(rows[0].id, error)
+            else:
+                for row in rows[self.queries - done :]:
+                    self._for_sound_lines([row])
+
+    def _write_no_query(self, id: Id | None, error: InputError | None) -> None:
+        self.bad_lines += error is not None
+        self.results.write([(id, [], error and str(error))])
+
     def report(self) -> None:
         if self.too_short > _WARNINGS_SHOWN:
             warn(f"In all, {self.too_short:,} texts were too short to judge.")
-        found = counted(self.results.count, "match", "matches")
+        found = counted(self.matches, "match", "matches")
         among = f"{self.matched:,} of " if 0 < self.matched < self.queries else ""
         say(f"Found {found} for {among}{counted(self.queries, 'query', 'queries')}.")
 
     def _answers(self, rows: list[Row]) -> list[list[Match]]:
-        if self.containment is not None:
-            return [self._contained(self.containment, row) for row in rows]
+        if self.find is not None:
+            return [self._found(self.find, row) for row in rows]
         contents = [row.content for row in rows]
-        return self.index.query_many(contents, self.threshold, self.limit, workers=self.workers)
+        return self.index.query_many(
+            contents, self.threshold, self.limit, workers=self.workers, where=self.where
+        )
 
-    def _contained(self, find: Callable[..., list[Match]], row: Row) -> list[Match]:
+    def _found(self, find: Callable[..., list[Match]], row: Row) -> list[Match]:
         share = {} if self.threshold is None else {"threshold": self.threshold}
         try:
-            return find(row.content, limit=self.limit, **share)
+            return find(row.content, limit=self.limit, where=self.where, **share)
         except TooShortError as error:
             self.too_short += 1
             if self.too_short <= _WARNINGS_SHOWN:
@@ -166,11 +241,23 @@ class _Search:
     def _write(self, queries: list[Id], answers: list[list[Match]]) -> None:
         self.queries += len(queries)
         self.matched += sum(map(bool, answers))
+        self.matches += sum(map(len, answers))
+        if self.per_query:
+            self.results.write(
+                (query, list(map(_described, matches)), None)
+                for query, matches in zip(queries, answers, strict=True)
+            )
+            return
         self.results.write(
             (query, match.id, match.similarity, match.meta)
             for query, matches in zip(queries, answers, strict=True)
             for match in matches
         )
+
+
+def _described(match: Match) -> dict[str, Any]:
+    meta = {} if match.meta is None else {"meta": match.meta}
+    return {"id": match.id, "similarity": match.similarity, **meta}
 
 
 def _find(reading: Reading, patterns: tuple[str, ...], unit: str) -> list[Source]:

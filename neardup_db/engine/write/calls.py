@@ -12,7 +12,7 @@ from neardup_db.engine.format.where import Where
 from neardup_db.engine.lsm.database import Database
 from neardup_db.engine.lsm.group import Joinable
 from neardup_db.engine.lsm.writer import Writer
-from neardup_db.engine.write import copies, ingest, pipeline
+from neardup_db.engine.write import ingest, inputs, pipeline
 from neardup_db.engine.write.verdicts.in_turn import judge
 from neardup_db.engine.write.verdicts.length import too_short
 from neardup_db.errors import NearDupError
@@ -113,7 +113,11 @@ def judge_stream(
     """Judge and commit a stream a piece at a time. An error has the verdicts that came before."""
     database.require_writable()
     signer = database.read(lambda snapshot: snapshot.signer)
-    pieces = pipeline.cut(copies.of_documents(documents), signer.settings)
+    pieces = inputs.documents(
+        documents,
+        signer.settings,
+        lambda: not database.read(lambda snapshot: snapshot.manifest.documents),
+    )
     sign_piece = partial(Batch.sign, signer, label=label, workers=workers)
     verdicts: list[Verdict] = []
 
