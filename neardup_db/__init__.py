@@ -46,7 +46,7 @@ if TYPE_CHECKING:
     from neardup_db.jobs.decontaminate.hits import ReferenceHits
     from neardup_db.jobs.decontaminate.job import decontaminate
     from neardup_db.jobs.decontaminate.summary import DecontaminationSummary
-    from neardup_db.jobs.dedupe import DedupeSummary, dedupe
+    from neardup_db.jobs.dedupe import DedupeSummary, Rerun, UndoSummary, dedupe, undo_batches
     from neardup_db.jobs.distributed.shuffle.job import ShuffleSummary, shuffle_pairs
     from neardup_db.jobs.plan.job import Plan, plan
     from neardup_db.jobs.report.job import report
@@ -100,6 +100,7 @@ __all__ = [
     "ReferenceHits",
     "RemoteIndex",
     "Report",
+    "Rerun",
     "SettingsError",
     "ShuffleSummary",
     "Signature",
@@ -109,6 +110,7 @@ __all__ = [
     "StoredDocument",
     "TooShortError",
     "Tuning",
+    "UndoSummary",
     "UnknownIdError",
     "UsageError",
     "Verdict",
@@ -130,6 +132,7 @@ __all__ = [
     "shuffle_pairs",
     "signature_settings",
     "tune",
+    "undo_batches",
 ]
 
 # Loaded on first use: a query does not wait for the jobs, and the command line can handle Ctrl-C
@@ -144,7 +147,7 @@ _LAZY = {
     "jobs.decontaminate.hits": ("ReferenceHits",),
     "jobs.decontaminate.job": ("decontaminate",),
     "jobs.decontaminate.summary": ("DecontaminationSummary",),
-    "jobs.dedupe": ("DedupeSummary", "dedupe"),
+    "jobs.dedupe": ("DedupeSummary", "Rerun", "UndoSummary", "dedupe", "undo_batches"),
     "jobs.distributed.shuffle.job": ("ShuffleSummary", "shuffle_pairs"),
     "jobs.plan.job": ("Plan", "plan"),
     "jobs.report.job": ("report",),
