@@ -37,6 +37,7 @@ from neardup_db.results import (
 )
 
 if TYPE_CHECKING:
+    from neardup_db.asynchronous import AsyncIndex
     from neardup_db.engine.query.pairs import Pairs
     from neardup_db.engine.upkeep.check import CheckReport, check
     from neardup_db.index import Index
@@ -70,6 +71,7 @@ __all__ = [
     "AddResult",
     "AddSummary",
     "Alias",
+    "AsyncIndex",
     "CheckReport",
     "Cluster",
     "Comparison",
@@ -138,6 +140,7 @@ __all__ = [
 # Loaded on first use: a query does not wait for the jobs, and the command line can handle Ctrl-C
 # before numpy has loaded.
 _LAZY = {
+    "asynchronous": ("AsyncIndex",),
     "engine.query.pairs": ("Pairs",),
     "engine.upkeep.check": ("CheckReport", "check"),
     "index": ("Index",),

@@ -13,7 +13,7 @@ from neardup_db.cli.exits import plain_exits
 
 # Each section of the help, with its verbs.
 VERBS = {
-    "Build": ("init", "add", "dedupe", "decontaminate", "delete"),
+    "Build": ("init", "add", "screen", "dedupe", "decontaminate", "delete"),
     "Search": ("query", "pairs", "clusters"),
     "Review": ("stats", "batches", "list", "compare", "report"),
     "Choose settings": ("plan", "tune", "boilerplate"),
