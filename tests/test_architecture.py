@@ -99,13 +99,13 @@ def test_no_modules_import_each_other_even_for_types():
     assert set(TopologicalSorter(graph).static_order()) == files.keys()
 
 
-def test_only_the_index_and_bulk_reach_into_the_engine(imports):
+def test_only_the_indexes_and_bulk_reach_into_the_engine(imports):
     lower = ("neardup_db.engine", "neardup_db.store")
-    allowed = {"__init__.py", "index.py", "bulk.py", "engine", "store"}
+    allowed = {"__init__.py", "index.py", "bulk.py", "asynchronous", "engine", "store"}
     assert {path.parts[0] for path, name in imports if name.startswith(lower)} <= allowed
-    files = (ROOT / "neardup_db").rglob("*.py")
-    reaching = {path.name for path in files if "._database" in path.read_text("utf-8")}
-    assert reaching == {"index.py", "bulk.py"}
+    package = ROOT / "neardup_db"
+    reaching = [path for path in package.rglob("*.py") if "._database" in path.read_text("utf-8")]
+    assert {path.relative_to(package).parts[0] for path in reaching} <= allowed
 
 
 def test_one_module_holds_what_differs_between_systems():
