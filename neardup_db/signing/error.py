@@ -2,13 +2,31 @@
 
 import math
 
+from neardup_db import parity
 from neardup_db.settings import Settings
+
+
+def chance_to_pass(settings: Settings, similarity: float, features: float) -> float:
+    """The chance that two documents, each with so many features, score at least the threshold."""
+    threshold = settings.threshold
+    if settings.exact or threshold == 1 or similarity in (0, 1):
+        return float(similarity >= threshold)
+    if settings.sketch_bits == 1:
+        # Near saturation the signal is still normal, but the score is not.
+        needed = parity.signal(settings.sketch_bins, threshold, features)[0]
+        mean, deviation = parity.signal(settings.sketch_bins, similarity, features)
+    else:
+        needed, mean = threshold, similarity
+        deviation = standard_error(settings, similarity, features)
+    return math.erfc((needed - mean) / deviation / math.sqrt(2)) / 2
 
 
 def standard_error(settings: Settings, similarity: float, features: float) -> float:
     """That of the score of two documents with this similarity, and so many features each."""
     if settings.exact or similarity == 1:
         return 0.0
+    if settings.sketch_bits == 1:
+        return parity.standard_error(settings.sketch_bins, similarity, features)
     bins, union = settings.sketch_bins, 2 * features / (1 + similarity)
 
     def filled_by(count: float) -> float:

@@ -69,6 +69,7 @@ class Spec(NamedTuple):
     def of(cls, settings: Settings, kernel: str) -> Spec:
         layout, unit = settings.layout, UNITS.index(settings.unit)
         supershingles = layout.supershingles * layout.groups
+        minimum_bins = settings.sketch_bins if settings.sketch_bits > 1 else 0
         return cls(
             unit=unit,
             width=settings.width,
@@ -80,7 +81,7 @@ class Spec(NamedTuple):
             supershingle_bytes=layout.supershingle_bits // 8,
             bins=settings.sketch_bins,
             bits=settings.sketch_bits,
-            slots=max(512, settings.sketch_bins, layout.samples * supershingles),
+            slots=max(512, minimum_bins, layout.samples * supershingles),
             keys=derive_keys(settings.seed, layout.samples * supershingles).astype("<u8").tobytes(),
             unicode=table_bytes(settings.symbols, settings.accents)
             if unit in (WORD, CHAR)

@@ -15,6 +15,7 @@ from neardup_db.jobs.plan.picture import draw
 from neardup_db.jobs.plan.trials import Trial, measure, take_sample
 from neardup_db.layout import LOWEST_THRESHOLD, whole_number
 from neardup_db.settings import Settings
+from neardup_db.signing.error import chance_to_pass, standard_error
 
 _TYPICAL_FEATURES = 500
 _TYPICAL_ID_BYTES = 10
@@ -44,9 +45,11 @@ class Plan:
 
     def reported(self, similarity: float) -> float:
         """The chance that it is a candidate, and that its score then reaches the threshold."""
-        return self.candidate(similarity) * model.chance_to_pass(
-            self.settings, similarity, self.features
-        )
+        return self.candidate(similarity) * chance_to_pass(self.settings, similarity, self.features)
+
+    def error(self, similarity: float) -> float:
+        """The standard error of its score."""
+        return standard_error(self.settings, similarity, self.features)
 
     def plot(self, path: str | os.PathLike[str]) -> None:
         """Draw both curves, in the format of the file's extension. Needs the extra `plot`."""
@@ -78,7 +81,7 @@ def plan(
     trials: list[Trial] = []
     sampled, advice = 0, []
     if sample is not None:
-        levels = _levels(resolved.threshold, thresholds)
+        levels = _levels(resolved, thresholds)
         variants = [Settings.create(**settings | {"threshold": level}) for level in levels]
         size = whole_number("sample_size", sample_size, 2, 10**9)
         taken = take_sample(sample, resolved, size)
@@ -102,10 +105,11 @@ def plan(
     )
 
 
-def _levels(own: float, given: Iterable[float] | None) -> list[float]:
+def _levels(settings: Settings, given: Iterable[float] | None) -> list[float]:
     if given is None:
+        own, lowest = settings.threshold, LOWEST_THRESHOLD
         around = (round(own + step, 6) for step in (-0.2, -0.1, 0.1))
-        return sorted({own, *(level for level in around if LOWEST_THRESHOLD <= level <= 1)})
+        return sorted({own, *(level for level in around if lowest <= level <= 1)})
     if not (levels := sorted(set(map(arguments.threshold, given)))):
         raise SettingsError("thresholds is empty. Leave it out to try some around the threshold.")
     return levels

@@ -1,7 +1,6 @@
-"""Formulas for what an index finds and how large it is. Tests hold both to real indexes."""
+"""A formula for how large an index is. Tests hold it to real indexes."""
 
 import math
-from statistics import NormalDist
 
 from neardup_db.settings import Settings
 from neardup_db.signing import Signer
@@ -13,14 +12,6 @@ _OTHER_POSTINGS = 2 * (_POSTING + 1)
 _TREE_OVERHEAD = 1.01
 # Fitted: rows of this mean length waste a quarter of a page each.
 _HALF_WASTE = 2600
-
-
-def chance_to_pass(settings: Settings, similarity: float, features: float) -> float:
-    """The chance that two documents, each with so many features, score at least the threshold."""
-    threshold = settings.threshold
-    if settings.exact or threshold == 1 or similarity in (0, 1):
-        return float(similarity >= threshold)
-    return 1 - NormalDist(similarity, Signer(settings).error(similarity, features)).cdf(threshold)
 
 
 def bytes_per_document(settings: Settings, features: float, id_bytes: float) -> float:

@@ -59,7 +59,9 @@ _NAME_PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _LONGEST_ID = 24
 _HEADINGS = frozenset(("h1", "h2", "h3", "h4", "h5", "h6"))
 _PARTS_OF_TEXT = frozenset(("blockquote", "dl", "ol", "p", "pre", "table", "ul"))
-_NOTICE = re.compile(r"©|copyright|rights reserved|cookies|privacy|javascript|the(?:se)? terms|terms of")
+_NOTICE = re.compile(
+    r"©|copyright|rights reserved|cookies|privacy|javascript|the(?:se)? terms|terms of"
+)
 # A notice has one of those words in every so many bytes.
 _NOTICE_SPAN = 900
 

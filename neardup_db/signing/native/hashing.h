@@ -6,6 +6,8 @@
 
 #define GOLDEN 0x9E3779B97F4A7C15ull
 #define TOP_BITS 0x8080808080808080ull
+/* Multiplying by it gathers the lowest bits of 8 bytes in the top byte. */
+#define GATHER_BITS 0x0102040810204080ull
 #define SHINGLE_BASE 0xD1342543DE82EF95ull
 
 INLINE uint64_t load64(const void *from) {

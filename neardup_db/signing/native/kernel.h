@@ -160,6 +160,15 @@ INLINE size_t record_size(const Spec *spec) {
     return sketch_offset(spec) + (size_t)spec->bins * spec->bits / 8;
 }
 
+INLINE double size_of(const Signed *document) {
+    float size;
+    memcpy(&size, document->record + 8, 4);
+    return size;
+}
+
+INLINE double lesser(double a, double b) { return a < b ? a : b; }
+INLINE double greater(double a, double b) { return a > b ? a : b; }
+
 /* Room for `size` bytes, keeping the contents; NULL if there is none. */
 static inline void *reserve(Buffer *buffer, size_t size) {
     if (UNLIKELY(size > buffer->size || !buffer->data)) {

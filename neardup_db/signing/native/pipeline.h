@@ -4,6 +4,7 @@
 #include "normalize.h"
 #include "shingles.h"
 #include "sets.h"
+#include "parity.h"
 #include "sampling.h"
 #include "scoring.h"
 #include "runs.h"

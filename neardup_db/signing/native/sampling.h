@@ -163,7 +163,7 @@ static void put_sketch(const Spec *spec, const uint32_t *bins, uint8_t *out) {
         for (int plane = 0; plane < bits; plane++)
             for (int k = 0; k < 4; k++) {
                 uint64_t lowest = load64(codes + 8 * k) >> plane & 0x0101010101010101ull;
-                out[plane * plane_bytes + at + k] = lowest * 0x0102040810204080ull >> 56;
+                out[plane * plane_bytes + at + k] = lowest * GATHER_BITS >> 56;
             }
 #endif
     }
@@ -179,7 +179,7 @@ static bool sign(const Spec *spec, Scratch *scratch, Document *document) {
         return true;
     }
     size_t slot_count = spec->slots, sample_count = spec->samples * spec->supershingles;
-    uint32_t *slots = reserve(&scratch->slots, 2 * 4 * slot_count);
+    uint32_t *slots = reserve(&scratch->slots, 2 * 4 * slot_count + spec->bins);
     if (!slots) return false;
     memset(slots, 0xFF, 4 * slot_count);
     if (spec->weighted) {
@@ -194,8 +194,12 @@ static bool sign(const Spec *spec, Scratch *scratch, Document *document) {
         fold_slots(slots, slot_count, folded, least(slot_count, 2 * sample_count + 64));
         fill_empty(spec, &set, folded, sample_count);
         put_supershingles(spec, folded, record + RECORD_HEADER);
-        fold_slots(slots, slot_count, folded, spec->bins);
-        put_sketch(spec, folded, record + sketch_offset(spec));
+        if (spec->bits == 1) {
+            put_parities(spec, &set, (uint8_t *)folded, record + sketch_offset(spec));
+        } else {
+            fold_slots(slots, slot_count, folded, spec->bins);
+            put_sketch(spec, folded, record + sketch_offset(spec));
+        }
     }
     if (spec->exact && !export_sorted(scratch, &set, &document->features)) return false;
     if (!spec->modulus) return true;

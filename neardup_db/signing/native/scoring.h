@@ -4,15 +4,6 @@
 #define HIGHEST_ESTIMATE 0.9999
 #define HIGHEST_EXACT (1 - DBL_EPSILON / 2)
 
-INLINE double lesser(double a, double b) { return a < b ? a : b; }
-INLINE double greater(double a, double b) { return a > b ? a : b; }
-
-INLINE double size_of(const Signed *document) {
-    float size;
-    memcpy(&size, document->record + 8, 4);
-    return size;
-}
-
 #ifdef USE_AVX2
 /* The set bits of each 64-bit lane. */
 INLINE __m256i count_bits(__m256i bits) {
@@ -100,7 +91,8 @@ static double score(const Spec *spec, const Signed *a, const Signed *b) {
                       HIGHEST_EXACT);
     }
     const uint8_t *x = a->record + sketch_offset(spec), *y = b->record + sketch_offset(spec);
-    double estimate = spec->bits != 2     ? compare_sketches(x, y, spec->bins, spec->bits)
+    double estimate = spec->bits == 1     ? compare_parities(spec, a, b)
+                      : spec->bits != 2   ? compare_sketches(x, y, spec->bins, spec->bits)
                       : spec->bins == 512 ? compare_sketches(x, y, 512, 2)
                                           : compare_sketches(x, y, spec->bins, 2);
     /* Unequal sets of one size each have a feature that the other lacks. */

@@ -22,6 +22,7 @@ from neardup_db.signing.hashing import (
 )
 from neardup_db.signing.ignoring import only_seams_left
 from neardup_db.signing.kernel import ALL_IGNORED, MAX_LENGTH, Bytes, Item, Rows, Spec
+from neardup_db.signing.twin.parity import parities
 from neardup_db.signing.twin.shingles import hash_shingles, keys_of
 
 Values: TypeAlias = NDArray[np.uint32]
@@ -91,14 +92,17 @@ def _record(spec: Spec, hashes: Hashes, weights: Weights) -> tuple[Any, ...]:
     slots = np.full(spec.slots, EMPTY)
     if spec.weighted:
         size = _throw_darts(slots, hashes, weights)
-        samples, bins = slots[: len(keys)], slots[: spec.bins]
+        samples, sketch = slots[: len(keys)], _sketch(slots[: spec.bins], spec.bits)
         terms = mix(hashes ^ mix(weights.view(np.uint64)))
     else:
         size, terms, values = len(hashes), hashes, hashes.astype(np.uint32)
         _offer(slots, hashes, values)
         # With no slots to spare, samples would split the set and stray from the layout's curve.
         samples = _fold(slots, min(spec.slots, 2 * len(keys) + 64))[: len(keys)]
-        bins = _fold(slots, spec.bins)
+        if spec.bits == 1:
+            sketch = parities(hashes, spec.bins)
+        else:
+            sketch = _sketch(_fold(slots, spec.bins), spec.bits)
         empty = samples == EMPTY
         samples[empty] = _least_products(values, keys[empty].astype(np.uint32))
     digest = mix(terms.sum(keepdims=True) + np.uint64(len(hashes)))[0]
@@ -108,7 +112,7 @@ def _record(spec: Spec, hashes: Hashes, weights: Weights) -> tuple[Any, ...]:
         digest,
         min(max(size, SIZE_RANGE[0]), SIZE_RANGE[1]),
         supershingles.astype(f"<u{spec.supershingle_bytes}"),
-        _sketch(bins, spec.bits),
+        sketch,
     )
 
 

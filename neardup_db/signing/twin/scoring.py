@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from neardup_db.arrays import Ragged, Scores
 from neardup_db.signing.kernel import Bytes, Side, Spec
+from neardup_db.signing.twin.parity import compare_parities
 from neardup_db.signing.twin.sampling import SIZE_RANGE
 
 # Only equal sets score 1, and an estimate should not even be printed as 1.
@@ -37,7 +38,10 @@ def score(spec: Spec, left_side: Side, right_side: Side, out: Scores) -> None:
             # Unequal sets of one size each have a feature that the other lacks.
             one = (small == large) & (not spec.weighted)
             bound = (small - one) / np.maximum(large + one, SIZE_RANGE[0])
-            estimates = _compare_sketches(a["sketch"], b["sketch"], spec.bits)
+            if spec.bits == 1:
+                estimates = compare_parities(spec, a, b, small, large)
+            else:
+                estimates = _compare_sketches(a["sketch"], b["sketch"], spec.bits)
             scores = np.minimum(np.minimum(estimates, bound), HIGHEST_ESTIMATE)
         out[part] = np.where(small > 0, np.where(a["digest"] == b["digest"], 1, scores), 0)
 
