@@ -9,13 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from neardup_db import Index, InputError, ReadOptions, SettingsError
-from neardup_db.jobs.decontaminate import decontaminate, judging
+from neardup_db import Index, InputError, ReadOptions, SettingsError, decontaminate
+from neardup_db.jobs.decontaminate import judging
 from neardup_db.jobs.decontaminate.overlap import Overlap
 from neardup_db.jobs.decontaminate.reference import ReferenceFiles
 from neardup_db.jobs.dedupe.planning import Targets
 from neardup_db.settings import Settings
-from tests.cli.commands import jsonl
+from tests.cli.commands import jsonl, run
 from tests.texts import edited, exact_jaccard, text
 
 # How each word may be written. The oracle sees only which word it is.
@@ -275,3 +275,17 @@ def test_a_matcher_can_be_sent_to_another_process(leak):
 def test_settings_that_do_not_apply_are_refused(leak, given):
     with pytest.raises(SettingsError, match=next(iter(given))):
         decontaminate("train.jsonl", "out", "test.jsonl", **given)
+
+
+def test_the_verb_reads_a_pipe_and_lines_of_items(leak):
+    Path("items.txt").write_text(f"nothing like it\n{QUESTION}\n")
+    given = "-", "--against", "items.txt", "--against-format", "lines", "--out", "out"
+    said = run("decontaminate", *given, input=Path("train.jsonl").read_bytes()).stderr
+    assert "items.txt: 1 row hit 1 of its 2 items." in said
+    assert ids("out/stdin.jsonl") == ["clean", "copy"]
+    assert (
+        "--against-field"
+        in run(
+            "decontaminate", "train.jsonl", "--against", write("q.jsonl", [{"q": "a"}]), status=1
+        ).stderr
+    )
