@@ -19,6 +19,7 @@ from tools.bench.containment import containment
 from tools.bench.corpus import DEFAULT_FOLDER
 from tools.bench.durable import durable
 from tools.bench.hard_cases import hard_cases
+from tools.bench.tables import tables
 from tools.bench.weighted import weighted
 from tools.bench.workbench import Workbench
 
@@ -34,6 +35,7 @@ TIMED: dict[str, Section] = {
     "durable": durable,
     "startup": commands.startup,
     "dedupe": commands.dedupe,
+    "tables": tables,
     "weighted": weighted,
     "hard-cases": hard_cases,
 }

@@ -69,7 +69,7 @@ def features(bench: Workbench) -> Result:
         ("sets of strings", strings, string_peers),
         ("uint64 arrays", integers, integer_peers),
     ):
-        contenders = {OURS: partial(_our_seconds, bench, with_ids(sets), unit="feature")}
+        contenders = {OURS: partial(our_seconds, bench, with_ids(sets), unit="feature")}
         contenders |= {name: partial(seconds, partial(b, sets)) for name, b in builders.items()}
         times = interleave(contenders, bench.repeats)
         rates = {name: [millions / run for run in runs] for name, runs in times.items()}
@@ -77,7 +77,7 @@ def features(bench: Workbench) -> Result:
     return result
 
 
-def _our_seconds(bench: Workbench, documents: Sequence[Any], **settings: Any) -> float:
+def our_seconds(bench: Workbench, documents: Sequence[Any], **settings: Any) -> float:
     def build() -> None:
         with Index(folder / "index", **settings) as index:
             index.add_many(documents)
@@ -114,7 +114,7 @@ def _text_race(
     size, documents = megabytes(texts), with_ids(texts)
     analyzer, shingle = ("char", character_shingles) if by_character else ("word", word_shingles)
     contenders: dict[str, Callable[[], Rates]] = {
-        OURS: lambda: {OURS: size / _our_seconds(bench, documents)},
+        OURS: lambda: {OURS: size / our_seconds(bench, documents)},
         "gaoya": lambda: {"gaoya": size / seconds(lambda: peers.gaoya_index(texts, analyzer))},
         "Lance": partial(_lance_rates, bench, texts, size, by_character),
         "shingle peers": partial(_shingle_peer_rates, slow_texts, shingle),
