@@ -36,6 +36,7 @@ from neardup_db.engine.write.ingest import Preference, store_stream
 from neardup_db.engine.write.merge_index import merge_batches
 from neardup_db.engine.write.verdicts.confirmed import confirmed_originals
 from neardup_db.engine.write.verdicts.crowds import Guard
+from neardup_db.engine.write.verdicts.length import too_short
 from neardup_db.engine.write.verdicts.many import Judge, Outcome
 from neardup_db.engine.write.verdicts.own_copies import Original, key_of, outside, resembled
 from neardup_db.index import Index
@@ -48,7 +49,7 @@ __all__ = [
     "PortableAlias", "Preference", "Rescorer", "Survey", "aliases_from_portable",
     "aliases_to_portable", "confirmed_originals", "decode_label", "decode_meta", "decode_time",
     "encode_id", "encode_label", "encode_meta", "encode_time", "from_portable", "key_of",
-    "pipeline", "to_portable",
+    "pipeline", "to_portable", "too_short",
 ]  # fmt: skip
 
 _DELETIONS_PER_COMMIT = 1 << 16
