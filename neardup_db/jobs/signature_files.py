@@ -46,18 +46,15 @@ Decoded = TypeVar("Decoded")
 
 def export_signatures(index: Index, path: PathLike, *, progress: Progress | None = None) -> int:
     """Write all documents as of now, with their aliases, to a new file or URL, and count them."""
-    pa, parquet = _libraries()
+    pa, _ = _libraries()
     bulk, done = Bulk(index), 0
     dump = bulk.dump_families()
     first = list(islice(dump, 1))
     format = _WITH_ALIASES if any(aliases for _, _, aliases in first) else _PLAIN
-    header = json.dumps({"format": format, **index.settings.to_header()})
-    schema = _schema(format).with_metadata({_HEADER_KEY: header})
-    options = {"compression": "zstd", "write_page_checksum": True}
-    options |= {"use_dictionary": ["batch", "source"], "write_statistics": False}
+    schema = _schema(format)
     with (
         _new_file(os.fspath(path)) as file,
-        parquet.ParquetWriter(file, schema, **options) as writer,
+        signature_writer(file, schema, index.settings, format) as writer,
     ):
         held: list[Any] = []
         for families, total, _ in chain(first, dump):
@@ -89,7 +86,7 @@ def import_signatures(
     bulk.require_writable()
     sources, rows, with_aliases = find_sources(paths), 0, []
     for source in sources:
-        with _opened(source) as (file, settings, format):
+        with opened_signatures(source) as (file, settings, format):
             rows += file.metadata.num_rows
         if format == _WITH_ALIASES:
             with_aliases.append(source)
@@ -106,8 +103,35 @@ def import_signatures(
 
 def signature_settings(path: PathLike) -> dict[str, Any]:
     """The settings of an exported file: `Index(new, **signature_settings(path))` can import it."""
-    with _opened(find_sources(path)[0]) as (_, settings, _):
+    with opened_signatures(find_sources(path)[0]) as (_, settings, _):
         return settings.keywords()
+
+
+def signature_rows(signer: Signer, batch: Batch) -> Any:
+    """An Arrow table of these documents, for `signature_writer`."""
+    columns = _columns(Portable._fields, to_portable(signer, batch))
+    return _libraries()[0].table(columns, schema=_schema(_PLAIN))
+
+
+def signature_writer(file: BinaryIO, schema: Any, settings: Settings, format: int = _PLAIN) -> Any:
+    """A Parquet writer for tables that have the columns of this format, and perhaps more."""
+    header = json.dumps({"format": format, **settings.to_header()})
+    options = {"compression": "zstd", "write_page_checksum": True}
+    options |= {"use_dictionary": ["batch", "source"], "write_statistics": False}
+    marked = schema.with_metadata({_HEADER_KEY: header})
+    return _libraries()[1].ParquetWriter(file, marked, **options)
+
+
+def read_signatures(
+    source: Source, signer: Signer, groups: range, more: Sequence[Any] = ()
+) -> Iterator[tuple[Batch, Any]]:
+    """The documents in these row groups, each batch with its columns of the Arrow fields `more`."""
+    plain = _schema(_PLAIN)
+
+    def decode(rows: Any) -> tuple[Batch, Any]:
+        return _documents(signer, rows.select(plain.names)), rows.drop_columns(plain.names)
+
+    return _read_one(source, _libraries()[0].schema([*plain, *more]), decode, groups)
 
 
 def _libraries() -> tuple[Any, Any]:
@@ -177,7 +201,7 @@ def _new_file(path: str) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def _opened(source: Source) -> Iterator[tuple[Any, Settings, int]]:
+def opened_signatures(source: Source) -> Iterator[tuple[Any, Settings, int]]:
     """The Parquet file, its settings and its format. A failure to read it is blamed on it."""
     pa, parquet = _libraries()
     try:
@@ -208,10 +232,14 @@ def _read(
         yield from _read_one(source, _schema(format), decode)
 
 
-def _read_one(source: Source, schema: Any, decode: Callable[[Any], Decoded]) -> Iterator[Decoded]:
-    done = 0
-    with _opened(source) as (file, _, _):
-        for group in range(file.num_row_groups):
+def _read_one(
+    source: Source, schema: Any, decode: Callable[[Any], Decoded], groups: range | None = None
+) -> Iterator[Decoded]:
+    with opened_signatures(source) as (file, _, _):
+        groups = range(file.num_row_groups) if groups is None else groups
+        counts = [file.metadata.row_group(at).num_rows for at in range(file.num_row_groups)]
+        done = sum(counts[: groups.start])
+        for group in groups:
             about = file.metadata.row_group(group)
             size = max(1, 2 * _GROUP_BYTES * about.num_rows // max(about.total_byte_size, 1))
             for rows in file.iter_batches(min(size, 65536), [group], schema.names, False):
@@ -221,7 +249,7 @@ def _read_one(source: Source, schema: Any, decode: Callable[[Any], Decoded]) -> 
                     raise InputError(f"row {done + (error.position or 0) + 1}: {error}") from error
                 yield decoded
                 done += len(rows)
-        if done != file.metadata.num_rows:
+        if done + sum(counts[groups.stop :]) != file.metadata.num_rows:
             raise InputError(
                 f"it is damaged: {done:,} of {file.metadata.num_rows:,} rows are there"
             )
