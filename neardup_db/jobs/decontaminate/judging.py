@@ -7,7 +7,8 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import BinaryIO, NamedTuple
+from itertools import groupby
+from typing import Any, BinaryIO, NamedTuple
 
 from neardup_db.bulk import pipeline
 from neardup_db.errors import InputError
@@ -16,8 +17,8 @@ from neardup_db.jobs.decontaminate.hits import Hit, Matcher, Tally
 from neardup_db.jobs.intake import Intake, Item
 from neardup_db.results import Id
 from neardup_db.signing.html import Html, extract
-from neardup_db.sources import Reject, Row, Source
-from neardup_db.sources.model import FileEnd
+from neardup_db.sources import Reader, Reject, Row, Source
+from neardup_db.sources.model import Block, FileEnd
 from neardup_db.sources.rejects import reject_line
 from neardup_db.system import cores
 
@@ -68,10 +69,10 @@ def judge_source(
     on_progress: Callable[[int], object] | None = None,
 ) -> tuple[Verdicts, Counts]:
     """Judge a source whose output has this `name`, and write its lines of the two reports."""
-    items = reading.read([source], on_progress=on_progress)
+    items = Reader([source], reading.options, on_progress=on_progress).blocks()
     pieces = pipeline.cut(items, matcher.settings, _content_of, _PIECE_BYTES)
     bits, damaged, counts = bytearray(), False, Counts()
-    for judged, _ in pipeline.signed_ahead(pieces, partial(_judge, matcher, reading)):
+    for judged, _ in pipeline.signed_ahead(pieces, partial(_judge_all, matcher, reading)):
         for piece in judged:
             counts.add(piece.counts)
             numbers = [each[0] for each in piece.hits] + [each.number for each in piece.rejects]
@@ -84,6 +85,27 @@ def judge_source(
             if rejects:
                 rejects.writelines(map(reject_line, piece.rejects))
     return Verdicts(zlib.compress(bits, 1), damaged), counts
+
+
+def _judge_all(matcher: Matcher, reading: Intake, items: list[Item | Block]) -> list[_Piece]:
+    """Each block is judged where it lies, and the single items between blocks together."""
+    pieces = []
+    for is_block, group in groupby(items, lambda item: type(item) is Block):
+        alike: list[Any] = list(group)
+        if is_block:
+            pieces += [each for block in alike for each in _judge_block(matcher, reading, block)]
+        else:
+            pieces += _judge(matcher, reading, alike)
+    return pieces
+
+
+def _judge_block(matcher: Matcher, reading: Intake, block: Block) -> list[_Piece]:
+    try:
+        found, tally = matcher.match(block.texts, reading.workers or cores())
+    except InputError:
+        return _judge(matcher, reading, list(block.rows()))
+    hits = [(block.first + at, block.ids[at], hit) for at, hit in found.items()]
+    return [_Piece(hits, [], Counts(intake.Tally(len(block)), len(hits), tally))]
 
 
 def _judge(matcher: Matcher, reading: Intake, items: list[Item]) -> list[_Piece]:
@@ -99,21 +121,24 @@ def _judge(matcher: Matcher, reading: Intake, items: list[Item]) -> list[_Piece]
             raise
         if half := len(items) // 2:
             return _judge(matcher, reading, items[:half]) + _judge(matcher, reading, items[half:])
-        reject = Reject(rows[0].source, rows[0].number, rows[0].line, fault)
-        if not reading.lenient:
-            raise reject.error() from None
-        return _judge(matcher, reading, [reject])
+        return _judge(
+            matcher, reading, [Reject(rows[0].source, rows[0].number, rows[0].line, fault)]
+        )
     others = [item for item in items if type(item) is not Row] if len(rows) < len(items) else []
     ends = [item for item in others if isinstance(item, FileEnd)]
     bad = [item for item in others if isinstance(item, Reject)]
     bad += [end.damage for end in ends if end.damage]
+    if bad and not reading.lenient:
+        raise bad[0].error() from None
     notices = tuple(notice for end in ends for notice in end.notices)
     skipped = sum(notice.skipped for notice in notices), sum(end.skipped_records for end in ends)
     counts = Counts(intake.Tally(len(rows), len(bad), *skipped, notices), len(found), tally)
     return [_Piece([(rows[at].number, rows[at].id, hit) for at, hit in found.items()], bad, counts)]
 
 
-def _content_of(item: Item) -> object:
+def _content_of(item: Item | Block) -> object:
+    if type(item) is Block:
+        return item.texts.data
     return item.content if type(item) is Row else getattr(item, "raw", b"")
 
 
