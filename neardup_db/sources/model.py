@@ -187,6 +187,11 @@ class Block:
         return len(self.ids)
 
     @property
+    def number(self) -> int:
+        """That of the last row."""
+        return self.first + len(self) - 1
+
+    @property
     def numbers(self) -> Ints:
         return np.arange(self.first, self.first + len(self), dtype=np.int64)
 

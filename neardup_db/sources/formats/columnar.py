@@ -116,7 +116,12 @@ class Columnar(InStretches):
         if str(kind) not in ("string", "large_string", "string_view"):
             return None
         column.validate(full=True)
-        return ragged(plain(column))
+        if column.type != self.arrow.string() or column.null_count:
+            return ragged(plain(column))
+        # The common case needs no cast, for which pyarrow would load all its functions.
+        _, offsets, data = column.buffers()
+        ends = np.frombuffer(offsets, np.int32, len(column) + 1, 4 * column.offset).astype(np.int64)
+        return Ragged(np.frombuffer(data or b"", np.uint8)[ends[0] : ends[-1]], ends - ends[0])
 
     def _pieces_of(self, batch: Any) -> list[Piece]:
         try:

@@ -13,11 +13,13 @@ from neardup_db.sources.formats.base import Keep
 from neardup_db.sources.formats.columnar import BATCH_BYTES, BATCH_ROWS, Columnar, lengths_of
 from neardup_db.sources.formats.parquet_footer import Footer
 from neardup_db.sources.model import DamageError, ReadOptions, Source, Span
+from neardup_db.sources.streams import read_ahead
 
 _ROW_GROUP_BYTES = 32 << 20
 # The most that a batch could hold, if every value in it were the longest of its dictionary.
 _WORST_BYTES = 128 << 20
 _PREFIXED_ROWS = 64
+_BATCHES_AHEAD = 6
 _ARROW_SCHEMA = b"ARROW:schema"
 # These would hide added columns from Spark and Avro, which do as well without them.
 _OTHER_SCHEMAS = (b"org.apache.spark.sql.parquet.row.metadata", b"parquet.avro.schema")
@@ -118,23 +120,27 @@ class Parquet(Columnar):
         )
 
     def _batches(self, reader: Any, leaves: list[int]) -> Iterator[Any]:
-        done, metadata, span = 0, self._metadata, self.source.span
-        groups = range(span.start, span.stop) if span else range(metadata.num_row_groups)
+        done, total = 0, self._metadata.num_rows
+        for batch in read_ahead(self._decoded(reader, leaves), _BATCHES_AHEAD):
+            yield batch
+            done += len(batch)
+            self.reach((self.source.size or 0) * done // max(total, done))
+
+    def _decoded(self, reader: Any, leaves: list[int]) -> Iterator[Any]:
+        metadata, span = self._metadata, self.source.span
         with self.reading():
-            texts = [
-                at for at in leaves if metadata.schema.column(at).physical_type == "BYTE_ARRAY"
-            ]
+            schema = metadata.schema
+            texts = [at for at in leaves if schema.column(at).physical_type == "BYTE_ARRAY"]
             dictionaries = self._open(metadata, read_dictionary=texts).reader
-            for group in groups:
-                if not (count := metadata.row_group(group).num_rows):
+            for group in range(span.start, span.stop) if span else range(metadata.num_row_groups):
+                if not (left := metadata.row_group(group).num_rows):
                     continue
                 start = partial(reader.iter_batches, 1, [group], leaves, use_threads=False)
-                size, end = partial(self._batch_rows, dictionaries, group, leaves), done + count
-                for batch in self._up_to_damage(reader, start, size):
+                size = partial(self._batch_rows, dictionaries, group, leaves)
+                for batch in filter(len, self._up_to_damage(reader, start, size)):
+                    left -= len(batch)
                     yield batch
-                    done += len(batch)
-                    self.reach((self.source.size or 0) * done // max(metadata.num_rows, done, 1))
-                if done != end:
+                if left:
                     raise DamageError(f"row group {group} does not have the rows that it states")
 
     def _up_to_damage(

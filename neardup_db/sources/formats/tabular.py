@@ -20,7 +20,7 @@ from neardup_db.sources.fields import (
 from neardup_db.sources.formats.base import Format, Keep, Piece
 from neardup_db.sources.model import DamageError, ReadOptions, Reject, Row, Source
 from neardup_db.sources.paths import MISSING, first_step, look_up, match_name
-from neardup_db.sources.streams import Text, compressing
+from neardup_db.sources.streams import CHUNK, Text, compressing
 
 _LOOK_AHEAD_ROWS = 1000
 _LOOK_AHEAD_BYTES = 16 << 20
@@ -217,5 +217,13 @@ class TabularText(Tabular):
     def write(self, keep: Keep, out: BinaryIO) -> None:
         with compressing(out, self.compression) as file:
             write = self.text.writer(file)
-            for piece in self.kept_pieces(keep):
-                write(piece.raw)
+            some: list[bytes] = []
+            size = 0
+            try:
+                for piece in self.kept_pieces(keep):
+                    some.append(piece.raw)
+                    if (size := size + len(piece.raw)) >= CHUNK:
+                        full, some, size = some, [], 0
+                        write(b"".join(full))
+            finally:
+                write(b"".join(some))
