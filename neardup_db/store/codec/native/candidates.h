@@ -14,8 +14,12 @@ static int no_memory(void) {
 }
 
 /* Neighbors get neighboring slots, since a family's numbers often follow each other. */
+static inline uint64_t first_slot(int bits, uint64_t number) {
+    return (number + (number >> bits) * SCATTER) & ((1ULL << bits) - 1);
+}
+
 static inline uint64_t *slot_of(uint64_t *slots, int bits, uint64_t number) {
-    uint64_t mask = (1ULL << bits) - 1, at = (number + (number >> bits) * SCATTER) & mask;
+    uint64_t mask = (1ULL << bits) - 1, at = first_slot(bits, number);
     while (slots[at] != number + 1 && slots[at]) at = (at + (number * SCATTER >> 32 | 1)) & mask;
     return slots + at;
 }

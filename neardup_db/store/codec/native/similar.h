@@ -80,15 +80,30 @@ static int64_t rows_below(Block *block, uint64_t key) {
     return state < 0 ? -1 : (int64_t)(state ? walk.row : block->count);
 }
 
+/* Passes over postings whose numbers are plainly in the set, as nearly all of a family's are. */
+static inline int64_t skip_members(const Candidates *set, const Block *block, int64_t row, int64_t end) {
+    const uint8_t *field = block->field[1];
+    uint64_t bits = block->bits[1], mask = (1ULL << (bits & 63)) - 1;
+    /* The last rows are left to `field_at`, which reads nothing past the block. */
+    int64_t whole_words = bits && bits <= 56 ? (block->end - field - 8) * 8 / (int64_t)bits : 0;
+    if (end > whole_words) end = whole_words;
+    for (uint64_t at = row * bits, word; row < end; row++, at += bits) {
+        memcpy(&word, field + (at >> 3), 8);
+        uint64_t number = block->base[1] + (word >> (at & 7) & mask);
+        if (set->slots[first_slot(set->bits, number)] != number + 1) break;
+    }
+    return row;
+}
+
 /* Adds the numbers of all postings under one key. A large bucket's keys are not even decoded. */
 static int64_t gather(Search *search, const uint64_t *keys, int64_t at, int64_t count, void *candidates) {
     int state = 1;
     for (uint64_t key = keys[at]; state > 0; state = search->block.last > key ? 0 : step(search)) {
         int64_t row = rows_below(&search->block, key), end = row < 0 ? -1 : rows_below(&search->block, key + 1);
         if (end < 0) return -1;
-        const Block block = search->block;
-        for (; row < end; row++) {
-            uint64_t number = block.base[1] + field_at(&block, 1, row);
+        const Block *block = &search->block;
+        for (; (row = skip_members(candidates, block, row, end)) < end; row++) {
+            uint64_t number = block->base[1] + field_at(block, 1, row);
             if (number >> 56 ? malformed() : add_candidate(candidates, number)) return -1;
         }
     }
