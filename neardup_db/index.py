@@ -552,6 +552,7 @@ class Index:
         if given is None:
             return self._signer.settings.threshold
         given = arguments.threshold(given)
+        self._signer.settings.require_scorable(given)
         # The layout still serves the threshold of its creation, if a higher one is configured.
         laid_out_for = self._database.signer.settings.threshold
         if given < laid_out_for and given < (own := self.settings.threshold):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from neardup_db import arguments
+from neardup_db import arguments, parity
 from neardup_db.errors import SettingsError
 from neardup_db.layout import Layout, derive_layout, whole_number
 
@@ -22,6 +22,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "compact": {"threshold": 0.95, "sketch_bins": 128},
     "code": {"symbols": True, "width": 7},
     "noisy": {"threshold": 0.5, "unit": "char", "width": 5, "accents": False},
+    "precise": {"sketch_bits": 1},
 }
 # The rules of docs/signatures.md, which never change: a new way to sign is a new setting.
 SIGNATURE_VERSION = 1
@@ -81,6 +82,24 @@ class Settings:
     min_features: int = 1
     aliases: bool = False
 
+    def __post_init__(self) -> None:
+        if self.sketch_bits == 1 and self.weighted:
+            raise SettingsError(
+                "The parity sketch (sketch_bits=1, preset 'precise') counts the features that "
+                "differ, and cannot weigh them. With weighted=True, use sketch_bits=2"
+            )
+        self.require_scorable(self.threshold)
+
+    @property
+    def lowest_threshold(self) -> float:
+        """The least at which the sketch can tell similar documents from unrelated ones."""
+        is_parity = self.sketch_bits == 1 and not self.exact
+        return parity.lowest_threshold(self.sketch_bins) if is_parity else 0
+
+    def require_scorable(self, threshold: float) -> None:
+        if threshold < self.lowest_threshold:
+            raise parity.refusal(self.sketch_bins, threshold)
+
     @classmethod
     def create(cls, /, **given: Any) -> Settings:
         """Check the given settings, and take the rest from the preset, then the defaults."""
@@ -97,7 +116,8 @@ class Settings:
         if "layout" not in values:
             values["layout"] = derive_layout(values["threshold"], values["exact"])
         # The sketch's error grows as similarity falls.
-        values.setdefault("sketch_bins", 512 if values["threshold"] >= 0.8 else 1024)
+        bins = 512 if values["threshold"] >= 0.8 else 1024
+        values.setdefault("sketch_bins", 2 * bins if values["sketch_bits"] == 1 else bins)
         return cls(**values)
 
     def to_dict(self) -> dict[str, Any]:
@@ -254,8 +274,8 @@ def _sketch_bins(name: str, value: Any) -> int:
 
 
 def _sketch_bits(name: str, value: Any) -> int:
-    if value not in (2, 4, 8):
-        raise SettingsError(f"{name} must be 2, 4 or 8, not {value!r}")
+    if isinstance(value, bool) or value not in (1, 2, 4, 8):
+        raise SettingsError(f"{name} must be 1, 2, 4 or 8, not {value!r}")
     return int(value)
 
 

@@ -276,9 +276,14 @@ SETTINGS: dict[str, dict[str, Any]] = {
     "--sketch-bins": {
         "type": int,
         "metavar": "N",
-        "help": "The bins of the scoring sketch. Default: 512, or 1024 below threshold 0.8.",
+        "help": "The bins of the scoring sketch. Default: 512, or 1024 below threshold 0.8; "
+        "twice that with 1 bit.",
     },
-    "--sketch-bits": {"type": int, "metavar": "N", "help": "Bits a bin: 2, 4 or 8. Default: 2."},
+    "--sketch-bits": {
+        "type": int,
+        "metavar": "N",
+        "help": "Bits a bin: 2, 4 or 8, or 1 for the parity sketch. Default: 2.",
+    },
     "--seed": {"type": int, "metavar": "N", "help": "The hash seed. Default: 0."},
 }
 settings_options = bundle("settings", "Settings, for an index that is created", dict, SETTINGS)

@@ -33,6 +33,8 @@ KINDS: dict[str, dict[str, Any]] = {
     "bing": {"preset": "bing"},
     "fineweb": {"preset": "fineweb"},
     "compact": {"preset": "compact"},
+    "parity": {"sketch_bits": 1, "sketch_bins": 128, "threshold": 0.95},
+    "precise": {"preset": "precise"},
     "aliases": {"aliases": True},
 }
 FAMILIES = 8

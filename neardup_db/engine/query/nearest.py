@@ -1,5 +1,6 @@
 """The documents most like a query at any similarity, by a scan of every sketch."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -22,7 +23,7 @@ def nearest(snapshot: Snapshot, query: Signatures, limit: int | None, where: Whe
     signer = snapshot.signer
     if signer.record.is_empty(query) or limit == 0:
         return NO_HITS
-    if not signer.settings.exact:
+    if not signer.settings.exact or signer.settings.sketch_bits == 1:
         return _by_sketch(snapshot, signer, query, limit, where)
     sketcher = Signer(replace(signer.settings, exact=False))
     hits = _by_sketch(snapshot, sketcher, query, limit and 2 * limit + _SHORTLIST_MARGIN, where)
@@ -37,7 +38,8 @@ def _by_sketch(
     snapshot: Snapshot, signer: Signer, query: Signatures, limit: int | None, where: Where | None
 ) -> Hits:
     """Ranks a slice's signatures only if they reach the worst of the best so far."""
-    found, count, least = [NO_HITS], 0, 0.0
+    # A parity sketch scores 0 for all that it cannot tell apart, so that would be no order.
+    found, count, least = [NO_HITS], 0, math.ulp(0) if signer.settings.lowest_threshold else 0.0
     start, size = snapshot.oldest_number(), _FIRST_SLICE
     while start < snapshot.manifest.next_number:
         hopeful = score_range(snapshot, signer, query, least, start, start + size)
