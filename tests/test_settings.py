@@ -96,7 +96,7 @@ def test_stored_settings_are_never_derived_or_guessed():
         "layout": [(4, 3, 2), {"bands": 3}],
         "preset": ["google"],
         "sketch_bins": [0, 100, 2**20],
-        "sketch_bits": [1, 3, "2"],
+        "sketch_bits": [True, 3, "2"],
         "seed": [-1, 2**64],
         "containment_modulus": [0],
         "html": ["all"],

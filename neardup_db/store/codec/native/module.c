@@ -47,5 +47,5 @@ PyMODINIT_FUNC PyInit__blocks(void) {
 #ifdef __x86_64__
     has_popcnt = __builtin_cpu_supports("popcnt");
 #endif
-    return PyModule_Create(&definition);
+    return PyType_Ready(&window_type) ? NULL : PyModule_Create(&definition);
 }

@@ -3,9 +3,24 @@
 /* With more ranges than this, neighbors mostly share a block, and few need a descent. */
 enum { FEW_RANGES = 256, BLOCK_BYTES = 4096 };
 
+/* What shows one block after another to the checksum. A memoryview for each would cost as much as that does. */
+typedef struct { PyObject_HEAD Bytes shown; } Window;
+
+static int show(PyObject *window, Py_buffer *view, int flags) {
+    Bytes shown = ((Window *)window)->shown;
+    return PyBuffer_FillInfo(view, window, (void *)shown.start, shown.size, 1, flags);
+}
+
+static PyTypeObject window_type = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "Window",
+    .tp_basicsize = sizeof(Window),
+    .tp_as_buffer = &(PyBufferProcs){.bf_getbuffer = show},
+};
+
 typedef struct {
     Cursor cursor;
     PyObject *checksum;
+    Window *window;
     Py_buffer view;
     Block block;
     uint64_t table;
@@ -22,12 +37,11 @@ static int load_block(Search *search) {
     Bytes value = {search->view.buf, search->view.len};
     if (value.size < CHECKSUM) return malformed();
     prefetch(value, BLOCK_BYTES);
-    PyObject *body = PyMemoryView_FromMemory((char *)value.start + CHECKSUM, value.size - CHECKSUM, PyBUF_READ);
-    PyObject *sum = body ? PyObject_CallOneArg(search->checksum, body) : NULL;
+    search->window->shown = (Bytes){value.start + CHECKSUM, value.size - CHECKSUM};
+    PyObject *sum = PyObject_CallOneArg(search->checksum, (PyObject *)search->window);
     int equal = sum && PyBytes_Check(sum) && PyBytes_GET_SIZE(sum) == CHECKSUM &&
                 !memcmp(PyBytes_AS_STRING(sum), value.start, CHECKSUM);
     if (sum && !equal) refuse("a block fails its checksum");
-    Py_XDECREF(body);
     Py_XDECREF(sum);
     if (!equal || parse(&search->block, value.start, value.size)) return -1;
     /* A damaged pointer can lead to another block, which has a good checksum of its own. */
@@ -146,10 +160,12 @@ static int search_table(Search *search, const uint64_t *keys, int64_t count, Tak
 
 /* Completes a search whose tree has its root, depth and pages. */
 static int start_search(Search *search, PyObject *open_cursor, PyObject *map) {
+    if (!(search->window = PyObject_New(Window, &window_type))) return -1;
     return open_tree(&search->cursor.tree, map) || (search->cursor.lmdb = PyObject_CallNoArgs(open_cursor)) ? 0 : -1;
 }
 
 static void end_search(Search *search) {
+    Py_XDECREF(search->window);
     Py_XDECREF(search->cursor.lmdb);
     PyBuffer_Release(&search->view);
 }

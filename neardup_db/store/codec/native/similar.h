@@ -73,10 +73,14 @@ static int score_range(Search *search, uint64_t start, uint64_t stop, Scoring *s
     return state;
 }
 
-/* The number of a block's rows whose keys are below this one, or -1. */
-static int64_t rows_below(Block *block, uint64_t key) {
+/* Finds the rows with a key, from `*row` to before the result, which is -1 for damage. */
+static int64_t rows_with(Block *block, uint64_t key, int64_t *row) {
     Walk walk;
     int state = walk_from(block, key, &walk);
+    *row = state > 0 ? walk.row : block->count;
+    /* Most buckets have one member. */
+    if (state > 0 && walk.key == key) state = walk_on(block, &walk);
+    if (state > 0 && walk.key == key) state = walk_from(block, key + 1, &walk);
     return state < 0 ? -1 : (int64_t)(state ? walk.row : block->count);
 }
 
@@ -99,7 +103,7 @@ static inline int64_t skip_members(const Candidates *set, const Block *block, in
 static int64_t gather(Search *search, const uint64_t *keys, int64_t at, int64_t count, void *candidates) {
     int state = 1;
     for (uint64_t key = keys[at]; state > 0; state = search->block.last > key ? 0 : step(search)) {
-        int64_t row = rows_below(&search->block, key), end = row < 0 ? -1 : rows_below(&search->block, key + 1);
+        int64_t row, end = rows_with(&search->block, key, &row);
         if (end < 0) return -1;
         const Block *block = &search->block;
         for (; (row = skip_members(candidates, block, row, end)) < end; row++) {
