@@ -76,7 +76,7 @@ def add_files(
                 on_progress("read", done, total)
 
         if scheduler is None:
-            items = _once_readable(found, intake.read(found, on_progress=advance))
+            items = _once_readable(found, intake.read(found, on_progress=advance, blocks=True))
         else:
             from neardup_db.jobs.distributed.adding import signed_on
             from neardup_db.jobs.distributed.cluster import connect

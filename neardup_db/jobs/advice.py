@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from neardup_db.jobs.boilerplate import boilerplate
 from neardup_db.settings import Settings
 from neardup_db.signing import Signer
+from neardup_db.sources.model import Block
 
 Item = TypeVar("Item")
 
@@ -48,13 +49,18 @@ class Sample:
 
     def watch(self, items: Iterable[Item]) -> Iterator[Item]:
         """The same items. Those with a `content` of no great length may be sampled."""
-        stride = 1
-        for at, item in enumerate(items):
-            content = getattr(item, "content", None) if at % stride == 0 else None
-            if content and len(getattr(content, "markup", content)) <= _LONGEST_SAMPLED:
-                self._rows.append(item)
-                if len(self._rows) == 2 * SAMPLE_SIZE:
-                    self._rows, stride = self._rows[::2], 2 * stride
+        stride, seen = 1, 0
+        for item in items:
+            block: Any = item if isinstance(item, Block) else None
+            at, end = seen, seen + (len(block) if block else 1)
+            while (at := at + -at % stride) < end:
+                content = getattr(row := block.row(at - seen) if block else item, "content", None)
+                if content and len(getattr(content, "markup", content)) <= _LONGEST_SAMPLED:
+                    self._rows.append(row)
+                    if len(self._rows) == 2 * SAMPLE_SIZE:
+                        self._rows, stride = self._rows[::2], 2 * stride
+                at += 1
+            seen = end
             yield item
 
     def advice(self, settings: Settings) -> list[str]:

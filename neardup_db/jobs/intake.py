@@ -5,20 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from itertools import chain, groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from neardup_db.arrays import Ints
 from neardup_db.bulk import Batch, pipeline
+from neardup_db.columns import Columns
 from neardup_db.errors import InputError
 from neardup_db.results import Document
 from neardup_db.signing import Signer
 from neardup_db.signing.html import Html, extract
-from neardup_db.sources.model import FileEnd, Notice, ReadOptions, Reject, Row, Source
+from neardup_db.sources.model import Block, FileEnd, Notice, ReadOptions, Reject, Row, Source
 from neardup_db.sources.reader import Reader
 
-Item = Row | Reject | FileEnd
+Item = Row | Block | Reject | FileEnd
 
 # The columns of `Part.rows`. A source is named by its place in the run; no line is 0.
 SOURCE, NUMBER, LINE, HAS_ID, LENGTH = range(5)
@@ -89,18 +91,25 @@ class Intake:
     label: str | None = None
     workers: int | None = None
     part_bytes: int | None = None
+    #: Whether the LENGTH of every row is needed. In a block it costs a pass over the texts.
+    lengths: bool = False
 
     def read(
         self,
         sources: Sequence[Source],
         start: Position = Position(),  # noqa: B008
         on_progress: Callable[[int], object] | None = None,
+        *,
+        blocks: bool = False,
     ) -> Iterator[Item]:
-        """`on_progress` is told how many bytes of all the sources are read."""
+        """`on_progress` is told how many bytes of all the sources are read.
+
+        With `blocks`, many rows may come as one Block, which `sign` takes as it lies.
+        """
         before = sum(source.size or 0 for source in sources[: start.source])
         advance = on_progress and (lambda done: on_progress(before + done))
         reader = Reader(sources[start.source :], self.options, on_progress=advance)
-        for item in reader.items(start.after):
+        for item in (reader.blocks if blocks else reader.items)(start.after):
             if type(item) is not Row and not self.lenient and (reject := _reject_in(item)):
                 raise reject.error()
             yield item
@@ -115,11 +124,43 @@ class Intake:
         """Parts, each with whether more follow. `origins` are stored in place of file names."""
         names = origins or [source.label for source in sources]
         places = {source.path: (at, names[at]) for at, source in enumerate(sources)}
-        pieces = pipeline.cut(items, signer.settings, _content_of, self.part_bytes)
+        pieces = pipeline.cut(items, signer.settings, _content_of, self.part_bytes, _rows_in)
         if self.part_bytes:
             # Other tasks use a worker's other cores.
             pieces = ((piece, False) for piece, _ in pieces)
-        return pipeline.signed_ahead(pieces, partial(self._sign, signer, places, 0))
+        return pipeline.signed_ahead(pieces, partial(self._sign_piece, signer, places))
+
+    def _sign_piece(
+        self, signer: Signer, places: Mapping[str, tuple[int, str]], items: list[Item]
+    ) -> Part:
+        """Blocks are signed as they lie. If any row is at fault, they are taken apart."""
+        if any(type(item) is Block for item in items):
+            parts: list[Part] = []
+            try:
+                for are_blocks, some in groupby(items, lambda item: type(item) is Block):
+                    if are_blocks:
+                        parts += (self._sign_block(signer, places, block) for block in some)
+                    else:
+                        parts.append(self._sign(signer, places, 0, list(some)))
+                return Part.concatenate(parts)
+            except InputError:
+                # In place, as the error's position tells the pipeline which items to keep.
+                items[:] = chain.from_iterable(
+                    item.rows() if type(item) is Block else [item] for item in items
+                )
+        return self._sign(signer, places, 0, items)
+
+    def _sign_block(
+        self, signer: Signer, places: Mapping[str, tuple[int, str]], block: Any
+    ) -> Part:
+        at, origin = places[block.source.path]
+        about = np.zeros((len(block), LENGTH + 1), np.int64)
+        about[:, SOURCE], about[:, NUMBER], about[:, HAS_ID] = at, block.numbers, block.has_id
+        about[:, LINE] = 0 if block.lines is None else block.lines
+        about[:, LENGTH] = block.characters() if self.lengths else 0
+        columns = Columns(block.ids, block.texts, origin, block.numbers, block.metas)
+        batch = Batch.sign(signer, columns, self.label, self.workers)
+        return Part(batch, about, [], [], Position(at, block.number), block.ranks or [])
 
     def _sign(
         self, signer: Signer, places: Mapping[str, tuple[int, str]], first: int, items: list[Item]
@@ -168,5 +209,11 @@ def _reject_in(item: Item) -> Reject | None:
     return item.damage if isinstance(item, FileEnd) else item if isinstance(item, Reject) else None
 
 
+def _rows_in(item: Item) -> int:
+    return len(item) if type(item) is Block else 1
+
+
 def _content_of(item: Item) -> object:
+    if type(item) is Block:
+        return item.texts.data
     return item.content if type(item) is Row else getattr(item, "raw", b"")

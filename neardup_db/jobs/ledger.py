@@ -4,11 +4,15 @@ import json
 import sqlite3
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
+from neardup_db.arrays import NONE, Ints, distinct
 from neardup_db.bulk import decode_label
 from neardup_db.jobs.intake import LINE, SOURCE, Part
 from neardup_db.sources.model import Source, place
 
 # Most runs never ask, so a part is written as one value and only a question unpacks it.
+_MOST_KEYS = 2_000_000
 _SCHEMA = """
 CREATE TABLE parts (first, part);
 CREATE TABLE revisits (part);
@@ -27,12 +31,16 @@ class Ledger:
         self._sources, self._db, self._next = sources, sqlite3.connect(""), 1
         self._db.executescript(_SCHEMA)
         self.close = self._db.close
+        #: The hashes of the ids, while they are few. They show cheaply that none is repeated.
+        self._keys: list[Ints] | None = [NONE]
 
     def note(self, part: Part) -> None:
         places = part.rows[:, SOURCE : LINE + 1].T.tolist()
         rows = list(zip(map(bytes.hex, part.batch.ids), *places, strict=True))
         self._db.execute("INSERT INTO parts VALUES (?, ?)", (self._next, json.dumps(rows)))
         self._next += len(rows)
+        if self._keys is not None:
+            self._keys = [*self._keys, part.batch.id_keys] if self._next < _MOST_KEYS else None
         revisits = [[json.dumps(file.revisits)] for file in part.files if file.revisits]
         self._db.executemany("INSERT INTO revisits VALUES (?)", revisits)
 
@@ -49,6 +57,8 @@ class Ledger:
 
     def repeats(self) -> tuple[int, str | None]:
         """How many rows have the id of an earlier one, and which is the first."""
+        if self._keys is not None and len(distinct(np.concatenate(self._keys))) == self._next - 1:
+            return 0, None
         count, first, name = self._db.execute(_REPEATS).fetchone()
         if not count:
             return 0, None

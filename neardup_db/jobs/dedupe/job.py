@@ -84,7 +84,7 @@ def dedupe(
         options = (options or ReadOptions()).for_unit(chosen.unit)
         options = replace(options, rank_field=survivor.field)
         found, passed_over = targets.find(sources, options)
-        intake = Intake(options, rejects is not None, batch, workers)
+        intake = Intake(options, rejects is not None, batch, workers, lengths=keep == "longest")
         work, journal = stack.enter_context(work_folder(targets, dry_run))
         inputs = [Input.of(each, options, work / f"pipe-{at}") for at, each in enumerate(found)]
         rules = Rules(survivor, annotate, threshold)

@@ -61,7 +61,9 @@ class Judging:
             Position(journal.progress.source, journal.progress.row),
             sum(source.size or 0 for source in sources),
         )
-        items = self.intake.read(sources, start, lambda done: self.on_progress("read", done, size))
+        items = self.intake.read(
+            sources, start, lambda done: self.on_progress("read", done, size), blocks=True
+        )
         items = sample.watch(items)
         try:
             for part, more_follows in self.intake.sign(signer, sources, items, origins):

@@ -103,7 +103,7 @@ class Revision:
         """For each of a dump's documents, whether its file still has it, or a row like it."""
         states = np.full(len(numbers), _GONE)
         sources, intake = [entry.input.source], replace(self.intake, label=None)
-        items = intake.read(sources) if len(numbers) else ()
+        items = intake.read(sources, blocks=True) if len(numbers) else ()
         for part, _ in intake.sign(self.index.signer, sources, items):
             found, is_own = self.index.resembled(part.batch, part.rows[:, HAS_ID])
             places = numbers.searchsorted(found).clip(max=len(numbers) - 1)
