@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, TypeAlias, TypeVar
 
@@ -19,7 +19,7 @@ Contents = TypeVar("Contents", bound=Ragged | list[Any])
 
 _FIRST_ROWS = 256
 _MOST_ROWS = 65536
-_PIECE_BYTES = 32 << 20
+_PIECE_BYTES = 16 << 20
 _SIZE_OF_AN_OBJECT = 4096
 # A filter copies whole runs of rows, so it beats a take unless they are sparser than this.
 _DENSE = 32
@@ -84,6 +84,8 @@ def take(column: Any, rows: Ints) -> Any:
         runs = pairwise([*firsts(owners).nonzero()[0].tolist(), len(rows)])
         parts = [take(chunks[owners[a]], rows[a:b] - starts[owners[a]]) for a, b in runs]
         return pa.chunked_array(parts, column.type)
+    if _is_view(column):
+        return _take_views(column, rows)
     try:
         if (steps > 0).all() and (span := rows[-1] + 1 - rows[0]) < _DENSE * len(rows):
             wanted = np.zeros(span, bool)
@@ -91,10 +93,23 @@ def take(column: Any, rows: Ints) -> Any:
             return column.slice(rows[0], span).filter(wanted)
         return column.take(rows)
     except pa.ArrowNotImplementedError:
-        # Arrow has no take for views, at any depth.
+        # Arrow has no take for runs, or for what holds views.
         begins = firsts(rows - np.arange(len(rows))).nonzero()[0]
         lengths = np.diff(begins, append=len(rows))
         return pa.concat_arrays(list(map(column.slice, rows[begins].tolist(), lengths.tolist())))
+
+
+def _is_view(array: Any) -> bool:
+    types = pyarrow().types
+    return bool(types.is_string_view(array.type) or types.is_binary_view(array.type))
+
+
+def _take_views(array: Any, rows: Ints) -> Any:
+    """The views are 16 bytes each, and what they point to is shared."""
+    pa, (_, views, *data) = pyarrow(), array.buffers()
+    taken = np.frombuffer(views, "V16", array.offset + len(array))[array.offset + rows]
+    valid = array.is_valid().take(rows).buffers()[1] if array.null_count else None
+    return pa.Array.from_buffers(array.type, len(rows), [valid, pa.py_buffer(taken), *data])
 
 
 def joined(array: Any) -> Any:
@@ -108,6 +123,8 @@ def plain(array: Any) -> Any:
     """One array with the same values, and no chunks, dictionary or runs. Strings are large."""
     pa = pyarrow()
     if isinstance(array, pa.ChunkedArray):
+        if _is_view(array):
+            return plain(joined(array))
         parts = list(map(plain, array.chunks or [pa.nulls(0, array.type)]))
         return parts[0] if len(parts) == 1 else pa.concat_arrays(parts)
     kind, types = array.type, pa.types
@@ -201,7 +218,7 @@ def in_pieces(
         start, step = start + step, max(1, min(fitting, 16 * step, _MOST_ROWS))
 
 
-def sizes_of(contents: Ragged | list[Any]) -> Ints:
+def sizes_of(contents: Ragged | Sequence[Any]) -> Ints:
     """About how many bytes each content has."""
     if isinstance(contents, Ragged):
         return contents.lengths

@@ -1,6 +1,7 @@
 """The contents of a table's rows, by the rules that `dedupe` has for the fields of a file."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from neardup_db import arrow
 from neardup_db.arrays import Ints, Ragged
 from neardup_db.arrow import Column
+from neardup_db.bulk import pipeline
+from neardup_db.columns import Columns
 from neardup_db.errors import InputError
 from neardup_db.jobs.table import nested
 from neardup_db.jobs.table.frames import Frame
@@ -30,37 +33,35 @@ class Contents:
         self.sizes = np.zeros(len(frame), np.int64)
         self._columns = {frame.names[at]: frame.column(at) for at, _ in self._roots}
 
-    def _pieces(self, rows: Ints) -> Iterator[tuple[Ints, Ragged | list[Any]]]:
-        """Places in `rows` with their contents, in the order in which they lie."""
-        places = rows if self._frame.places is None else self._frame.places[rows]
-        order = places.argsort(kind="stable")
+    def sign_all(self, signer: Signer, workers: int | None) -> Signatures:
+        """The signature of every row. One piece is read while the last is signed."""
 
-        def read(part: Ints) -> Ragged | list[Any]:
+        def sign(piece: Columns) -> Signatures | InputError:
+            assert piece.rows is not None
+            self.sizes[piece.rows] = arrow.sizes_of(piece.contents)
             try:
-                return self._read(places[order[part]])
+                return signer.sign(piece.contents, workers)
             except InputError as error:
-                raise at_row(error, rows[order[part]]) from None
+                return at_row(error, piece.rows)
 
-        return ((order[part], contents) for part, contents in arrow.in_pieces(len(rows), read))
+        pieces = ((Columns(rows, part, rows=rows), True) for rows, part in self._pieces())
+        parts = [signer.sign([])]
+        for signed, _ in pipeline.signed_ahead(pieces, sign):
+            if isinstance(signed, InputError):
+                raise signed
+            parts.append(signed)
+        signatures = Signatures.concatenate(parts)
+        return signatures if self._frame.places is None else signatures.take(self._order.argsort())
 
-    def sign(self, signer: Signer, rows: Ints, workers: int | None) -> Signatures:
-        signed, order = [], []
-        for places, contents in self._pieces(rows):
-            try:
-                signed.append(signer.sign(contents, workers))
-            except InputError as error:
-                raise at_row(error, rows[places]) from None
-            order.append(places)
-            self.sizes[rows[places]] = arrow.sizes_of(contents)
-        signatures = Signatures.concatenate(signed) if signed else signer.sign([])
-        if self._frame.places is None or not signed:
-            return signatures
-        return signatures.take(np.concatenate(order).argsort())
+    def sign(self, signer: Signer, rows: Ints, workers: int | None) -> tuple[Signatures, Ints]:
+        """The signatures of a few rows, and the place of each row among them."""
+        order = self._places(rows).argsort(kind="stable")
+        return signer.sign(self._read(rows[order]), workers), order.argsort()
 
     def lengths(self, settings: Settings) -> Ints:
         """How many characters, bytes or features each row has."""
         lengths = np.zeros(len(self._frame), np.int64)
-        for rows, part in self._pieces(np.arange(len(lengths))):
+        for rows, part in self._pieces():
             if isinstance(part, Ragged):
                 lengths[rows] = part.lengths if self._unit == "byte" else arrow.characters(part)
             else:
@@ -69,13 +70,25 @@ class Contents:
 
     def texts(self, rows: Ints) -> list[Any]:
         """The contents of a few rows, as Python's objects."""
-        return [
-            content.decode(errors="replace") if isinstance(content, bytes) else content
-            for _, part in self._pieces(rows)
-            for content in (part.tolist() if isinstance(part, Ragged) else part)
-        ]
+        part = self._read(rows[self._places(rows).argsort()]) if len(rows) else []
+        if not isinstance(part, Ragged):
+            return part
+        return [text.decode(errors="replace") for text in part.tolist()]
 
-    def _read(self, places: Ints) -> Ragged | list[Any]:
+    @cached_property
+    def _order(self) -> Ints:
+        """The rows in the order in which they lie, which is the fastest to read."""
+        return self._places(np.arange(len(self._frame))).argsort(kind="stable")
+
+    def _places(self, rows: Ints) -> Ints:
+        return rows if self._frame.places is None else self._frame.places[rows]
+
+    def _pieces(self) -> Iterator[tuple[Ints, Ragged | list[Any]]]:
+        pieces = arrow.in_pieces(len(self._order), lambda part: self._read(self._order[part]))
+        return ((self._order[part], contents) for part, contents in pieces)
+
+    def _read(self, rows: Ints) -> Ragged | list[Any]:
+        places = self._places(rows)
         parts = {name: arrow.take(column, places) for name, column in self._columns.items()}
         found = [(parts[self._frame.names[at]], rest) for at, rest in self._roots]
         (first, rest), *others = found
@@ -88,9 +101,9 @@ class Contents:
             return arrow.contents_of(first, self._unit)
         if self._unit != "feature" and (texts := nested.texts(found)) is not None:
             return arrow.ragged(texts)
-        return self._row_by_row(parts)
+        return self._row_by_row(parts, rows)
 
-    def _row_by_row(self, parts: dict[str, Any]) -> list[Any]:
+    def _row_by_row(self, parts: dict[str, Any], rows: Ints) -> list[Any]:
         """For Python's objects, and the Arrow types that are no text."""
         contents: list[Any] = []
         try:
@@ -102,7 +115,7 @@ class Contents:
                     contents.append(content_of(fields, self._options))
         except InputError as error:
             error.position = len(contents)
-            raise
+            raise at_row(error, rows) from None
         return contents
 
 

@@ -100,7 +100,16 @@ class _Pandas(Frame):
         return arrow.column_of(self.data.iloc[:, at])
 
     def with_rows(self, rows: Ints) -> Any:
-        return self.data.take(rows)
+        # pandas would take from a column of Arrow strings only after copying it whole.
+        light, strings = self.data.copy(deep=False), {}
+        for at, dtype in enumerate(light.dtypes):
+            if getattr(dtype, "storage", None) == "pyarrow" and dtype.type is str:
+                strings[at] = dtype.__from_arrow__(arrow.take(self.column(at), rows))
+                light.isetitem(at, np.zeros(len(self), bool))
+        frame = light.take(rows)
+        for at, column in strings.items():
+            frame.isetitem(at, column)
+        return frame
 
     def with_columns(self, columns: dict[str, Any], replaced: Sequence[str]) -> Any:
         frame = self.data.drop(columns=list(replaced))

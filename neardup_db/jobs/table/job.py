@@ -82,7 +82,7 @@ def dedupe_table(
         contents = Contents(frame, paths, chosen.unit)
         ids = None if id is None else columns.ids(frame, str(id), annotate or index is not None)
         order, doubts = columns.order(frame, rule, contents, chosen)
-        signatures = contents.sign(signer, np.arange(len(frame)), workers)
+        signatures = contents.sign_all(signer, workers)
         if index is None:
             verdicts = judge_exactly(signer, signatures, order, contents, workers)
         else:
@@ -113,7 +113,7 @@ def _advice(signer: Signer, signatures: Signatures, contents: Contents) -> list[
     count, record = len(signatures), signer.record
     filled: Ints = (record.has_features(signatures) | record.all_ignored(signatures)).nonzero()[0]
     sample = contents.texts(filled[:: max(1, -(-len(filled) // SAMPLE_SIZE))])
-    found = advise(sample, signer.settings)
+    found = advise(sample, signer.settings, flags=False)
     if count >= _FEWEST_ROWS and 2 * len(filled) < count:
         found.append(f"{count - len(filled):,} of {count:,} rows are empty. Check the text column.")
     return found

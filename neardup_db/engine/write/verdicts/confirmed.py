@@ -15,7 +15,7 @@ from neardup_db.store.codec.blocks import unions
 #: The exact similarity of each row with the one beside it.
 ExactScores = Callable[[Ints, Ints], Scores]
 
-_ROWS_PER_STEP = 16384
+_ROWS_PER_STEP = 4096
 _CANDIDATES_PER_STEP = 1 << 21
 
 
