@@ -21,8 +21,6 @@ _FIRST_ROWS = 256
 _MOST_ROWS = 65536
 _PIECE_BYTES = 16 << 20
 _SIZE_OF_AN_OBJECT = 4096
-# A filter copies whole runs of rows, so it beats a take unless they are sparser than this.
-_DENSE = 32
 
 
 def pyarrow() -> Any:
@@ -74,7 +72,7 @@ def take(column: Any, rows: Ints) -> Any:
     if isinstance(column, np.ndarray):
         return column[rows]
     pa = pyarrow()
-    if not len(rows) or ((steps := np.diff(rows)) == 1).all():
+    if not len(rows) or (np.diff(rows) == 1).all():
         return column.slice(rows[0] if len(rows) else 0, len(rows))
     if isinstance(column, pa.ChunkedArray):
         # Arrow's own take first joins the chunks, which copies the whole column.
@@ -87,10 +85,6 @@ def take(column: Any, rows: Ints) -> Any:
     if _is_view(column):
         return _take_views(column, rows)
     try:
-        if (steps > 0).all() and (span := rows[-1] + 1 - rows[0]) < _DENSE * len(rows):
-            wanted = np.zeros(span, bool)
-            wanted[rows - rows[0]] = True
-            return column.slice(rows[0], span).filter(wanted)
         return column.take(rows)
     except pa.ArrowNotImplementedError:
         # Arrow has no take for runs, or for what holds views.

@@ -24,7 +24,11 @@ def judge_exactly(
 ) -> Verdicts:
     """Judge the rows in this order."""
     # Only its features are used, so the rest of its signatures is the least that can be made.
-    exact = Signer(replace(signer.settings, exact=True, layout=Layout(1, 1, 1, 1), sketch_bins=64, sketch_bits=2))
+    exact = Signer(
+        replace(
+            signer.settings, exact=True, layout=Layout(1, 1, 1, 1), sketch_bins=64, sketch_bits=2
+        )
+    )
     most = _BYTES_PER_STEP // (1 if exact.settings.unit in ("word", "feature") else 4)
 
     def scores_of(left: Ints, right: Ints) -> Scores:
