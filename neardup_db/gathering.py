@@ -1,5 +1,6 @@
 """One thread that does jobs in order, and takes those that wait at the same time together."""
 
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,10 +12,15 @@ _MOST_AT_ONCE = 256
 
 
 class Gatherer(Generic[Job, Result]):
-    """`do` is given a list of jobs, and gives a result or an exception for each."""
+    """`do` is given a list of jobs, and gives a result or an exception for each.
 
-    def __init__(self, do: Callable[[list[Job]], Sequence[Result | Exception]]) -> None:
-        self._do = do
+    While jobs overlap, it lets the next ones gather for `pause` seconds.
+    """
+
+    def __init__(
+        self, do: Callable[[list[Job]], Sequence[Result | Exception]], pause: float = 0
+    ) -> None:
+        self._do, self._pause = do, pause
         self._waiting: deque[tuple[Job, Future[Result]]] = deque()
         self.thread = ThreadPoolExecutor(1, thread_name_prefix="neardup-db")
 
@@ -41,3 +47,5 @@ class Gatherer(Generic[Job, Result]):
                 future.set_exception(outcome)
             else:
                 future.set_result(outcome)
+        if self._pause and len(taken) + len(self._waiting) > 1:
+            time.sleep(self._pause)

@@ -4,6 +4,7 @@ Not `multiprocessing`, which would run a crawler's script again in each child un
 for that. A child runs this module, and ends when its input does, so none outlives its parent.
 """
 
+import gc
 import os
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from neardup_db.signing.html import Html
 
 # A short crawl is over before a process would have started.
 PAGES_BEFORE_STARTING = 16
+_PIPE_BYTES = 1 << 20
 _TEXT = "surrogatepass"
 
 
@@ -71,14 +73,16 @@ def _start() -> subprocess.Popen[bytes]:
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+        env=os.environ
+        | {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(map(str, sys.path))},
         start_new_session=True,
+        pipesize=_PIPE_BYTES,
     )
 
 
 def _send(pipe: IO[bytes], value: Any) -> None:
     data = msgpack.packb(value, unicode_errors=_TEXT)
-    pipe.write(len(data).to_bytes(8) + data)
+    pipe.writelines((len(data).to_bytes(8), data))
     pipe.flush()
 
 
@@ -90,6 +94,9 @@ def _receive(pipe: IO[bytes]) -> Any:
 
 
 def _answer_parent() -> None:
+    # The crawler is what sets the pace, so it comes first. A page leaves few cycles to collect.
+    os.nice(5)
+    gc.set_threshold(200_000)
     with suppress(EOFError, BrokenPipeError):
         while True:
             markup, charset, select, drop, mode, rules = _receive(sys.stdin.buffer)

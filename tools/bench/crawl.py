@@ -2,14 +2,16 @@
 
     python -m tools.bench.crawl PAGES.jsonl.xz
 
-The file has rows with the field `html`. Each page is served with links to the next ones. The spider
-parses it, yields it as an item, and follows those links and no others. Each crawl has a process
-and a new index, and is timed from its first request until its last item is committed.
+The file has rows with the field `html`. Each page is served with links to the next ones, and the
+spider yields it as an item and follows those links and no others. It finds them with Scrapy's
+LinkExtractor, as a CrawlSpider does, or if `bare` with one XPath, the least that a spider can do.
+Each crawl has a process and a new index, and is timed from its first request to its last commit.
 """
 
 import asyncio
 import json
 import multiprocessing
+import re
 import statistics
 import tempfile
 import time
@@ -22,7 +24,8 @@ from typing import Any
 import click
 import scrapy
 from scrapy.crawler import CrawlerProcess
-from scrapy.http import Response
+from scrapy.http import Response, TextResponse
+from scrapy.linkextractors import LinkExtractor
 
 from neardup_db.sources import Reader, ReadOptions, find_sources
 from tools.stress.server import Server
@@ -52,27 +55,30 @@ FILTERS: dict[str, dict[str, Any]] = {
 }
 
 
-def serve_pages(file: str, ready: Connection) -> None:
+def serve_pages(file: str, most: int | None, ready: Connection) -> None:
     pages = [row.content for row in Reader(find_sources(file), ReadOptions(text_fields=("html",)))]
+    pages = pages[:: -(-len(pages) // (most or len(pages)))]
 
-    def response(number: int, page: str) -> bytes:
+    def response(site: str, number: int, page: str) -> bytes:
         children = range(number * _LINKS + 1, min((number + 1) * _LINKS + 1, len(pages)))
-        links = "".join(f'<a data-next="{child}"></a>' for child in children)
+        links = "".join(f'<a data-next href="{site}/next/{child}"></a>' for child in children)
         body = (links + page).encode(errors="replace")
         head = "HTTP/1.1 200 OK\r\nContent-Type: text/html; charset=utf-8\r\nContent-Length: "
         return f"{head}{len(body)}\r\n\r\n".encode() + body
 
-    responses = [response(number, page) for number, page in enumerate(pages)]
+    responses: list[bytes] = []
 
     async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer):
             while line := await reader.readline():
                 await reader.readuntil(b"\r\n\r\n")
-                writer.write(responses[int(line.split()[1][1:])])
+                writer.write(responses[int(line.split()[1].removeprefix(b"/next/"))])
 
     async def run() -> None:
         server = await asyncio.start_server(answer, "127.0.0.1", 0)
-        ready.send((f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", len(pages)))
+        site = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        responses.extend(response(site, number, page) for number, page in enumerate(pages))
+        ready.send((site, len(pages)))
         await server.serve_forever()
 
     asyncio.run(run())
@@ -85,14 +91,19 @@ class Pages(scrapy.Spider):
     started: float
 
     async def start(self) -> AsyncIterator[scrapy.Request]:
+        self._own = re.compile(rf"^{re.escape(self.site)}/next/\d+$")
+        self._links = LinkExtractor(allow=self._own)
         self.started = time.perf_counter()
-        yield scrapy.Request(f"{self.site}/0")
+        yield scrapy.Request(f"{self.site}/next/0")
 
     def parse(self, response: Response) -> Iterator[Any]:
         yield {"url": response.url, "text": response.text}
-        for number in response.xpath("//a/@data-next").getall():
-            if number.isdecimal():
-                yield scrapy.Request(f"{self.site}/{number}")
+        assert isinstance(response, TextResponse)
+        if self.settings.getbool("BARE"):
+            urls = response.xpath("//a[@data-next]/@href").getall()
+        else:
+            urls = [link.url for link in self._links.extract_links(response)]
+        yield from map(scrapy.Request, filter(self._own.match, urls))
 
 
 def crawl(site: str, settings: dict[str, Any], result: Connection) -> None:
@@ -109,13 +120,15 @@ def crawl(site: str, settings: dict[str, Any], result: Connection) -> None:
     process.start()
 
 
-def rate_of(name: str, site: str, pages: int) -> float:
+def rate_of(name: str, site: str, pages: int, bare: bool) -> float:
     receiver, sender = _CONTEXT.Pipe(duplex=False)
     with tempfile.TemporaryDirectory(dir=".") as folder:
         path = Path(folder, "crawl.ndb")
         server = Server(path) if name == "remote" else None
         index = {"NEARDUP_URL": server.url} if server else {"NEARDUP_PATH": str(path)}
-        process = _CONTEXT.Process(target=crawl, args=(site, FILTERS[name] | index, sender))
+        process = _CONTEXT.Process(
+            target=crawl, args=(site, FILTERS[name] | index | {"BARE": bare}, sender)
+        )
         process.start()
         sender.close()
         try:
@@ -134,18 +147,20 @@ def rate_of(name: str, site: str, pages: int) -> float:
 @click.argument("file", type=click.Path(exists=True, dir_okay=False))
 @click.option("--filter", "chosen", type=click.Choice(list(FILTERS)[1:]), multiple=True)
 @click.option("--repeats", default=3)
-def main(file: str, chosen: tuple[str, ...], repeats: int) -> None:
+@click.option("--bare", is_flag=True, help="Use the least spider.")
+@click.option("--pages", type=int, help="Use only so many pages, evenly spaced.")
+def main(file: str, chosen: tuple[str, ...], repeats: int, bare: bool, pages: int | None) -> None:
     receiver, sender = _CONTEXT.Pipe(duplex=False)
-    _CONTEXT.Process(target=serve_pages, args=(file, sender), daemon=True).start()
+    _CONTEXT.Process(target=serve_pages, args=(file, pages, sender), daemon=True).start()
     sender.close()
-    site, pages = receiver.recv()
+    site, count = receiver.recv()
     rates: dict[str, list[float]] = {
         name: [] for name in (("none", *chosen) if chosen else FILTERS)
     }
     for _ in range(repeats):
         for name, found in rates.items():
-            found.append(rate_of(name, site, pages))
-    click.echo(f"{pages:,} pages; the median of {repeats} interleaved crawls")
+            found.append(rate_of(name, site, count, bare))
+    click.echo(f"{count:,} pages; the median of {repeats} interleaved crawls")
     for name, found in rates.items():
         share = statistics.median(found) / statistics.median(rates["none"])
         each = ", ".join(f"{rate:.0f}" for rate in found)

@@ -15,6 +15,8 @@ from neardup_db.integrations.scrapy import options
 from neardup_db.integrations.scrapy.pages import pages_of
 from neardup_db.integrations.scrapy.screen import Screen, tag_of
 from neardup_db.results import Id, Verdict
+from neardup_db.signing import Content
+from neardup_db.signing.html import Html
 from neardup_db.sources import ReadOptions, fields
 
 
@@ -83,10 +85,19 @@ class NearDupPipeline:
             self._unseen -= set(self._options.text_fields)
             return id, verdict
         try:
-            verdict = await self._screen.judge(id, fields.content_of(item, self._options), item)
+            verdict = await self._screen.judge(id, self._content_of(item), item)
         except NearDupError as error:
             raise NearDupError(f"{id!r}: {error}") from error
         return id, self._pages.corrected(verdict)
+
+    def _content_of(self, item: dict[str, Any]) -> Content:
+        name, *others = self._options.text_fields
+        markup = fields.look_up(item, name)
+        if self._options.content == "html" and not others and isinstance(markup, str | bytes):
+            # `content_of` would check its depth, which is too slow for the event loop.
+            return Html(markup)
+        content: Content = fields.content_of(item, self._options)
+        return content
 
     def _tag(self, item: ItemAdapter, tag: dict[str, Any]) -> None:
         if self._tag_field is None:

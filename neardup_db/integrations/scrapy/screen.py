@@ -33,6 +33,8 @@ Result = TypeVar("Result")
 
 # One crawler's process cannot keep more of them busy.
 _DEFAULT_WORKERS = 2
+# Each commit takes the GIL from the crawl, so a busy crawl makes fewer and larger ones.
+_SECONDS_BETWEEN_COMMITS = 0.03
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class Screen:
             workers = whole_number("NEARDUP_WORKERS", settings.getint("NEARDUP_WORKERS"), 0, 256)
         self._extractors = Extractors(workers)
         # Not Scrapy's shared pool: items that wait for another writer would starve DNS look-ups.
-        self._jobs = Gatherer(self._judge_all)
+        self._jobs = Gatherer(self._judge_all, _SECONDS_BETWEEN_COMMITS)
 
     def open(self) -> None:
         self._index = options.open_index(self._settings)
