@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import timedelta
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from neardup_db import arguments
 from neardup_db.bulk import Fetch, Rescorer, encode_label, pipeline
@@ -28,21 +29,19 @@ from neardup_db.settings import Settings
 from neardup_db.signing import Content, Signature
 from neardup_db.signing.html import Html
 
-if not TYPE_CHECKING:
-    for module in ("msgspec", "urllib3"):
-        require(module, "client", "RemoteIndex")
-
-from neardup_db.service import wire
-from neardup_db.service.connection import Connection, StaleSigningError
-from neardup_db.service.sending import (
-    Terms,
-    packed,
-    pieces,
-    plain_id,
-    plain_time,
-    with_list,
-    without_none,
-)
+# Without the extra this class can be imported, and making one says what to install.
+with suppress(ImportError):
+    from neardup_db.service import wire
+    from neardup_db.service.connection import Connection, StaleSigningError
+    from neardup_db.service.sending import (
+        Terms,
+        packed,
+        pieces,
+        plain_id,
+        plain_time,
+        with_list,
+        without_none,
+    )
 
 _FIRST_RETRIES = 3
 
@@ -65,6 +64,8 @@ class RemoteIndex:
         retries: int = 12,
         **settings: Any,
     ) -> None:
+        for module in ("msgspec", "urllib3"):
+            require(module, "client", "RemoteIndex")
         timeout = None if timeout is None else arguments.seconds("timeout", timeout)
         if timeout == 0:
             raise SettingsError("timeout must be above 0: it is the wait for an answer.")

@@ -6,10 +6,10 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
-from neardup_db.asynchronous import AsyncIndex
 
 from neardup_db import (
     AddResult,
+    AsyncIndex,
     Cluster,
     Document,
     Html,
@@ -18,13 +18,13 @@ from neardup_db import (
     LimitError,
     Match,
     RecallWarning,
+    RemoteIndex,
     SettingsError,
     TooShortError,
     UnknownIdError,
     UsageError,
     Verdict,
 )
-from neardup_db.service.client import RemoteIndex
 from tests.service.support import serving
 from tests.texts import edited, exact_jaccard, text
 

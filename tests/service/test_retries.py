@@ -12,10 +12,10 @@ from neardup_db import (
     LimitError,
     LockTimeoutError,
     ReadOnlyError,
+    RemoteIndex,
     SettingsError,
     StorageError,
 )
-from neardup_db.service.client import RemoteIndex
 from neardup_db.service.server import receipts
 from tests.cli.commands import ROOT
 from tests.service.support import post, serving

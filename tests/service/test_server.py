@@ -134,7 +134,7 @@ def test_any_address_but_loopback_needs_a_token(tmp_path, monkeypatch, host):
     monkeypatch.setattr(socket, "create_server", refuse)
     command = "serve", tmp_path / "i.ndb", "--host", host
     monkeypatch.setenv("NEARDUP_DB_TOKEN", " ")
-    assert "needs a token" in run(*command, status=1).stderr
+    assert "needs a token" in run(*command, status=2).stderr
     assert "would listen at ('127.0.0.1', 8377)" in run(*command[:2], status=1).stderr
     monkeypatch.setenv("NEARDUP_DB_TOKEN", "secret")
     assert "would listen" in run(*command, status=1).stderr

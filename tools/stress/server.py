@@ -21,8 +21,7 @@ from pathlib import Path
 import click
 import urllib3
 
-from neardup_db import Index, check
-from neardup_db.service.client import RemoteIndex
+from neardup_db import Index, RemoteIndex, check
 from neardup_db.service.server.running import serve
 
 CLIENTS = 4

@@ -141,3 +141,20 @@ def test_an_empty_file_is_reviewed_and_never_overwritten():
     assert report(None, "report.html", dropped="d.jsonl").dropped == 0
     with pytest.raises(InputError, match="overwrite"):
         report(None, "d.jsonl", dropped="d.jsonl")
+
+
+@pytest.mark.parametrize("how", ["", "--threshold 0.8"])
+def test_what_decontaminate_dropped(how):
+    Path("test.csv").write_text("".join(f"{each}\n" for each in ["question", *ORIGINALS]))
+    quote = ", ".join(ORIGINALS[4].upper().split()[50:65])
+    write("train.jsonl", [text(30), *COPIES, f"{text(31, 900)} {quote} {text(32)}"])
+    both = "train.jsonl --against test.csv --against-field question --dropped d.jsonl"
+    run(*f"decontaminate {both} --out out {how}".split())
+    said = run(*f"report {both}".split()).stderr
+    assert f"{8 if how else 9} dropped rows of 10" in said and "Warning" not in said
+    assert [cell.text() for cell in page().css(".counts bdi")] == ["train.jsonl", "test.csv"]
+    if how:
+        assert_true_pairs(8)
+    else:
+        marks = [mark.text() for mark in page().css_first(".pair").css("mark")]
+        assert marks == [quote.lower().replace(",", ""), quote]
