@@ -21,14 +21,15 @@ class DataFile(PageFile):
         weakref.finalize(self, os.close, self._descriptor).atexit = False
         # Whether its pages have been accounted for, as far as reading and writing call for.
         self._fit_to_read = self._fit_to_write = False
-        self._size = 0
+        #: As the last transaction found it.
+        self.size = 0
         self._known: tuple[bytes, Meta, TreeShape] | None = None
 
     def require_whole(self) -> None:
         """The file never shrinks, and a read of the map past its end would kill the process."""
-        if self._size > (size := os.lseek(self._descriptor, 0, os.SEEK_END)):
+        if self.size > (size := os.lseek(self._descriptor, 0, os.SEEK_END)):
             raise PageError("the data file has been truncated")
-        self._size = size
+        self.size = size
 
     def meta_page(self, commit: int) -> tuple[bytes, bool]:
         """A commit's meta page, and False if a later commit may have been writing over it."""
@@ -46,12 +47,12 @@ class DataFile(PageFile):
         if meta.commit != commit:
             raise PageError("a meta page has the wrong commit number")
         self.require_whole()
-        if meta.pages * self.page_size > self._size:
+        if meta.pages * self.page_size > self.size:
             require_all_pages(self, meta)
         if not self._fit_to_read:
             accounts.require_fit_to_read(self, meta)
             self._fit_to_read = True
-        tree = meta.main.root, meta.main.depth, min(meta.pages, self._size // self.page_size)
+        tree = meta.main.root, meta.main.depth, min(meta.pages, self.size // self.page_size)
         self._known = raw, meta, tree
         return meta, tree
 

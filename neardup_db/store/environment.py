@@ -187,7 +187,7 @@ class Environment:
         return any(self._transactions.copy().values())
 
     def _is_cramped(self) -> bool:
-        return self._readonly or self._map_size - self.used_bytes() < self._headroom // 2
+        return self._readonly or self._map_size - self.file.size < self._headroom // 2
 
     def _recover(self, error: Exception) -> bool:
         if isinstance(error, lmdb.ReadersFullError):

@@ -44,6 +44,8 @@ class Errand:
 
 
 def do_in_turn(writer: Writer, works: Sequence[Work]) -> list[Any]:
+    if len(works) == 1:
+        return [works[0](writer)]
     results: list[Any] = []
     for kind, run in groupby(works, lambda work: work.kind if isinstance(work, Joinable) else None):
         alike: list[Any] = list(run)

@@ -14,7 +14,7 @@ from neardup_db.engine.lsm.group import Joinable
 from neardup_db.engine.lsm.writer import Writer
 from neardup_db.engine.write import ingest, inputs, pipeline
 from neardup_db.engine.write.verdicts.in_turn import judge
-from neardup_db.engine.write.verdicts.length import too_short
+from neardup_db.engine.write.verdicts.length import is_one_ordinary_row, too_short
 from neardup_db.errors import NearDupError
 from neardup_db.results import Document, Id, Verdict
 from neardup_db.signing.html import Html
@@ -31,6 +31,12 @@ class Adding(Joinable[bool]):
     @classmethod
     def together(cls, writer: Writer, works: Sequence[Self]) -> list[bool]:
         batch = Batch.concatenate([work.batch for work in works])
+        if is_one_ordinary_row(writer.signer, batch.signatures) and not (
+            writer.manifest.aliases or writer.numbers_under(batch.id_keys)
+        ):
+            # A new id replaces nothing.
+            writer.append(batch)
+            return [True]
         result = ingest.store(writer, batch)
         if result.added + result.replaced == len(batch):
             return [True] * len(batch)

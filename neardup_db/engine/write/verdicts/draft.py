@@ -1,5 +1,6 @@
 """A draft: the documents as the rows of a batch leave them, before any of it is written."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from neardup_db.arrays import Ragged
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.batch import Batch
-from neardup_db.engine.format.tables import BATCH, DOCUMENTS, ID_SIZE, LENGTH, SEEN, SOURCE
+from neardup_db.engine.format.tables import BATCH, DOCUMENTS, ID_SIZE, LENGTH, NUMBER, SEEN, SOURCE
 from neardup_db.engine.lsm.writer import Writer
 from neardup_db.engine.write import aliases
 from neardup_db.results import Match
@@ -40,8 +41,7 @@ class Draft:
         """If rows are `scoped`, one that is stored may be identical to a document out of scope."""
         self.writer, self.batch, self._scoped = writer, batch, scoped
         self.keeps_aliases = bool(writer.signer.settings.aliases or writer.manifest.aliases)
-        self._metas = codec.split(batch.documents)[1]
-        self._id_sizes: list[int] = batch.documents.cells[:, ID_SIZE].tolist()
+        self._rows = _unpacked(batch.documents)
         self._by_number: dict[int, Version] = {}
         #: The current version under each of the rows' ids that has one.
         self.named: dict[bytes, Version] = {}
@@ -66,24 +66,25 @@ class Draft:
             for place, version in enumerate(self.versions(old), len(batch)):
                 version.place, self.named[version.id] = place, version
             self.signatures = Signatures.concatenate([batch.signatures, writer.signatures_of(old)])
-        self.digests: list[int] = writer.signer.record.digests(self.signatures).tolist()
+        record = writer.signer.record
+        self.digests: list[int] = (
+            [record.digest_of_one(self.signatures)]
+            if len(self.signatures) == 1
+            else record.digests(self.signatures).tolist()
+        )
 
     def versions(self, documents: Rows) -> list[Version]:
         """These stored documents, with what the draft has done to them."""
-        ids, metas = codec.split(documents)
-        numbers, sizes = documents.keys.tolist(), documents.cells[:, ID_SIZE].tolist()
-        return list(
-            map(self._by_number.setdefault, numbers, map(Version, numbers, ids, sizes, metas))
-        )
+        return [self._by_number.setdefault(each.number, each) for each in _unpacked(documents)]
 
     def similarity(self, row: int, version: Version) -> float:
         rows, places = np.array([row]), np.array([version.place])
         return float(self.writer.signer.score(self.signatures, rows, self.signatures, places)[0])
 
     def store(self, row: int) -> None:
-        number, id = self.writer.manifest.next_number + len(self.stored), self.batch.ids[row]
-        version = Version(number, id, self._id_sizes[row], self._metas[row], row)
-        self.named[id] = self.stored[row] = version
+        version = self._rows[row]
+        version.number, version.place = self.writer.manifest.next_number + len(self.stored), row
+        self.named[version.id] = self.stored[row] = version
 
     def delete(self, version: Version, row: int) -> None:
         version.deleted = True
@@ -93,15 +94,15 @@ class Draft:
     def renew(self, version: Version, row: int) -> None:
         """A document is seen again. It keeps its batch, and its meta unless the row has one."""
         self._renewed[row] = version.number
-        given = self._metas[row], self._id_sizes[row]
-        if given[0] and given != (version.meta, version.id_size):
-            version.meta, version.id_size = given
+        given = self._rows[row]
+        if given.meta and (given.meta, given.id_size) != (version.meta, version.id_size):
+            version.meta, version.id_size = given.meta, given.id_size
             self._with_new_meta[version.number] = version
 
     def turn_away(self, row: int, original: Version) -> None:
         self._originals[row], original.was_matched = original.number, True
 
-    def apply(self, judged: list[int]) -> None:
+    def apply(self, judged: Iterable[int]) -> None:
         """A version that a later row deletes is written too, as it would have been in turn."""
         writer, batch = self.writer, self.batch
         if self.stored:
@@ -112,7 +113,7 @@ class Draft:
             writer.touch(np.array(list(seen.values())), batch.documents.cells[list(seen), SEEN])
         if self._deleted:
             writer.delete(np.array(sorted(self._deleted.values())))
-        if self.keeps_aliases and judged:
+        if self.keeps_aliases and (judged := list(judged)):
             originals = [self._originals.get(row, -1) for row in judged]
             former = [self._deleted[row] if row in self.successors else -1 for row in judged]
             rows = _rows_of(batch, judged)
@@ -125,6 +126,16 @@ class Draft:
         cells[:, ID_SIZE] = [version.id_size for version in versions]
         cells[:, LENGTH] = payload.lengths
         self.writer.update(Rows(cells, payload.data))
+
+
+def _unpacked(documents: Rows) -> list[Version]:
+    assert documents.data is not None
+    data, versions, end = documents.data.tobytes(), [], 0
+    for row in documents.cells.tolist():
+        start, id_size = end, row[ID_SIZE]
+        middle, end = start + (id_size >> 1), start + row[LENGTH]
+        versions.append(Version(row[NUMBER], data[start:middle], id_size, data[middle:end]))
+    return versions
 
 
 def _rows_of(batch: Batch, rows: list[int]) -> Batch:

@@ -5,6 +5,7 @@ with no further reading as a rule, and the draft is written at once.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from neardup_db.engine.format.where import Where
 from neardup_db.engine.lsm.writer import Writer
 from neardup_db.engine.write.verdicts.crowds import Guard
 from neardup_db.engine.write.verdicts.draft import Draft, Version
-from neardup_db.engine.write.verdicts.length import too_short
+from neardup_db.engine.write.verdicts.length import is_one_ordinary_row, too_short
 from neardup_db.engine.write.verdicts.neighbors import Neighbors
 from neardup_db.results import Verdict
 
@@ -22,17 +23,19 @@ EMPTY, TOO_SHORT = Verdict("empty"), Verdict("too_short")
 
 _ROWS_PER_STEP = 4096
 
+_guard_of = lru_cache(16)(Guard)
+
 
 def judge(
     writer: Writer, batch: Batch, threshold: float | None, wheres: Sequence[Where | None]
 ) -> list[Verdict]:
     """Judge and store the rows of a batch. Each has its own scope in `wheres`."""
-    guard = Guard(writer.signer, threshold or writer.signer.settings.threshold)
+    guard = _guard_of(writer.signer, threshold or writer.signer.settings.threshold)
     verdicts: list[Verdict] = []
-    count = _ROWS_PER_STEP
-    while (start := len(verdicts)) < len(batch):
-        stop = min(start + count, len(batch))
-        rows = batch if stop - start == len(batch) else batch.take(np.arange(start, stop))
+    count, total = _ROWS_PER_STEP, len(wheres)
+    while (start := len(verdicts)) < total:
+        stop = min(start + count, total)
+        rows = batch if stop - start == total else batch.take(np.arange(start, stop))
         verdicts += _Turns(writer, rows, guard, wheres[start:stop]).take()
         count = min(2 * (len(verdicts) - start), _ROWS_PER_STEP)
     return verdicts
@@ -45,8 +48,10 @@ class _Turns:
         self, writer: Writer, batch: Batch, guard: Guard, wheres: Sequence[Where | None]
     ) -> None:
         self._ids, self._guard, self._wheres = batch.ids, guard, wheres
-        self._short: list[bool] = too_short(writer.signer, batch.signatures).tolist()
-        self._sizes: list[float] = writer.signer.record.field(batch.signatures, "size").tolist()
+        signer, self._short, self._filled = writer.signer, [False], [True]
+        if not is_one_ordinary_row(signer, batch.signatures):
+            self._short = too_short(signer, batch.signatures).tolist()
+            self._filled = signer.record.has_features(batch.signatures).tolist()
         self._draft = Draft(writer, batch, scoped=any(wheres))
         asked = self._rows_to_compare()
         self._neighbors = Neighbors(self._draft, guard, asked)
@@ -68,36 +73,37 @@ class _Turns:
             verdicts.append(self._verdict(row))
             if row not in self._hopeful and row in draft.stored:
                 break
-        draft.apply([row for row in range(len(verdicts)) if not self._short[row]])
+        draft.apply(row for row, verdict in enumerate(verdicts) if verdict is not TOO_SHORT)
         return verdicts
 
     def _verdict(self, row: int) -> Verdict:
         """The rule."""
         if self._short[row]:
             return TOO_SHORT
-        draft, where = self._draft, self._wheres[row]
+        draft = self._draft
         if (old := draft.named.get(self._ids[row])) is not None:
             if self._is_unchanged(row, old):
                 draft.renew(old, row)
                 return UNCHANGED
             draft.delete(old, row)
-        if not self._sizes[row]:
+        if not self._filled[row]:
             return EMPTY
         similarity = None if old is None else draft.similarity(row, old)
         if similarity is not None and similarity >= self._guard.threshold:
             draft.successors.add(row)
-        original, score = self._neighbors.best(row, where)
-        if original is not None and (
-            score >= self._guard.ceiling
-            or score >= self._guard.bar(self._neighbors.crowd(row, where), self._sizes[row])
-        ):
+        original, score = self._neighbors.best(row, self._wheres[row])
+        if original is not None and (score >= self._guard.ceiling or score >= self._bar(row)):
             draft.turn_away(row, original)
             return Verdict("duplicate", original.match(score))
         draft.store(row)
         return NEW if old is None else Verdict("updated", similarity=similarity)
 
+    def _bar(self, row: int) -> float:
+        sizes = self._draft.writer.signer.record.field(self._draft.signatures, "size")
+        return self._guard.bar(self._neighbors.crowd(row, self._wheres[row]), float(sizes[row]))
+
     def _is_unchanged(self, row: int, old: Version) -> bool:
-        return bool(self._sizes[row]) and self._draft.digests[old.place] == self._draft.digests[row]
+        return self._filled[row] and self._draft.digests[old.place] == self._draft.digests[row]
 
     def _deletes_an_original(self, row: int) -> bool:
         old = self._draft.named.get(self._ids[row])
@@ -108,9 +114,9 @@ class _Turns:
         digests, rows = self._draft.digests, []
         current = {id: digests[version.place] for id, version in self._draft.named.items()}
         for row, id in enumerate(self._ids):
-            if not self._short[row] and not (self._sizes[row] and current.get(id) == digests[row]):
+            if not self._short[row] and not (self._filled[row] and current.get(id) == digests[row]):
                 current.pop(id, None)
-                if self._sizes[row]:
+                if self._filled[row]:
                     rows.append(row)
         return rows
 

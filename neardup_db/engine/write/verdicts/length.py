@@ -14,3 +14,10 @@ def too_short(signer: Signer, signatures: Signatures) -> Mask:
         sizes = signer.record.field(signatures, "size")
         short = short | ((sizes > 0) & (sizes < fewest))
     return short
+
+
+def is_one_ordinary_row(signer: Signer, signatures: Signatures) -> bool:
+    """Whether this is a lone row, neither empty nor too short. It costs far less than the masks."""
+    if len(signatures.records) != 1 or signer.record.is_empty(signatures):
+        return False
+    return signer.settings.min_features <= 1 or not too_short(signer, signatures)[0]

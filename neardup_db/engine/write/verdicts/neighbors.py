@@ -32,6 +32,8 @@ class Neighbors:
         self._holders: dict[int, tuple[list[Version], bool]] = {}
         if asked:
             self._compare_with_stored()
+        if not self._scores:
+            return
         matching = {
             home
             for scores in self._scores.values()
