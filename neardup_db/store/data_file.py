@@ -31,10 +31,10 @@ class DataFile(PageFile):
             raise PageError("the data file has been truncated")
         self.size = size
 
-    def meta_page(self, commit: int) -> tuple[bytes, bool]:
+    def meta_page(self, commit: int, *, locked: bool) -> tuple[bytes, bool]:
         """A commit's meta page, and False if a later commit may have been writing over it."""
         raw = os.pread(self._descriptor, META_SIZE, commit % 2 * self.page_size)
-        if (known := self._known) and known[0] == raw and known[1].commit == commit:
+        if locked or ((known := self._known) and known[0] == raw and known[1].commit == commit):
             return raw, True
         other = self.read((commit + 1) % 2 * self.page_size, META_SIZE)
         return raw, int.from_bytes(other[-8:], sys.byteorder) <= commit
@@ -46,7 +46,8 @@ class DataFile(PageFile):
         meta = self.meta(commit % 2, raw)
         if meta.commit != commit:
             raise PageError("a meta page has the wrong commit number")
-        self.require_whole()
+        if meta.pages * self.page_size > self.size:
+            self.require_whole()
         if meta.pages * self.page_size > self.size:
             require_all_pages(self, meta)
         if not self._fit_to_read:

@@ -17,14 +17,14 @@ import time
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from io import FileIO
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from neardup_db import system
 from neardup_db.errors import LockTimeoutError, UsageError
 from neardup_db.scopes import Scope
 from neardup_db.store import faults
+from neardup_db.store.flocks import Flocks
 
 # All in seconds.
 _LONG_WAIT = 2.0
@@ -44,13 +44,20 @@ _lines: weakref.WeakValueDictionary[object, _Line] = weakref.WeakValueDictionary
 
 
 class FileLock:
-    """An exclusive lock on a folder. It opens its files anew each time, as they may be replaced."""
+    """An exclusive lock on a folder. Its files may be replaced, so each use looks at the path.
+
+    The one lock of a process that last served an errand keeps its files open for the next.
+    """
+
+    _keeper: ClassVar[Callable[[], FileLock | None]] = staticmethod(lambda: None)
 
     def __init__(self, index: Path, name: str) -> None:
         self.index, self.name = index, name
         self.queue, self.path = str(index / f"{name}.queue"), str(index / f"{name}.lock")
         self._line: tuple[object, _Line] = None, _Line()
         self._next_report = 0.0
+        self._kept: list[Flocks] = []
+        self._may_keep = True
         # The identity of the file that each thread has locked.
         self.locked: dict[int, tuple[int, int]] = {}
 
@@ -68,14 +75,49 @@ class FileLock:
     def is_in_place(self) -> bool:
         """False if this thread holds a lock that no longer guards what is at the folder's path."""
         locked = self.locked.get(threading.get_ident())
+        return locked is None or self.is_at_path(locked)
+
+    def is_at_path(self, identity: tuple[int, int]) -> bool:
         try:
-            return locked is None or locked == system.identity_of(self.path)
+            return identity == system.identity_of(self.path)
         except (FileNotFoundError, NotADirectoryError):
             return False
 
     def require_in_place(self) -> None:
         if not self.is_in_place():
             raise faults.moved(self.index)
+
+    def close(self) -> None:
+        """Keep no file open from now on, but for a hold."""
+        self._may_keep = False
+        self._kept.clear()
+
+    def keep(self, flocks: Flocks) -> None:
+        if (keeper := FileLock._keeper()) is not self:
+            if keeper is not None:
+                keeper._kept.clear()
+            FileLock._keeper = weakref.ref(self)
+        self._kept[:] = [flocks]
+        if not self._may_keep:
+            self._kept.clear()
+
+    def drop_kept(self) -> None:
+        self._kept.clear()
+
+    def take_kept(self) -> Flocks | None:
+        try:
+            flocks = self._kept.pop()
+        except IndexError:
+            return None
+        return flocks if flocks.are_open else None
+
+    def likely_line(self) -> _Line:
+        """`line`, with no look at the folder unless the last one may be held up for long."""
+        key, line = self._line
+        for first in line[:1]:
+            if first.errand is None:
+                return self.line()
+        return self.line() if key is None else line
 
     def line(self) -> _Line:
         key, cached = (system.identity_of(self.index), self.name), self._line
@@ -99,8 +141,8 @@ class Hold(Scope["Hold"]):
     # Ends what must not outlast the lock. It may be called again.
     before_release: Callable[[], object] | None = None
     _line: _Line | None = None
-    _queue: FileIO | None = None
-    _file: FileIO | None = None
+    _flocks: Flocks | None = None
+    _may_have_queue = _is_in_place = False
 
     def __init__(self, lock: FileLock, timeout: float | None, errand: Any = None) -> None:
         self.lock, self._timeout, self._thread = lock, timeout, threading.get_ident()
@@ -116,7 +158,7 @@ class Hold(Scope["Hold"]):
         if self.owner is None:
             # One interrupt stopped the release, and another its repetition.
             self.end()
-        return self._file is not None
+        return self._flocks is not None
 
     def take_errands(self, accepts: Callable[[Any], bool]) -> list[Any]:
         """Those of the threads right behind, which wait until this one has left the line."""
@@ -136,8 +178,7 @@ class Hold(Scope["Hold"]):
                 self._wait_for_threads(deadline)
                 if self._withdraw_errand() is not None:
                     return self
-                self._wait_for_processes(deadline)
-                if lock.is_in_place():
+                if self._wait_for_processes(deadline):
                     return self
                 self.release()
         except (FileNotFoundError, NotADirectoryError):
@@ -150,11 +191,17 @@ class Hold(Scope["Hold"]):
         if self.before_release is not None:
             self.before_release()
             self.before_release = None
-        if self._file is not None:
+        if (flocks := self._flocks) is not None:
             self.lock.locked.pop(self._thread, None)
-        _let_go(self._queue)
-        _let_go(self._file)
-        self._queue = self._file = None
+            # Closing is not enough while a child that is being started has a copy.
+            if self._may_have_queue:
+                system.unlock(flocks.queue)
+            system.unlock(flocks.lock)
+            self._flocks = None
+            if self._is_in_place and self.errand is not None:
+                self.lock.keep(flocks)
+            else:
+                flocks.close()
         if (line := self._line) is not None:
             carrier = self._withdraw_errand()
             if self in line:
@@ -175,7 +222,7 @@ class Hold(Scope["Hold"]):
             self._call.release()
 
     def _wait_for_threads(self, deadline: float) -> None:
-        line = self.lock.line()
+        line = self.lock.line() if self.errand is None else self.lock.likely_line()
         for other in line[:]:
             if other._thread == self._thread:
                 if other.owner is not None:
@@ -197,25 +244,33 @@ class Hold(Scope["Hold"]):
             if not called and patience == _LONG_WAIT and line[0] is first and is_working:
                 self.lock.report_wait("thread")
 
-    def _wait_for_processes(self, deadline: float) -> None:
+    def _wait_for_processes(self, deadline: float) -> bool:
+        """False if the line or the files turn out not to be those of what is at the path now."""
         lock, start, touched = self.lock, time.monotonic(), -math.inf
-        self._queue = queue = FileIO(lock.queue, "a")
-        self._file = file = FileIO(lock.path, "a")
-        is_next = False
+        if self.errand is None or (flocks := lock.take_kept()) is None:
+            lock.drop_kept()
+            if self.errand is not None and lock.line() is not self._line:
+                return False
+            flocks = Flocks(lock.queue, lock.path)
+        self._flocks, self._may_have_queue, is_next = flocks, True, False
         while True:
-            is_next = is_next or system.lock(queue.fileno(), wait=False)
-            may_try = is_next or abs(time.time() - os.fstat(queue.fileno()).st_mtime) > _UNTOUCHED
-            if may_try and system.lock(file.fileno(), wait=False):
+            is_next = is_next or system.lock(flocks.queue, wait=False)
+            may_try = is_next or abs(time.time() - os.fstat(flocks.queue).st_mtime) > _UNTOUCHED
+            if may_try and system.lock(flocks.lock, wait=False):
                 break
+            if not lock.is_at_path(flocks.identity):
+                return False
             left, now = self._time_left(deadline), time.monotonic()
             if is_next and now - touched > _BETWEEN_TOUCHES:
-                os.utime(queue.fileno())
+                os.utime(flocks.queue)
                 touched = now
             if now - start > _LONG_WAIT:
                 lock.report_wait("process")
             time.sleep(min(max((now - start) / 8, _SHORTEST_POLL), _LONGEST_POLL, left))
-        _let_go(queue)
-        lock.locked[self._thread] = system.identity_of(file.fileno())
+        system.unlock(flocks.queue)
+        self._may_have_queue, lock.locked[self._thread] = False, flocks.identity
+        self._is_in_place = lock.is_at_path(flocks.identity)
+        return self._is_in_place
 
     def _time_left(self, deadline: float) -> float:
         if (left := deadline - time.monotonic()) <= 0:
@@ -228,19 +283,9 @@ class Hold(Scope["Hold"]):
         )
 
     def disown(self) -> None:
-        """In a forked child, whose copies of the files would keep a killed parent's lock held."""
-        for file in (self._queue, self._file):
-            if file is not None:
-                file.close()
+        """In a forked child, which has closed its copies of the files."""
         self.lock.locked.clear()
-        self._queue = self._file = self._line = None
-
-
-def _let_go(file: FileIO | None) -> None:
-    if file is not None and not file.closed:
-        # Closing is not enough while a child that is being started has a copy.
-        system.unlock(file.fileno())
-        file.close()
+        self._flocks = self._line = None
 
 
 def _after_fork_in_child() -> None:

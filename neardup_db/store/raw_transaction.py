@@ -94,8 +94,8 @@ class RawTransaction:
             # If no later commit can be seen even now, none had begun to write over that page.
             if self.base in unsure:
                 return unsure[self.base]
-            unsure[self.base], is_sure = self._file.meta_page(self.base)
-            if is_sure or write:
+            unsure[self.base], is_sure = self._file.meta_page(self.base, locked=write)
+            if is_sure:
                 return unsure[self.base]
             self.close()
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import msgpack
 
@@ -77,6 +77,7 @@ class Database:
 
     def close(self) -> None:
         self._closed = True
+        self.folder.write_lock.close()
         self._let_go()
 
     @property
@@ -137,7 +138,8 @@ class Database:
         if shared:
             self._write_with_others(errand := Errand(work, self._address))
             if errand.receipt:
-                return cast("Result", errand.result)
+                result: Result = errand.result
+                return result
         with self.lock() as hold:
             write = self.begin(hold)
             result = work(write.writer)
@@ -188,7 +190,7 @@ class Database:
             if not hold.is_held:
                 return
             write = self.begin(hold)
-            errands = [own, *hold.take_errands(lambda errand: errand.address == own.address)]
+            errands = [own, *hold.take_errands(own.goes_with)]
             receipt = write.writer.transaction.receipt
             try:
                 results = do_in_turn(write.writer, [errand.work for errand in errands])

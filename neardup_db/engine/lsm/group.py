@@ -42,6 +42,9 @@ class Errand:
     result: Any = None
     receipt: Sequence[None] = ()
 
+    def goes_with(self, other: "Errand") -> bool:
+        return self.address == other.address
+
 
 def do_in_turn(writer: Writer, works: Sequence[Work]) -> list[Any]:
     if len(works) == 1:
