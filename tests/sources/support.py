@@ -77,6 +77,7 @@ TEXT_FORMATS = {
     "a.csv": table,
     "a.tsv": lambda rows: table(rows, delimiter="\t"),
 }
+TABLE_FORMATS = {**TEXT_FORMATS, "a.parquet": parquet, "a.arrow": arrow, "a.xlsx": xlsx}
 
 
 def save(path, data):

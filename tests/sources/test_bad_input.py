@@ -13,16 +13,13 @@ from tests.sources.support import (
     COMPRESSORS,
     PAIRS,
     ROWS,
-    TEXT_FORMATS,
+    TABLE_FORMATS,
     jsonl,
     pairs,
-    parquet,
     read,
     rewrite,
     save,
 )
-
-ALL_FORMATS = {**TEXT_FORMATS, "a.parquet": parquet}
 
 
 @pytest.mark.parametrize(
@@ -34,9 +31,9 @@ ALL_FORMATS = {**TEXT_FORMATS, "a.parquet": parquet}
         {"meta_fields": ("body",)},
     ],
 )
-@pytest.mark.parametrize("name", ALL_FORMATS)
+@pytest.mark.parametrize("name", TABLE_FORMATS)
 def test_a_wrong_field_lists_the_fields_found_even_with_rejects(tmp_path, name, options):
-    path = save(tmp_path / name, ALL_FORMATS[name](ROWS))
+    path = save(tmp_path / name, TABLE_FORMATS[name](ROWS))
     with pytest.raises(InputError, match=f"{name}.*no field 'body'.*'id', 'text', 'lang'"):
         read(path, on_reject=[].append, **options)
 
@@ -156,10 +153,10 @@ def test_rejects_never_overwrite_an_input(tmp_path):
     assert pairs(path) == PAIRS
 
 
-@pytest.mark.parametrize("name", [*ALL_FORMATS, "a.txt", "a.html", "unknown"])
+@pytest.mark.parametrize("name", [*TABLE_FORMATS, "a.txt", "a.html", "unknown"])
 def test_random_damage_raises_only_our_errors(tmp_path, name):
     rng = random.Random(name)
-    whole = save(tmp_path / name, ALL_FORMATS.get(name, jsonl)(ROWS)).read_bytes()
+    whole = save(tmp_path / name, TABLE_FORMATS.get(name, jsonl)(ROWS)).read_bytes()
     refused = 0
     for _ in range(150):
         data = bytearray(rng.choice([whole, whole, gzip.compress(whole, mtime=0)]))

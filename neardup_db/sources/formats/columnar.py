@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import compress
 from typing import Any
 
@@ -49,7 +49,8 @@ class Columnar(InStretches):
         """These columns, in record batches that are of a bounded size once they are decoded."""
 
     def stretches(self) -> Iterator[Any]:
-        names = tuple(self.schema.names)
+        with self.reading():
+            names = tuple(self.schema.names)
         self._names = {field: names[at] for field, at in self.find_columns(names, None).items()}
         return self.batches(list(dict.fromkeys(self._names.values())))
 
@@ -68,12 +69,16 @@ class Columnar(InStretches):
 
     def check_annotatable(self) -> None:
         super().check_annotatable()
-        refuse_clash(self.source.label, self.schema.names)
+        with self.reading():
+            refuse_clash(self.source.label, self.schema.names)
 
     @contextmanager
     def reading(self) -> Iterator[None]:
         try:
             yield
+        except MemoryError:
+            cause = "is damaged, or has a batch that does not fit in memory"
+            raise DamageError(f"the {self.title} file {cause}") from None
         except (self.arrow.ArrowException, OSError, UnicodeDecodeError) as error:
             cause = str(error).strip()
             raise DamageError(f"not a readable {self.title} file ({cause})") from None
@@ -175,6 +180,8 @@ class _Nanoseconds(datetime):
     def of(cls, time: datetime | None, count: int) -> datetime | None:
         if time is None or not count % 1000:
             return time
+        # The cast to microseconds rounded toward 1970.
+        time -= timedelta(microseconds=count < 0)
         exact = cls.combine(time.date(), time.timetz())
         exact.digits = count % 1000
         return exact

@@ -111,6 +111,8 @@ class Xlsx(Tabular):
     def _load(self, *, data_only: bool) -> Any:
         with _reading():
             book = self._excel.load_workbook(self._file, read_only=True, data_only=data_only)
+        if not book.worksheets:
+            raise NoDocumentsError("no sheet can be read; save it as an ordinary Excel workbook")
         # Some programs state a size that leaves rows out.
         for sheet in book.worksheets:
             sheet.reset_dimensions()
