@@ -4,8 +4,7 @@ import numpy as np
 
 from neardup_db.arrays import NONE, Ints, Mask, Scores, firsts, offsets_of, sort_pairs
 from neardup_db.signing import Signatures, Signer
-from neardup_db.signing.buckets import Buckets
-from neardup_db.signing.record import TABLE_SPACE
+from neardup_db.store.codec.blocks import unions
 
 _CANDIDATES_PER_STEP = 1 << 20
 
@@ -19,25 +18,21 @@ def pairs_within(
     """
     if len(rows) < 2 or not hopeful[:-1].any():
         return len(rows), NONE, NONE, np.empty(0)
-    postings = sort_pairs(
-        signer.record.keys(rows).ravel(), np.arange(len(rows)).repeat(signer.record.tables)
-    )
-    owners, tables = postings[:, 1], postings[:, 0] // TABLE_SPACE
-    # The hopeful members come first, so that those before a member in its bucket are one stretch.
-    listed = hopeful[owners]
-    stops = offsets_of(listed.astype(np.int64))[:-1]
-    starts = np.maximum.accumulate(stops * firsts(postings[:, 0]))
-    if not listed.all():
-        order = np.concatenate((listed.nonzero()[0], (~listed).nonzero()[0]))
-        owners, tables, starts, stops = owners[order], tables[order], starts[order], stops[order]
-    candidates = np.bincount(owners, stops - starts, len(rows)).cumsum()
+    tables = signer.record.tables
+    keys, cells = sort_pairs(signer.record.keys(rows).ravel(), np.arange(len(rows) * tables)).T
+    # Only the hopeful are listed, so those before a row in its bucket are one stretch of the list.
+    listed = hopeful[cells // tables]
+    members, stops = cells[listed] // tables, offsets_of(listed.astype(np.int64))[:-1]
+    starts, sizes = np.empty((2, len(rows), tables), np.int64)
+    starts.ravel()[cells] = firsts_listed = np.maximum.accumulate(stops * firsts(keys))
+    sizes.ravel()[cells] = stops - firsts_listed
+    candidates = sizes.sum(axis=1).cumsum()
     done = max(int(candidates.searchsorted(_CANDIDATES_PER_STEP, "right")), 1)
-    buckets = Buckets(signer, rows, signer.record.hashes_by_table(rows), owners, tables)
-    starts = np.where(owners < done, starts, stops)
     # Copies collide in every table, so repeats are dropped before any is scored.
-    found = buckets.similar(starts, stops, least, lambda i, j: signer.score(rows, i, rows, j))
-    if not (columns := list(map(np.concatenate, zip(*found, strict=True)))):
-        return done, NONE, NONE, np.empty(0)
-    later, earlier, scores = columns
-    order = (later * len(rows) + earlier).argsort()
+    pairs = np.empty((2, candidates[done - 1]), np.int64)
+    count = unions(members, len(rows), starts[:done], sizes[:done], tables, pairs)
+    later, earlier = pairs[:, :count]
+    scores = signer.score(rows, later, rows, earlier)
+    near = (scores >= least).nonzero()[0]
+    order = near[(later[near] * len(rows) + earlier[near]).argsort()]
     return done, later[order], earlier[order], scores[order]
