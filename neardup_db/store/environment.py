@@ -150,9 +150,11 @@ class Environment:
 
     def cover_free_pages(self) -> None:
         """LMDB never writes pages freed in their own transaction; a short file looks truncated."""
+        if self.file.size >= (used := self.used_bytes()):
+            return
         path = self.folder / DATA_FILE
         with suppress(OSError):
-            if path.stat().st_size < (used := self.used_bytes()):
+            if path.stat().st_size < used:
                 with path.open("r+b") as file:
                     if system.identity_of(file.fileno()) == self.identity:
                         file.truncate(used)
