@@ -1,5 +1,6 @@
 """The small writes of the public calls, made ready for a commit that they may share."""
 
+from array import array
 from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, Self
@@ -7,6 +8,7 @@ from typing import Any, Self
 from neardup_db.arrays import distinct
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.batch import Batch
+from neardup_db.engine.format.keys import CONTENTS, WIDE_SPACE
 from neardup_db.engine.format.tables import ALIASES, DOCUMENTS
 from neardup_db.engine.format.where import Where
 from neardup_db.engine.lsm.database import Database
@@ -31,11 +33,8 @@ class Adding(Joinable[bool]):
     @classmethod
     def together(cls, writer: Writer, works: Sequence[Self]) -> list[bool]:
         batch = Batch.concatenate([work.batch for work in works])
-        if is_one_ordinary_row(writer.signer, batch.signatures) and not (
-            writer.manifest.aliases or writer.numbers_under(batch.id_keys)
-        ):
-            # A new id replaces nothing.
-            writer.append(batch)
+        if is_one_ordinary_row(writer.signer, batch.signatures) and _is_unknown(writer, batch):
+            writer.append(batch, share=False)
             return [True]
         result = ingest.store(writer, batch)
         if result.added + result.replaced == len(batch):
@@ -43,6 +42,13 @@ class Adding(Joinable[bool]):
         filled = writer.signer.record.has_features(batch.signatures)
         stored: list[bool] = (filled & ~too_short(writer.signer, batch.signatures)).tolist()
         return stored
+
+
+def _is_unknown(writer: Writer, row: Batch) -> bool:
+    """Whether neither its id nor its content is stored, so that it replaces and shares nothing."""
+    content = CONTENTS | writer.signer.record.digest_of_one(row.signatures) % WIDE_SPACE
+    keys = array("q", (row.id_keys.item(), content))
+    return not writer.postings_under(keys)
 
 
 class Judging(Joinable[Verdict]):
