@@ -52,16 +52,17 @@ class Batch:
         items: Sequence[Document | tuple[Any, Any]] | Columns,
         label: str | None = None,
         workers: int | None = None,
+        prepare: Callable[[Any], Any] = lambda contents: contents,
     ) -> Batch:
-        """An `InputError` that one item causes has that item's `position`."""
+        """`prepare` is given all the contents first. An item's `InputError` has its `position`."""
         if isinstance(items, Columns):
-            return cls.of(items, signer.sign(items.contents, workers), label)
+            return cls.of(items, signer.sign(prepare(items.contents), workers), label)
         labels: dict[int, bytes] = {}
         now, batch = time.time_ns() // 1000, 0 if label is None else intern_label(label, labels)
         plain = _encode_plain(items, now, batch) if len(items) > 1 else None
         cells, ids, contents, payload = plain or _encode(items, now, batch, labels)
         rows = Rows(cells, np.frombuffer(b"".join(payload), np.uint8))
-        return cls(rows, signer.sign(contents, workers), ids, id_keys(ids), labels)
+        return cls(rows, signer.sign(prepare(contents), workers), ids, id_keys(ids), labels)
 
     @classmethod
     def of(cls, columns: Columns, signatures: Signatures, label: str | None = None) -> Batch:

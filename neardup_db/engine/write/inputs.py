@@ -1,22 +1,33 @@
 """What bulk calls are given, in pieces for the pipeline: a stream of items, a table or columns."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from neardup_db import arrow
 from neardup_db.arrow import Column, is_instance
 from neardup_db.columns import Columns
+from neardup_db.engine.format.batch import Batch
 from neardup_db.engine.write import copies, pipeline
 from neardup_db.errors import InputError
 from neardup_db.results import Document
 from neardup_db.settings import Settings
 from neardup_db.signing import Signatures, Signer
+from neardup_db.signing.html.processes import Extractor
 
 Pieces = Iterator[tuple[Any, bool]]
 
 
+def signed_documents(
+    given: Any, signer: Signer, label: str | None, workers: int | None, is_empty: Callable[[], bool]
+) -> Generator[tuple[Batch, bool], None, None]:
+    """Batches, each with whether more follow. Rows with no ids are numbered, if `is_empty`."""
+    with Extractor(signer.settings, workers) as pages:
+        sign = partial(Batch.sign, signer, label=label, workers=workers, prepare=pages.texts)
+        yield from pipeline.signed_ahead(documents(given, signer.settings, is_empty), sign)
+
+
 def documents(given: Any, settings: Settings, is_empty: Callable[[], bool]) -> Pieces:
-    """Pieces for `Batch.sign`. Rows with no ids get their numbers, if the index `is_empty`."""
     if type(given) in (tuple, list) and len(given) == 2 and all(map(_is_column, given)):
         ids, texts = map(arrow.column_of, given)
         if len(ids) != len(texts):
@@ -33,13 +44,16 @@ def signed_queries(given: Any, signer: Signer, workers: int | None) -> Iterator[
     """The signatures of a stream of contents, a column, or a table's `text`, a piece at a time."""
 
     def sign(piece: Any) -> Signatures:
-        return signer.sign(piece.contents if isinstance(piece, Columns) else piece, workers)
+        return signer.sign(
+            pages.texts(piece.contents if type(piece) is Columns else piece), workers
+        )
 
     if _is_table(given) or arrow.is_columnar(given):
         pieces = _pieces(((None, text) for _, text in _named(given)), signer.settings)
     else:
         pieces = pipeline.cut(copies.of_contents(given), signer.settings, lambda content: content)
-    return (signed for signed, _ in pipeline.signed_ahead(pieces, sign))
+    with Extractor(signer.settings, workers) as pages:
+        yield from (signed for signed, _ in pipeline.signed_ahead(pieces, sign))
 
 
 def _is_table(given: Any) -> bool:
