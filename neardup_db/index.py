@@ -378,12 +378,10 @@ class Index:
 
         With `connected`, any chain of matches makes a group.
         """
-        from neardup_db.engine.query import clusters
+        from neardup_db.engine.query.clusters import stars
+        from neardup_db.engine.query.components import components
 
-        least, find = (
-            self._threshold(threshold),
-            clusters.components if connected else clusters.stars,
-        )
+        least, find = self._threshold(threshold), components if connected else stars
         return self._database.stream(lambda snapshot: find(snapshot, least, progress))
 
     # Reading

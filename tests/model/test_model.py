@@ -9,8 +9,9 @@ import pytest
 
 from neardup_db import Document, Index
 from neardup_db.engine.lsm import merge_policy, scan, tail
-from neardup_db.engine.query import many
+from neardup_db.engine.query import components, many, one
 from neardup_db.engine.upkeep import compaction
+from neardup_db.engine.write.verdicts import neighbors
 from neardup_db.store import transaction
 from tests import texts
 from tools.stress.workload import audit_here
@@ -28,6 +29,11 @@ def small_parts(monkeypatch):
     monkeypatch.setattr(scan, "SLICE", 100)
     monkeypatch.setattr(many, "_POSTINGS_PER_STEP", 600)
     monkeypatch.setattr(many, "_PAIRS_PER_STEP", 40)
+    monkeypatch.setattr(one, "_SPARES", 1)
+    monkeypatch.setattr(one, "_MOST_FOR_LISTS", 5)
+    monkeypatch.setattr(neighbors, "_SHORTLIST", 1)
+    monkeypatch.setattr(components, "CROWD", 3)
+    monkeypatch.setattr(components, "_PAIRS_PER_ROUND", 0.5)
 
 
 @dataclass
@@ -58,18 +64,18 @@ class Model:
         self.signed, self.scores = {}, {}
         self.remembers, self.aliases = index.settings.aliases, {}
 
-    def score(self, one, other, candidates_only=True):
-        if (one, other) not in self.scores:
-            for text in {one, other} - self.signed.keys():
+    def score(self, first, second, candidates_only=True):
+        if (first, second) not in self.scores:
+            for text in {first, second} - self.signed.keys():
                 signed = self.signer.sign([text])
                 self.signed[text] = signed, set(self.signer.record.keys(signed)[0].tolist())
-            (left, left_keys), (right, right_keys) = self.signed[one], self.signed[other]
-            first, is_candidate = np.zeros(1, np.int64), bool(left_keys & right_keys)
-            score = float(self.signer.score(left, first, right, first)[0])
+            (left, left_keys), (right, right_keys) = self.signed[first], self.signed[second]
+            row, is_candidate = np.zeros(1, np.int64), bool(left_keys & right_keys)
+            score = float(self.signer.score(left, row, right, row)[0])
             if is_candidate:
-                assert score == pytest.approx(texts.exact_jaccard(one, other), abs=0.1)
-            self.scores[one, other] = score, is_candidate
-        score, is_candidate = self.scores[one, other]
+                assert score == pytest.approx(texts.exact_jaccard(first, second), abs=0.1)
+            self.scores[first, second] = score, is_candidate
+        score, is_candidate = self.scores[first, second]
         return score if is_candidate or not candidates_only else 0.0
 
     def ordered(self):

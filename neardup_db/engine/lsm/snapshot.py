@@ -112,7 +112,7 @@ class Snapshot:
     def postings_under(self, keys: Keys, each: int = ALL) -> bytearray:
         """`lookup` for a few keys, as flat cells."""
         cells, _ = self.transaction.probe(POSTINGS, self.manifest.tables, keys, each)
-        if len(tail := self.tail.postings):
+        if len(tail := self.tail.covering(keys)):
             cells += find_pairs(tail, keys, keys, each)[1]
         return cells
 

@@ -131,12 +131,18 @@ class Writer(Snapshot):
         """Move the last-seen times of stored documents forward."""
 
         def change(rows: Rows) -> Rows:
-            np.maximum.at(rows.cells[:, SEEN], rows.keys.searchsorted(numbers), times)
+            if len(numbers) == 1:
+                cell = rows.keys.searchsorted(numbers).item(), SEEN
+                rows.cells[cell] = max(rows.cells.item(cell), times.item())
+            else:
+                np.maximum.at(rows.cells[:, SEEN], rows.keys.searchsorted(numbers), times)
             return rows
 
         if len(numbers):
             self._log_change(numbers)
-            self.transaction.edit(DOCUMENTS, distinct(numbers), change)
+            self.transaction.edit(
+                DOCUMENTS, numbers if len(numbers) == 1 else distinct(numbers), change
+            )
 
     def delete(self, numbers: Ints, table: RowTable = DOCUMENTS) -> None:
         """Delete stored documents or aliases, by sorted, distinct numbers. No run is touched."""
@@ -229,7 +235,7 @@ class Writer(Snapshot):
         if len(aliases):
             postings = tail.merge_pairs(postings, alias_postings(aliases))
             stop = max(stop, aliases.cells.item(-1, NUMBER) + 1)
-        if len(self.tail.postings) + len(postings) <= tail.MAX_POSTINGS:
+        if self.tail.size + len(postings) <= tail.MAX_POSTINGS:
             self._tail = self.tail.extended(postings, stop, manifest.commits + 1)
         else:
             self._flush(postings, stop)

@@ -1,4 +1,4 @@
-"""Groups of near-duplicates: around a representative, or as connected components."""
+"""Groups of near-duplicates around a representative."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -11,20 +11,19 @@ from neardup_db.arrays import Ints, firsts
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.keys import signature_numbers
 from neardup_db.engine.format.tables import SIGNATURES
-from neardup_db.engine.lsm.scan import whole_buckets
 from neardup_db.engine.lsm.snapshot import Snapshot
 from neardup_db.engine.query import buckets
 from neardup_db.engine.query.many import similar_signatures
 from neardup_db.results import Cluster, Progress
 from neardup_db.store.scratch import scratch
 
-# The members of a larger bucket are not compared in pairs, but looked up if still unclaimed.
-_CROWD = 64
+# The members of a larger bucket are not all compared in pairs.
+CROWD = 64
 _MOST_QUERIES = 2048
 _STEP = 1 << 18
 
 
-class _PerSignature:
+class PerSignature:
     """A value, at first 0, for every signature number."""
 
     def __init__(self, snapshot: Snapshot, dtype: Any) -> None:
@@ -64,77 +63,25 @@ def stars(snapshot: Snapshot, threshold: float, progress: Progress | None) -> It
             step = min(2 * step, _MOST_QUERIES) if work < _STEP // 4 else max(1, step // 4)
             if groups:
                 labels = np.arange(len(groups)).repeat([len(group) for group in groups])
-                yield from _clusters(snapshot, labels, np.concatenate(groups))
-
-
-def components(
-    snapshot: Snapshot, threshold: float, progress: Progress | None
-) -> Iterator[Cluster]:
-    """Documents that a chain of matches joins."""
-    # 0 for a signature on its own; else one more than its parent, which for a root is itself.
-    parents = _PerSignature(snapshot, np.int64)
-
-    def roots(numbers: Ints) -> Ints:
-        found = np.where(parents[numbers] > 0, parents[numbers] - 1, numbers)
-        parents[numbers] = found + 1
-        while ((above := parents[found] - 1) != found).any():
-            parents[found] = parents[above]
-            found = above
-        parents[numbers] = found + 1
-        return found
-
-    for signatures in buckets.copied_signatures(snapshot):
-        roots(signatures)
-    for postings in buckets.shared_buckets(snapshot, progress):
-        for left, right, _ in buckets.similar_pairs(snapshot, postings, threshold):
-            held = _are_held(snapshot, left) & _are_held(snapshot, right)
-            left, right = left[held], right[held]
-            while len(left):
-                left, right = roots(left), roots(right)
-                apart = left != right
-                left, right = np.minimum(left, right)[apart], np.maximum(left, right)[apart]
-                np.minimum.at(parents.values, right - parents.base, left + 1)
-
-    # Big-endian pairs sort as bytes, in place, however large the scratch file is.
-    count = sum(len(numbers) for numbers in _nonzero(parents))
-    folder = snapshot.transaction.environment.folder.parent
-    members, filled = scratch(2 * count, ">i8", folder).reshape(-1, 2), 0
-    for numbers in _nonzero(parents):
-        members[filled : filled + len(numbers)] = np.column_stack((roots(numbers), numbers))
-        filled += len(numbers)
-    members.view("S16").sort(axis=0)
-    slices = (members[at : at + _STEP].astype(np.int64) for at in range(0, count, _STEP))
-    for part in whole_buckets(slices):
-        yield from _clusters(snapshot, part[:, 0], part[:, 1])
-
-
-def _nonzero(table: _PerSignature) -> Iterator[Ints]:
-    for start in range(0, len(table.values), _STEP):
-        yield table.values[start : start + _STEP].nonzero()[0] + start + table.base
-
-
-def _are_held(snapshot: Snapshot, signatures: Ints) -> NDArray[np.bool_]:
-    """A signature outlives its documents until a merge, and must not link a chain meanwhile."""
-    wanted, places = np.unique(signatures, return_inverse=True)
-    return np.bincount(snapshot.holders(wanted, limit=1)[0], minlength=len(wanted))[places] > 0
+                yield from clusters_of(snapshot, labels, np.concatenate(groups))
 
 
 def _may_have_neighbors(
     snapshot: Snapshot, threshold: float, progress: Progress | None
-) -> _PerSignature:
-    marks = _PerSignature(snapshot, np.bool_)
+) -> PerSignature:
+    marks = PerSignature(snapshot, np.bool_)
     for signatures in buckets.copied_signatures(snapshot):
         marks[signatures] = True
     for postings in buckets.shared_buckets(snapshot, progress):
         sizes = buckets.bucket_sizes(postings)
-        crowded = (sizes > _CROWD).repeat(sizes)
+        crowded = (sizes > CROWD).repeat(sizes)
         marks[postings[crowded & (postings[:, 1] >= marks.base), 1]] = True
         for left, right, _ in buckets.similar_pairs(snapshot, postings[~crowded], threshold):
             marks[left] = marks[right] = True
     return marks
 
 
-def _clusters(snapshot: Snapshot, labels: Ints, signatures: Ints) -> Iterator[Cluster]:
+def clusters_of(snapshot: Snapshot, labels: Ints, signatures: Ints) -> Iterator[Cluster]:
     """The documents of equally labelled signatures, where there are two or more."""
     owners, documents = snapshot.holders(signatures)
     ids = codec.decode(documents)[0]

@@ -39,6 +39,8 @@ _POSTINGS_PER_STEP = 1 << 20
 _QUERIES_PER_STEP = 16384
 _PAIRS_PER_STEP = 1 << 16
 _EXACT_PAIRS_PER_STEP = 4096
+# How many of a bucket's members are tried first, by those who want only the oldest match.
+_OLDEST = 32
 
 
 @dataclass(slots=True)
@@ -84,7 +86,7 @@ def rank(
         return best_of(documents, scores[owners], None)
     count = limit
     while True:
-        best = _best_signatures(signatures, scores, count + 1)
+        best = best_signatures(signatures, scores, count + 1)
         read = np.sort(best[:count])
         owners, documents = snapshot.holders(signatures[read], limit, where)
         hits = best_of(documents, scores[read][owners], limit)
@@ -97,7 +99,7 @@ def rank(
         count *= 8
 
 
-def _best_signatures(signatures: Ints, scores: Scores, count: int) -> Ints:
+def best_signatures(signatures: Ints, scores: Scores, count: int) -> Ints:
     """The places of the first `count`, best and then oldest first."""
     places = np.arange(len(scores))
     if len(scores) > 8 * count:
@@ -155,9 +157,13 @@ def search_lists(
 
 
 def similar_signatures(
-    snapshot: Snapshot, queries: Signatures, threshold: float
+    snapshot: Snapshot, queries: Signatures, threshold: float, horizons: Ints | None = None
 ) -> Iterator[tuple[Ints, Ints, Scores]]:
-    """Each (query, stored signature, score) at or above the threshold, by query."""
+    """Each (query, stored signature, score) at or above the threshold, by query.
+
+    Given `horizons`, it takes only the oldest members of a large bucket, and writes there for each
+    query the number up to which it has passed none over, or ALL.
+    """
     signer = snapshot.signer
     waiting, step = signer.record.has_features(queries).nonzero()[0], _QUERIES_PER_STEP
     while len(waiting):
@@ -169,7 +175,8 @@ def similar_signatures(
         )
         new_key = firsts(ordered[:, 0])
         bound = _POSTINGS_PER_STEP if len(asked) > 1 else ALL
-        buckets, postings = snapshot.lookup(ordered[:, 0][new_key], total=bound, in_order=True)
+        keys, each = ordered[:, 0][new_key], ALL if horizons is None else _OLDEST
+        buckets, postings = snapshot.lookup(keys, None, each, bound, in_order=True)
         if len(buckets) >= bound:
             step = max(1, len(asked) // 4)
             continue
@@ -179,7 +186,18 @@ def similar_signatures(
         bucket_of: Ints = np.empty(len(ordered), np.int64)
         bucket_of[ordered[:, 1]] = new_key.cumsum() - 1
         bucket_of = bucket_of.reshape(len(asked), -1)
+        if horizons is not None:
+            horizons[asked] = _horizons(buckets, postings, len(keys))[bucket_of].min(axis=1)
         yield from _score_buckets(snapshot, queries, asked, bucket_of, buckets, postings, threshold)
+
+
+def _horizons(buckets: Ints, postings: Ints, count: int) -> Ints:
+    """For each bucket, the number up to which the `_OLDEST` of each run are all its members."""
+    horizons, large = np.full(count, ALL), np.bincount(buckets, minlength=count) >= _OLDEST
+    if large.any():
+        members = sort_pairs(buckets[large[buckets]], postings[large[buckets], 1])
+        horizons[large] = members[ranks(members[:, 0]) == _OLDEST - 1, 1]
+    return horizons
 
 
 def _score_buckets(

@@ -56,11 +56,6 @@ def search_one(
     return ranked.numbers.tolist(), ranked.matches()
 
 
-def similar_to_one(snapshot: Snapshot, query: Signatures, threshold: float) -> dict[int, float]:
-    """Scores by signature number, oldest first."""
-    return dict(HIT.iter_unpack(score_candidates(snapshot, query, threshold)))
-
-
 def _first_places(snapshot: Snapshot, hits: Packed, count: int) -> list[Place]:
     """The first `count` among these signatures' first documents and later copies."""
     homes = {copy_keys(home): (-score, home, home) for home, score in HIT.iter_unpack(hits)}

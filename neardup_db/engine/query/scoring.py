@@ -33,7 +33,7 @@ def score_candidates(
         return b""
     keys = signer.record.keys_of_one(query) + MEGASHINGLES
     if (native := blocks.score_buckets) and (scorer := signer.native_scorer):
-        runs, tail = snapshot.manifest.tables, snapshot.tail.postings
+        runs, tail = snapshot.manifest.tables, snapshot.tail.covering(keys)
         return snapshot.transaction.score(
             native, SIGNATURES, scorer, query.records, least, most, runs, tail, keys
         )

@@ -9,7 +9,9 @@ import numpy as np
 from neardup_db.arrays import NONE, Ints, Scores, distinct_with_places, firsts
 from neardup_db.engine.lsm.snapshot import Snapshot
 from neardup_db.engine.query.many import similar_signatures
+from neardup_db.engine.write.verdicts.crowds import Guard
 from neardup_db.signing import Signatures
+from neardup_db.store.transaction import ALL
 
 _PAIRS_PER_STEP = 1 << 21
 
@@ -27,10 +29,33 @@ class Near:
     scores: Scores
 
     @classmethod
-    def find(cls, snapshot: Snapshot, rows: Signatures, least: float) -> Near:
+    def deciding(cls, snapshot: Snapshot, rows: Signatures, guard: Guard) -> Near:
+        """`find`, but a row whose oldest match clears the guard's ceiling may lack its later pairs.
+
+        That match is its original whatever they are, so it need not meet the whole of a family.
+        """
+        horizons = np.full(len(rows), ALL)
+        near = cls.find(snapshot, rows, guard.floor, horizons)
+        if not (is_open := horizons[: near.done] < ALL).any():
+            return near
+        matches = (near.scores >= guard.threshold) & (near.numbers <= horizons[near.rows])
+        matches = matches.nonzero()[0]
+        matches = matches[np.lexsort((near.numbers[matches], near.rows[matches]))]
+        oldest = matches[firsts(near.rows[matches])]
+        is_open[near.rows[oldest[near.scores[oldest] >= guard.ceiling]]] = False
+        if not len(again := is_open.nonzero()[0]):
+            return near
+        whole = cls.find(snapshot, rows.take(again), guard.floor)
+        whole.done, whole.rows = int(np.append(again, near.done)[whole.done]), again[whole.rows]
+        return near.take((~is_open[near.rows]).nonzero()[0]).followed_by(whole, 0)
+
+    @classmethod
+    def find(
+        cls, snapshot: Snapshot, rows: Signatures, least: float, horizons: Ints | None = None
+    ) -> Near:
         """Those from `least` up, for as many of the first rows as fit in memory, at least one."""
         parts, done, pairs = [(NONE, NONE, np.empty(0))], len(rows), 0
-        for part in similar_signatures(snapshot, rows, least):
+        for part in similar_signatures(snapshot, rows, least, horizons):
             parts.append(part)
             if (pairs := pairs + len(part[0])) > _PAIRS_PER_STEP:
                 done = int(part[0][-1]) + 1

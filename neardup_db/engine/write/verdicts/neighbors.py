@@ -5,15 +5,17 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from neardup_db.arrays import Scores
+from neardup_db.arrays import Ints, Scores, firsts
 from neardup_db.engine.format.where import Where
-from neardup_db.engine.query.many import similar_signatures
-from neardup_db.engine.query.one import similar_to_one
+from neardup_db.engine.query.many import best_signatures, similar_signatures
+from neardup_db.engine.query.scoring import HIT, columns, score_candidates
 from neardup_db.engine.write.verdicts.crowds import FEWEST, Guard
 from neardup_db.engine.write.verdicts.draft import Draft, Version
 from neardup_db.engine.write.verdicts.within import pairs_within
 
 _PAIRS_PER_STEP = 1 << 18
+# Of a family, only the best so many are listed until a row needs more.
+_SHORTLIST = 32
 
 
 class Neighbors:
@@ -30,17 +32,12 @@ class Neighbors:
         self._scores: defaultdict[int, list[tuple[float, int]]] = defaultdict(list)
         # For a home, its oldest holders, and whether those are all.
         self._holders: dict[int, tuple[list[Version], bool]] = {}
+        # For a row with a shortlist, the other homes and their scores, the best of them first.
+        self._unlisted: dict[int, tuple[Ints, Scores]] = {}
         if asked:
             self._compare_with_stored()
-        if not self._scores:
-            return
-        matching = {
-            home
-            for scores in self._scores.values()
-            for score, home in scores
-            if score >= guard.threshold
-        }
-        self._load_holders(matching, 2)
+        if self._scores:
+            self._load_matches(self._scores)
 
     def compare_rows(self, hopeful: set[int]) -> None:
         """Add each row's scores with those of the `hopeful` rows that come before it."""
@@ -66,10 +63,16 @@ class Neighbors:
             holder = self._oldest_holder(home, where, but)
             if holder is not None and (best is None or holder.number < best.number):
                 best, least = holder, score
+        if row in self._unlisted:
+            homes, scores = self._unlisted[row]
+            if scores[0] > least or (scores[0] == least and (not best or homes[0] < best.number)):
+                self._list_all(row)
+                return self.best(row, where, but)
         return best, least
 
     def crowd(self, row: int, where: Where | None) -> Scores:
         """The row's scores from the guard's floor up, if they may be many. Copies count once."""
+        self._list_all(row)
         if len(scores := self._scores[row]) < FEWEST:
             return np.empty(0)
         self._load_holders({home for _, home in scores if home >= 0} - self._holders.keys(), 2)
@@ -85,17 +88,47 @@ class Neighbors:
     def _compare_with_stored(self) -> None:
         writer, signatures = self._draft.writer, self._draft.batch.signatures
         if len(signatures) == 1:
-            if found := similar_to_one(writer, signatures, self._guard.floor):
-                self._scores[0] = sorted(zip(found.values(), found, strict=True), reverse=True)
+            hits = score_candidates(writer, signatures, self._guard.floor)
+            if len(hits) > _SHORTLIST * HIT.size:
+                self._shortlist(0, *columns(hits))
+            elif hits:
+                self._scores[0] = sorted((hit[::-1] for hit in HIT.iter_unpack(hits)), reverse=True)
             return
         asked, pairs = np.array(self._asked), 0
         for rows, homes, scores in similar_signatures(
             writer, signatures.take(asked), self._guard.floor
         ):
-            self._add(asked[rows].tolist(), scores.tolist(), homes.tolist())
+            starts = firsts(rows).nonzero()[0]
+            sizes = np.diff(starts, append=len(rows))
+            few = (sizes <= _SHORTLIST).repeat(sizes)
+            self._add(asked[rows[few]].tolist(), scores[few].tolist(), homes[few].tolist())
+            for start, size in zip(
+                starts[sizes > _SHORTLIST], sizes[sizes > _SHORTLIST], strict=True
+            ):
+                family = start + homes[start : start + size].argsort(kind="stable")
+                self._shortlist(int(asked[rows[start]]), homes[family], scores[family])
             if (pairs := pairs + len(rows)) > _PAIRS_PER_STEP:
                 self.stop = int(asked[rows[-1]]) + 1
                 return
+
+    def _shortlist(self, row: int, homes: Ints, scores: Scores) -> None:
+        best = best_signatures(homes, scores, _SHORTLIST + 1)
+        rest = np.append(best[-1], np.delete(np.arange(len(homes)), best))
+        self._unlisted[row] = homes[rest], scores[rest]
+        self._add([row] * _SHORTLIST, scores[best[:-1]].tolist(), homes[best[:-1]].tolist())
+
+    def _list_all(self, row: int) -> None:
+        if row in self._unlisted:
+            homes, scores = self._unlisted.pop(row)
+            self._add([row] * len(homes), scores.tolist(), homes.tolist())
+            self._load_matches([row])
+
+    def _load_matches(self, rows: Iterable[int]) -> None:
+        least, scores = self._guard.threshold, self._scores
+        homes = {
+            home for row in rows for score, home in scores[row] if score >= least and home >= 0
+        }
+        self._load_holders(homes - self._holders.keys(), 2)
 
     def _add(self, rows: list[int], scores: list[float], homes: list[int]) -> None:
         for row, pair in zip(rows, zip(scores, homes, strict=True), strict=True):

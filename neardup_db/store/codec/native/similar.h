@@ -62,12 +62,16 @@ static int64_t score_numbers(Search *search, const uint64_t *numbers, int64_t at
 static int score_range(Search *search, uint64_t start, uint64_t stop, Scoring *scoring) {
     Block *block = &search->block;
     Walk walk;
+    uint64_t size = scoring->scorer->record_size;
     search->floor = search->ceiling = ~0ULL;
     int state = seek(search, start, NULL);
     for (; state > 0; state = block->last + 1 < stop ? step(search) : 0) {
         if (holds_records(block, scoring->scorer->record_size)) return -1;
-        for (state = walk_from(block, start, &walk); state > 0 && walk.key < stop; state = walk_on(block, &walk))
+        for (state = walk_from(block, start, &walk); state > 0 && walk.key < stop; state = walk_on(block, &walk)) {
+            /* The next block is on the next page as a rule, where the processor would not look by itself. */
+            prefetch((Bytes){block->payload + walk.row * size + BLOCK_BYTES, size}, size);
             if (score_row(scoring, block, &walk)) return -1;
+        }
         if (state < 0) break;
     }
     return state;
