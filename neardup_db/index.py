@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 from neardup_db import arguments
 from neardup_db.engine.format import row_codec as codec
-from neardup_db.engine.format.batch import Batch
 from neardup_db.engine.format.where import Where
 from neardup_db.engine.lsm.database import Database
 from neardup_db.engine.lsm.snapshot import Snapshot
@@ -27,7 +26,7 @@ from neardup_db.engine.query.one import search_one
 from neardup_db.engine.query.pairs import Pairs, cursor_of, find_pairs, first_number_after
 from neardup_db.engine.query.rescoring import Fetch, Rescorer
 from neardup_db.engine.write import calls, ingest, inputs
-from neardup_db.engine.write.pipeline import note_committed, signed_ahead
+from neardup_db.engine.write.pipeline import note_committed
 from neardup_db.errors import InputError, RecallWarning, SettingsError, UnknownIdError, UsageError
 from neardup_db.results import (
     AddResult,
@@ -147,9 +146,11 @@ class Index:
         The stream is committed in order, a part at a time. An error's `committed` says how far.
         It may also be a table of `id` and `text`, or a pair of columns: see docs/dataframes.md.
         """
-        sign = partial(Batch.sign, self._signer, label=batch, workers=workers)
-        pieces = inputs.documents(documents, self.settings, lambda: not len(self))
-        return ingest.store_stream(self._database, signed_ahead(pieces, sign))
+        signed = inputs.signed_documents(
+            documents, self._signer, batch, workers, lambda: not len(self)
+        )
+        with closing(signed):
+            return ingest.store_stream(self._database, signed)
 
     def add_if_new(
         self,
