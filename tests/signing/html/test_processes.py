@@ -25,9 +25,9 @@ def eager(monkeypatch):
 
 def test_texts_are_the_same_and_what_fails_is_left_to_the_caller():
     before = set(psutil.Process().children())
-    with processes.Extractor(Settings.create(html="all"), None) as pages:
+    with processes.Extractor(Settings.create(html="links"), None) as pages:
         found = pages.texts([*PAGES, "<p>plain</p>", TOO_DEEP])
-        assert found == [*(page.text("all") for page in PAGES), "<p>plain</p>", TOO_DEEP]
+        assert found == [*(page.text("links") for page in PAGES), "<p>plain</p>", TOO_DEEP]
         assert len(ours := set(psutil.Process().children()) - before) == 2
         for process in ours:
             process.kill()
