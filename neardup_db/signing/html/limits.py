@@ -50,6 +50,7 @@ _TAG = re.compile(
     r"|<(/?)([a-z][^\s/<>]*)([^<>]*)",
     _FLAGS,
 )
+_TAG_NAME = re.compile(_TAG.pattern.removesuffix("([^<>]*)"), _FLAGS)
 _ATTRIBUTE = r"""[\s/]*+[^\s/>][^\s/>=]*+(?:\s*+=\s*+(?:"[^"]*+"|'[^']*+'|[^\s>]*+))?+"""
 # Matches as far as the first tag with too many attributes.
 _PLAIN_TAGS = re.compile(
@@ -65,7 +66,7 @@ _LASTING_TAG = re.compile(
 
 def check_nesting(markup: str) -> None:
     """The limits of every version. A page of few tags cannot reach them."""
-    if markup.count("<") > MAX_DEPTH:
+    if markup.count("<") > MAX_DEPTH and not _is_shallow(markup):
         _follow_tags(markup)
 
 
@@ -113,6 +114,24 @@ def apart(nodes: list[Any]) -> list[Any]:
                     f"nested in one another"
                 )
     return nodes
+
+
+def _is_shallow(markup: str) -> bool:
+    """Whether it is within the limits even if only the innermost element can ever be ended.
+
+    Most pages are, and that is several times quicker to tell than their true depth.
+    """
+    stack = [""]
+    for _, is_end, name in map(re.Match.groups, _TAG_NAME.finditer(markup)):
+        if not is_end:
+            if name and name not in _VOID:
+                stack.append(name)
+                if len(stack) > LOOKS_PER_TAG:
+                    return False
+        # A form that is ended out of turn keeps its place.
+        elif name == stack[-1] and name.lower() != "form":
+            stack.pop()
+    return True
 
 
 class _OpenElements:
