@@ -85,7 +85,7 @@ def decontaminate(
             chosen, files = against.settings, None
         else:
             chosen = _settings(ngram, threshold, settings)
-            wanted = _reference_options(options, against_field, against_format)
+            wanted = reference_options(options, against_field, against_format)
             files = ReferenceFiles.find(patterns, wanted.for_unit(chosen.unit), targets)
         options = options.for_unit(chosen.unit)
         found, reference = targets.find(sources, options)[0], files.sources if files else []
@@ -147,7 +147,7 @@ def _settings(ngram: int, threshold: float | None, given: dict[str, Any]) -> Set
     return exact_settings(threshold, given)
 
 
-def _reference_options(
+def reference_options(
     options: ReadOptions, field: str | Sequence[str] | None, format: str | None
 ) -> ReadOptions:
     """Format and encoding are detected afresh: the sources' could garble the items unseen."""

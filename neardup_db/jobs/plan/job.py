@@ -107,7 +107,7 @@ def plan(
 
 def _levels(settings: Settings, given: Iterable[float] | None) -> list[float]:
     if given is None:
-        own, lowest = settings.threshold, LOWEST_THRESHOLD
+        own, lowest = settings.threshold, max(settings.lowest_threshold, LOWEST_THRESHOLD)
         around = (round(own + step, 6) for step in (-0.2, -0.1, 0.1))
         return sorted({own, *(level for level in around if lowest <= level <= 1)})
     if not (levels := sorted(set(map(arguments.threshold, given)))):
