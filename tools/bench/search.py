@@ -1,5 +1,6 @@
-"""Single queries beside Lance, and bulk queries and pairs beside gaoya."""
+"""Single queries beside Lance and gaoya and on a cold cache; bulk queries and pairs."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,19 +9,22 @@ from itertools import chain
 from statistics import mean, median
 
 import numpy as np
+import psutil
 
 from neardup_db import Index
 from tools.bench import generated, peers
-from tools.bench.measure import interleave, latencies, timed
+from tools.bench.measure import files_in, interleave, latencies, seconds, timed
 from tools.bench.report import OURS, Bars, Result, Table, Target
 from tools.bench.workbench import Workbench, sample, with_ids
 
 QUERIES = 500
 QUERIES_BESIDE_BUSY_THREAD = 20
+COLD_QUERIES = 20
 LIMIT = 10
 BULK_COMMITS = 300
 SINGLE_COMMITS = 500
 COMPACTED, GROWN = f"{OURS}, compacted", f"{OURS}, between compactions"
+GAOYA = "gaoya, in memory"
 
 Searchers = dict[str, Callable[[str], object]]
 
@@ -41,7 +45,7 @@ def single(bench: Workbench) -> Result:
             GROWN: partial(grown.query, limit=LIMIT),
             "Lance": partial(peers.lance_query_ids, table, limit=LIMIT),
             "Lance, row numbers only": partial(peers.lance_query_row_numbers, table, limit=LIMIT),
-            "gaoya, in memory": partial(bench.gaoya_index.query, return_similarity=True),
+            GAOYA: partial(bench.gaoya_index.query, return_similarity=True),
         }
         _microseconds(searchers, queries, 1)  # Warms everyone's caches.
         quiet = _microseconds(searchers, queries, bench.repeats)
@@ -50,9 +54,10 @@ def single(bench: Workbench) -> Result:
                 searchers, sample(queries, QUERIES_BESIDE_BUSY_THREAD), bench.repeats
             )
     medians = {name: median(times) for name, times in quiet.items()}
+    p99 = {name: float(np.percentile(times, 99)) for name, times in quiet.items()}
     rows = [
         [
-            *(name, p50, np.percentile(quiet[name], 99), medians["Lance"] / p50),
+            *(name, p50, p99[name], medians["Lance"] / p50),
             *(median(busy[name]), mean(busy[name])),
         ]
         for name, p50 in medians.items()
@@ -71,9 +76,26 @@ def single(bench: Workbench) -> Result:
                 "Query, compacted: Lance ÷ ours", medians["Lance"] / medians[COMPACTED], "≥", 10
             ),
             Target("Query, uncompacted: Lance ÷ ours", medians["Lance"] / medians[GROWN], "≥", 5),
+            Target("Query, median: gaoya ÷ ours", medians[GAOYA] / medians[COMPACTED], "≥", 1),
+            Target("Query, 99th percentile: gaoya ÷ ours", p99[GAOYA] / p99[COMPACTED], "≥", 3),
         ],
         [Bars("One query", "median µs", medians)],
     )
+
+
+def cold(bench: Workbench) -> Result:
+    process, times, reads = psutil.Process(), [], []
+    for text in sample(bench.texts, COLD_QUERIES):
+        for file in files_in(bench.compacted_path):
+            with file.open("rb") as opened:
+                os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        with Index(bench.compacted_path, readonly=True) as index:
+            before = process.io_counters().read_bytes
+            times.append(seconds(partial(index.query, text, limit=LIMIT)))
+            reads.append(process.io_counters().read_bytes - before)
+    method = f"Medians of {COLD_QUERIES}, each the first after the compacted index left the cache."
+    rows = [[median(times) * 1e3, median(reads) / 1e3]]
+    return Result([Table("A query on a cold cache", ["ms", "kB read"], rows, method)])
 
 
 def bulk(bench: Workbench) -> Result:

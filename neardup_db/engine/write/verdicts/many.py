@@ -104,7 +104,7 @@ class Judge(OwnCopies):
     ) -> tuple[Step, Ints]:
         """The verdicts on these rows, and the places of those that hold."""
         signatures = batch.signatures.take(rows)
-        near = past.near(signatures, guard.floor)
+        near = past.near(signatures, guard, has_void=len(self.void) > 0)
         judge = partial(Step, past.signer, guard, signatures)
         if self._replay.over or self.starts is None:
             step = judge(near)
@@ -148,11 +148,13 @@ class _Past:
         self._writer, self._apart = writer, None if stored is writer else stored
         self.offset = self._apart.manifest.next_number if self._apart else 0
 
-    def near(self, rows: Signatures, least: float) -> Near:
-        near = Near.find(self._writer, rows, least)
+    def near(self, rows: Signatures, guard: Guard, *, has_void: bool) -> Near:
         if self._apart is None:
-            return near
-        older = Near.find(self._apart, rows, least)
+            return Near.deciding(self._writer, rows, guard)
+        near = Near.find(self._writer, rows, guard.floor)
+        if not has_void:
+            return Near.deciding(self._apart, rows, guard).followed_by(near, self.offset)
+        older = Near.find(self._apart, rows, guard.floor)
         return older.take(self._counts(older.numbers).nonzero()[0]).followed_by(near, self.offset)
 
     def rows(self, numbers: Ints) -> Rows:

@@ -65,5 +65,7 @@ static inline void prefetch(Bytes block, size_t most) {
 static inline void prefetch_start(const Tree *tree, const Path *path) {
     Bytes key, value;
     int leaf = tree->depth - 1;
-    if (read_entry(tree, path->page[leaf], path->place[leaf], &key, &value)) prefetch(value, 64);
+    if (!read_entry(tree, path->page[leaf], path->place[leaf], &key, &value)) return;
+    if (may_be_cold(tree)) ask_for_page(tree, (value.start - tree->start) / tree->page_size);
+    prefetch(value, 64);
 }

@@ -7,9 +7,9 @@ enum { DEEPEST = 8, REMEMBERED = 256 };
 /* The numbers of some pages that have been checked in full. */
 typedef struct { uint64_t page[REMEMBERED]; } Vetted;
 
-/* The first searches read only the pages that they need. After this many keys, more are likely to
- * come, and reading ahead warms a cold file faster. */
-enum { KEYS_BEFORE_READAHEAD = 4096 };
+/* The first searches read only the pages that they need, and the very first ask for them all at once.
+ * After many keys more are likely to come, and reading ahead warms a cold file faster. */
+enum { KEYS_WHILE_COLD = 256, KEYS_BEFORE_READAHEAD = 4096 };
 
 typedef struct {
     const uint8_t *start;
@@ -59,9 +59,16 @@ static int open_tree(Tree *tree, PyObject *capsule) {
 
 static void expect_keys(const Tree *tree, size_t count) {
     Map *map = tree->map;
-    if (!map || !map->may_read_ahead || map->reads_ahead || (map->keys_sought += count) < KEYS_BEFORE_READAHEAD) return;
+    if (!map || (map->keys_sought += count) < KEYS_BEFORE_READAHEAD || !map->may_read_ahead || map->reads_ahead) return;
     map->reads_ahead = 1;
     madvise((void *)map->start, map->size, MADV_NORMAL);
+}
+
+static inline int may_be_cold(const Tree *tree) { return tree->map->keys_sought < KEYS_WHILE_COLD; }
+
+/* Starts to read a page from the disk, if it is not in memory. */
+static void ask_for_page(const Tree *tree, uint64_t number) {
+    if (number < tree->pages) madvise((void *)(tree->start + number * tree->page_size), tree->page_size, MADV_WILLNEED);
 }
 
 /* A scan always reads ahead. */
@@ -78,10 +85,13 @@ static inline const uint8_t *node_at(const Tree *tree, const uint8_t *page, int 
     return page + (offset < last ? offset : last);
 }
 
-/* Sets the page of a level to the one that the level above names. */
+/* The page of a level, as the level above names it. */
+static inline uint64_t page_number(const Tree *tree, const Path *path, int level) {
+    return level ? load64(node_at(tree, path->page[level - 1], path->place[level - 1])) << 16 >> 16 : tree->root;
+}
+
 static inline int enter(const Tree *tree, Path *path, int level) {
-    uint64_t number = tree->root;
-    if (level) number = load64(node_at(tree, path->page[level - 1], path->place[level - 1])) << 16 >> 16;
+    uint64_t number = page_number(tree, path, level);
     if (number >= tree->pages) return broken_tree();
     const uint8_t *page = path->page[level] = tree->start + number * tree->page_size;
     int sound = load64(page) == number && load16(page + 10) == (level == tree->depth - 1 ? LEAF : BRANCH) &&
@@ -109,6 +119,7 @@ enum { MOST_DESCENTS = 32 };
 static int descend(const Tree *tree, const Position *sought, Path *paths, int count) {
     for (int level = 0; level < tree->depth; level++) {
         int left[MOST_DESCENTS], most = 0, in_leaf = level == tree->depth - 1;
+        for (int i = 0; level && i < count && may_be_cold(tree); i++) ask_for_page(tree, page_number(tree, paths + i, level));
         for (int i = 0; i < count; i++) {
             if (enter(tree, paths + i, level)) return -1;
             /* We want the last node before the position. A branch's first, with no key, always is. */
