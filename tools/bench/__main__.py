@@ -15,9 +15,11 @@ import click
 
 from tools.bench import build, commands, report, search, size
 from tools.bench.accuracy import accuracy
+from tools.bench.aliases import aliases
 from tools.bench.containment import containment
 from tools.bench.corpus import DEFAULT_FOLDER
 from tools.bench.durable import durable
+from tools.bench.families import families
 from tools.bench.hard_cases import hard_cases
 from tools.bench.tables import tables
 from tools.bench.weighted import weighted
@@ -31,7 +33,10 @@ TIMED: dict[str, Section] = {
     "cjk": build.cjk,
     "features": build.features,
     "query": search.single,
+    "cold": search.cold,
     "bulk": search.bulk,
+    "families": families,
+    "aliases": aliases,
     "durable": durable,
     "startup": commands.startup,
     "dedupe": commands.dedupe,
