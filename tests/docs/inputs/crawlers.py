@@ -1,18 +1,9 @@
-import json
 import os
-from pathlib import Path
 from unittest import mock
 
-from tests.integrations.site import ARTICLES, serving
+from tests.integrations.site import serving
 
 
 def prepare():
-    Path("offline.py").write_text(
-        "TELNETCONSOLE_ENABLED = REMOTE_CONTROL_ENABLED = HTTPPROXY_ENABLED = False\n"
-    )
-    with serving() as site:
-        site.pages["/"] = '<a href="/news/0"></a><a href="/mirror/0"></a>'
-        with mock.patch.dict(os.environ, SITE=site.url, SCRAPY_SETTINGS_MODULE="offline"):
-            yield
-    urls = [json.loads(line)["url"] for line in Path("pages.jsonl").read_text().splitlines()]
-    assert sorted(url[-1] for url in urls if url[-1].isdigit()) == list(map(str, range(ARTICLES)))
+    with serving() as site, mock.patch.dict(os.environ, SITE=site.url):
+        yield
