@@ -185,9 +185,8 @@ def main(
     print(f"{'':42}{'a second':>10}{'× one':>8}{'µs':>8}{'CPU µs':>8}")
     for (name, version), (wall, cpu) in medians.items():
         gain, each = medians[ONE_THREAD, "this"][0] / wall, 1e6 / count
-        print(
-            f"{name:34}{version:8}{count / wall:10,.0f}{gain:8.1f}{wall * each:8.0f}{cpu * each:8.0f}"
-        )
+        rates = f"{count / wall:10,.0f}{gain:8.1f}{wall * each:8.0f}{cpu * each:8.0f}"
+        print(f"{name:34}{version:8}{rates}")
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from neardup_db.engine.write.verdicts.in_turn import judge
 from neardup_db.engine.write.verdicts.length import is_one_ordinary_row, too_short
 from neardup_db.errors import NearDupError
 from neardup_db.results import Document, Id, Verdict
+from neardup_db.scopes import Closing
 from neardup_db.signing.html import Html
 
 
@@ -125,25 +126,25 @@ def judge_stream(
     """Judge and commit a stream a piece at a time. An error has the verdicts that came before."""
     database.require_writable()
     signer = database.read(lambda snapshot: snapshot.signer)
-    pieces = inputs.documents(
-        documents,
-        signer.settings,
-        lambda: not database.read(lambda snapshot: snapshot.manifest.documents),
-    )
-    sign_piece = partial(Batch.sign, signer, label=label, workers=workers)
     verdicts: list[Verdict] = []
+
+    def is_empty() -> bool:
+        return not database.read(lambda snapshot: snapshot.manifest.documents)
 
     def one_of_many(work: Judging, writer: Writer) -> list[Verdict]:
         writer.in_bulk = True
         return work(writer)
 
     try:
-        for batch, more_follows in pipeline.signed_ahead(pieces, sign_piece):
-            work = Judging(batch, threshold, [where] * len(batch))
-            if more_follows or verdicts:
-                verdicts += database.write(partial(one_of_many, work))
-            else:
-                verdicts += database.write(work, shared=True)
+        with Closing(
+            inputs.signed_documents, documents, signer, label, workers, is_empty
+        ) as signed:
+            for batch, more_follows in signed:
+                work = Judging(batch, threshold, [where] * len(batch))
+                if more_follows or verdicts:
+                    verdicts += database.write(partial(one_of_many, work))
+                else:
+                    verdicts += database.write(work, shared=True)
     except Exception as error:
         pipeline.note_committed(error, len(verdicts))
         if isinstance(error, NearDupError):

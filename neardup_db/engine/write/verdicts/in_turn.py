@@ -12,6 +12,7 @@ import numpy as np
 from neardup_db.engine.format.batch import Batch
 from neardup_db.engine.format.where import Where
 from neardup_db.engine.lsm.writer import Writer
+from neardup_db.engine.query.scoring import Packed, columns, score_candidates
 from neardup_db.engine.write.verdicts.crowds import Guard
 from neardup_db.engine.write.verdicts.draft import Draft, Version
 from neardup_db.engine.write.verdicts.length import is_one_ordinary_row, too_short
@@ -31,6 +32,15 @@ def judge(
 ) -> list[Verdict]:
     """Judge and store the rows of a batch. Each has its own scope in `wheres`."""
     guard = _guard_of(writer.signer, threshold or writer.signer.settings.threshold)
+    if is_one_ordinary_row(writer.signer, batch.signatures) and not writer.postings_under(
+        batch.id_keys
+    ):
+        # A lone, unknown id is the usual case. With no match, the rule has nothing to weigh.
+        hits = score_candidates(writer, batch.signatures, guard.floor)
+        if not hits or columns(hits)[1].max() < guard.threshold:
+            writer.append(batch, share=False)
+            return [NEW]
+        return _Turns(writer, batch, guard, wheres, hits).take()
     verdicts: list[Verdict] = []
     count, total = _ROWS_PER_STEP, len(wheres)
     while (start := len(verdicts)) < total:
@@ -45,8 +55,14 @@ class _Turns:
     """Some rows, with all that is needed to judge the first of them, and as a rule the rest."""
 
     def __init__(
-        self, writer: Writer, batch: Batch, guard: Guard, wheres: Sequence[Where | None]
+        self,
+        writer: Writer,
+        batch: Batch,
+        guard: Guard,
+        wheres: Sequence[Where | None],
+        hits: Packed | None = None,
     ) -> None:
+        """`hits` are the scores of a lone row, if they are known."""
         self._ids, self._guard, self._wheres = batch.ids, guard, wheres
         signer, self._short, self._filled = writer.signer, [False], [True]
         if not is_one_ordinary_row(signer, batch.signatures):
@@ -54,7 +70,7 @@ class _Turns:
             self._filled = signer.record.has_features(batch.signatures).tolist()
         self._draft = Draft(writer, batch, scoped=any(wheres))
         asked = self._rows_to_compare()
-        self._neighbors = Neighbors(self._draft, guard, asked)
+        self._neighbors = Neighbors(self._draft, guard, asked, hits)
         # Rows are compared only with those that are likely to be stored, or copies would cost n².
         self._hopeful = set(asked)
         if len(asked) > 1:

@@ -6,9 +6,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from neardup_db.arrays import Ints, Scores, firsts
+from neardup_db.engine.format.keys import copy_keys
+from neardup_db.engine.format.tables import DOCUMENTS
 from neardup_db.engine.format.where import Where
 from neardup_db.engine.query.many import best_signatures, similar_signatures
-from neardup_db.engine.query.scoring import HIT, columns, score_candidates
+from neardup_db.engine.query.scoring import HIT, Packed, columns, score_candidates
 from neardup_db.engine.write.verdicts.crowds import FEWEST, Guard
 from neardup_db.engine.write.verdicts.draft import Draft, Version
 from neardup_db.engine.write.verdicts.within import pairs_within
@@ -25,7 +27,7 @@ class Neighbors:
     Only the rows before `stop` have all their scores: memory has no room for more.
     """
 
-    def __init__(self, draft: Draft, guard: Guard, asked: list[int]) -> None:
+    def __init__(self, draft: Draft, guard: Guard, asked: list[int], hits: Packed | None) -> None:
         self._draft, self._guard, self._asked = draft, guard, asked
         self.stop = len(draft.batch)
         # For a row, (score, home) from the best down. The home of an earlier row is ~row.
@@ -35,7 +37,7 @@ class Neighbors:
         # For a row with a shortlist, the other homes and their scores, the best of them first.
         self._unlisted: dict[int, tuple[Ints, Scores]] = {}
         if asked:
-            self._compare_with_stored()
+            self._compare_with_stored(hits)
         if self._scores:
             self._load_matches(self._scores)
 
@@ -85,10 +87,10 @@ class Neighbors:
         by_digest.update(zip(digests, map(held.__getitem__, homes), strict=True))
         return np.array(list(by_digest.values()))
 
-    def _compare_with_stored(self) -> None:
+    def _compare_with_stored(self, hits: Packed | None) -> None:
         writer, signatures = self._draft.writer, self._draft.batch.signatures
         if len(signatures) == 1:
-            hits = score_candidates(writer, signatures, self._guard.floor)
+            hits = hits or score_candidates(writer, signatures, self._guard.floor)
             if len(hits) > _SHORTLIST * HIT.size:
                 self._shortlist(0, *columns(hits))
             elif hits:
@@ -157,7 +159,12 @@ class Neighbors:
     def _load_holders(self, homes: Iterable[int], limit: int) -> None:
         if not (wanted := sorted(homes)):
             return
-        owners, documents = self._draft.writer.holders(np.array(wanted), limit)
+        writer, numbers = self._draft.writer, np.array(wanted)
+        if len(wanted) == 1 and not writer.postings_under(copy_keys(numbers), 1):
+            # With no copy, the only holder has the home's number. This is a cheaper look-up.
+            owners, documents = writer.transaction.find(DOCUMENTS, numbers)
+        else:
+            owners, documents = writer.holders(numbers, limit)
         holders: list[list[Version]] = [[] for _ in wanted]
         for owner, version in zip(owners.tolist(), self._draft.versions(documents), strict=True):
             holders[owner].append(version)
