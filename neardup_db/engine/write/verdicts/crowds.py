@@ -5,6 +5,8 @@ and the typical one is no match, the best of them is high by chance. So a match 
 their median. docs/verdicts.md has the measurements behind these numbers.
 """
 
+import math
+
 import numpy as np
 
 from neardup_db.arrays import Scores
@@ -12,18 +14,19 @@ from neardup_db.signing import Signer
 
 # A family that is truly alike leaves fewer survivors than this, so it never becomes a crowd.
 FEWEST = 16
-# All of these are in standard errors of a score.
+# How often the luckiest of a crowd may pass for a match.
+_FALSE_MATCHES = 0.001
+# The score of a short document moves in steps, one for each feature that agrees by chance, and
+# several such steps are likelier than its standard error suggests.
+_STEPS = 1.5
+# The rest are in standard errors of a score.
 _NEAR = 4
 # The median has the row's own luck in it, so one just over the threshold proves nothing.
 _MEDIAN_DOUBT = 0.5
-_LEAD = 5
-# In those of long documents. Their errors are large, and more would let true copies through.
-_GREATEST_LEAD = 4
-# The score of a short document moves in steps, one for each feature that agrees by chance, and
-# several such steps are likelier than its standard error suggests. So it must lead by more steps,
-# as far as this many errors of a long document over the threshold.
-_STEPS = 2
-_REACH_OF_STEPS = 3
+# Without that luck, which all scores of a crowd share, so much is left.
+_NOISE = 0.85
+# A higher bar would let true copies through.
+_HIGHEST_BAR = 4.5
 
 
 class Guard:
@@ -35,21 +38,37 @@ class Guard:
 
     def __init__(self, signer: Signer, threshold: float) -> None:
         self._error, self.threshold = signer.error, threshold
+        self._is_weighted = signer.settings.weighted
         widest = signer.error(threshold)
-        self._greatest_lead = _GREATEST_LEAD * widest
-        self._reach_of_steps = threshold + _REACH_OF_STEPS * widest
         self.floor = threshold - _NEAR * widest
-        self.ceiling = min(threshold + _MEDIAN_DOUBT * widest + self._greatest_lead, 1)
+        self.ceiling = min(threshold + _HIGHEST_BAR * widest, 1)
 
     def bar(self, crowd: Scores, features: float) -> float:
         """That of a row with so many features, and these scores from `floor` up, in any order."""
         if len(crowd) < FEWEST:
             return self.threshold
-        median = float(np.partition(crowd, len(crowd) // 2)[len(crowd) // 2])
-        error = self._error(self.threshold, features)
+        # Sorted, so that their order cannot change how a sum is rounded.
+        crowd = np.sort(crowd)
+        median, error = float(crowd[len(crowd) // 2]), self._error(self.threshold, features)
         if median >= self.threshold + _MEDIAN_DOUBT * error:
             return self.threshold
-        clear = median + min(_LEAD * error, self._greatest_lead)
-        step = (1 + self.threshold) ** 2 / (2 * features)
-        stepped = min(clear + _STEPS * step, self._reach_of_steps)
-        return min(max(clear, stepped, self.threshold), self.ceiling)
+        noise = _NOISE * error
+        step = 0 if self._is_weighted else (1 + self.threshold) ** 2 / (2 * features)
+        lead = _luckiest(len(crowd)) * noise + _STEPS * step
+        if real := _real_share(crowd, noise):
+            # So much of a lead is no luck, and that part must reach the threshold.
+            lead = min(lead, (self.threshold - median) / real)
+        return min(max(median + lead, self.threshold), self.ceiling)
+
+
+def _luckiest(count: int) -> float:
+    """By how many standard deviations the best of so many estimates can be too high."""
+    from statistics import NormalDist
+
+    return NormalDist().inv_cdf(1 - _FALSE_MATCHES / count)
+
+
+def _real_share(crowd: Scores, noise: float) -> float:
+    """The share of a crowd's variance that is surely more than noise: its members truly differ."""
+    variance = float(crowd.var()) * (1 - 2 * math.sqrt(2 / len(crowd)))
+    return 1 - noise**2 / variance if variance > noise**2 else 0
