@@ -26,7 +26,7 @@ from neardup_db.service.server.running import serve
 
 CLIENTS = 4
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["tools.stress.server"])
+_CONTEXT.set_forkserver_preload([serve.__module__, RemoteIndex.__module__, Index.__module__])
 
 
 class Server:

@@ -1,7 +1,6 @@
 """neardup-db report"""
 
 from contextlib import nullcontext
-from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -14,6 +13,7 @@ from neardup_db.cli.reading import Reading, optional_sources_argument, source_op
 from neardup_db.index import Index
 from neardup_db.index_folder import is_index
 from neardup_db.jobs.report.job import report, without_page
+from neardup_db.sources import FORMATS
 
 
 @verb(
@@ -47,6 +47,12 @@ from neardup_db.jobs.report.job import report, without_page
     multiple=True,
     help="A field with the text of --against. Repeatable. Default: as --text-field.",
 )
+@click.option(
+    "--against-format",
+    type=click.Choice(FORMATS),
+    metavar="FORMAT",
+    help="The format of --against, as for --input-format. Default: detected.",
+)
 @threshold_option
 @click.option(
     "--examples",
@@ -63,6 +69,7 @@ def command(
     dropped: str | None,
     against: tuple[str, ...],
     against_field: tuple[str, ...],
+    against_format: str | None,
     threshold: float | None,
     examples: int,
     reading: Reading,
@@ -75,8 +82,8 @@ def command(
     if dropped is None:
         if path is None:
             raise click.UsageError("Missing argument 'INDEX'.")
-        if against or against_field:
-            raise click.UsageError("--against and --against-field need --dropped.")
+        if against or against_field or against_format:
+            raise click.UsageError("--against and its options need --dropped.")
         _review_index(path, patterns, out, threshold, examples, reading)
         return
     if threshold is not None:
@@ -86,7 +93,6 @@ def command(
     if path is None and len(against) == 1 and is_index(Path(against[0])):
         path, against = against[0], ()
     reading.announce([dropped, *patterns, *against])
-    others = replace(reading, text_field=against_field or reading.text_field)
     with (
         nullcontext() if path is None else Index(path, readonly=True) as index,
         share_bar("Reading") as progress,
@@ -98,7 +104,8 @@ def command(
             sources=patterns,
             against=against,
             options=reading.options,
-            against_options=others.options,
+            against_field=against_field,
+            against_format=against_format,
             examples=examples,
             progress=progress,
         )

@@ -1,13 +1,14 @@
 """The `report` call: it checks the arguments, picks the kind of review, and writes the page."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import overload
 
 from neardup_db import arguments
 from neardup_db.errors import InputError, SettingsError, StorageError
 from neardup_db.index import Index
+from neardup_db.jobs.decontaminate.job import reference_options
 from neardup_db.jobs.documents import Documents
 from neardup_db.jobs.report.dropped.review import review_dropped
 from neardup_db.jobs.report.dropped.texts import Files
@@ -42,7 +43,8 @@ def report(
     sources: Patterns = (),
     against: Patterns = (),
     options: ReadOptions | None = None,
-    against_options: ReadOptions | None = None,
+    against_field: str | Sequence[str] | None = None,
+    against_format: str | None = None,
     examples: int = 10,
     progress: Progress | None = None,
 ) -> DroppedReport: ...
@@ -56,7 +58,8 @@ def report(
     sources: Patterns = (),
     against: Patterns = (),
     options: ReadOptions | None = None,
-    against_options: ReadOptions | None = None,
+    against_field: str | Sequence[str] | None = None,
+    against_format: str | None = None,
     examples: int = 10,
     progress: Progress | None = None,
 ) -> Report | DroppedReport:
@@ -67,7 +70,8 @@ def report(
 
     With `dropped`, the file that `dedupe` or `decontaminate` wrote, the page shows what that run
     removed, and `index` may be None. Rates and texts come from the run's `sources`, read with
-    `options`. `against` holds the reference items, or the survivors of earlier runs.
+    `options`. `against` holds the reference items, or the survivors of earlier runs. It is read
+    as `decontaminate` reads it.
     """
     threshold = None if threshold is None else arguments.threshold(threshold)
     examples = whole_number("examples", examples, 0, 1000)
@@ -92,7 +96,8 @@ def report(
             found = find_sources(patterns, reading := reading.for_unit(unit), exclude=[dropped])
             return Files(without_page(found, path), reading)
 
-        given = files(sources, options), files(against, against_options or options)
+        others = reference_options(options, against_field, against_format)
+        given = files(sources, options), files(against, others)
         totals, page = review_dropped(index, listing, *given, documents, examples, advance)
     try:
         path.write_text(page, encoding="utf-8")

@@ -13,6 +13,8 @@ from neardup_db.settings import Settings
 
 _SOURCES_OPEN, _SOURCES_SHOWN = 12, 1000
 _EXCERPT, _GROUP_EXCERPT = 900, 320
+# An excerpt may move by this much, to end between words or with its text.
+_SLACK = 40
 _MOST_BARS = 40
 
 
@@ -204,8 +206,14 @@ def _excerpt(whole: str | None, shared: str | None, length: int) -> str:
         return '<td class="note">Not in the files that were given, or changed since.</td>'
     start, stop = (_place_of(shared, whole) if shared else None) or (0, 0)
     first, last = max(start - length // 3, 0), stop + (length // 3 if stop else length)
+    first = 0 if first < _SLACK else whole.find(" ", first, first + _SLACK) + 1 or first
+    last = (
+        len(whole)
+        if len(whole) < last + _SLACK
+        else max(whole.find(" ", last, last + _SLACK), last)
+    )
     marked = f"<mark>{text(whole[start:stop], length)}</mark>" if stop else ""
-    shown = f"{text(whole[first:start], length)}{marked}{text(whole[stop:last], length)}"
+    shown = f"{text(whole[first:start], 2 * length)}{marked}{text(whole[stop:last], 2 * length)}"
     return f'<td dir="auto">{markup.gap(first)}{shown}{markup.gap(len(whole[last:]))}</td>'
 
 

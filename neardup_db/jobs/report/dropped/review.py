@@ -1,5 +1,6 @@
 """From a dropped file and its sources to the page."""
 
+from collections import Counter
 from collections.abc import Callable
 from itertools import chain
 
@@ -64,14 +65,21 @@ def review_dropped(
 
 
 def _rates(listing: Listing, texts: Texts) -> tuple[SourceRate, ...]:
-    """The highest rate first. Sources that lost nothing go by their paths."""
+    """The highest rate first."""
     rows = {name: scanned.rows for name, scanned in texts.named.items()}
     named = {scanned.source for scanned in texts.named.values()}
     losing = (SourceRate(name, count, rows.get(name)) for name, count in listing.by_source.items())
     others = (each for each in texts.scanned if each.source not in named)
     # Beside a name that was not found, any other source may be that one, changed.
     is_sure = len(rows) == len(listing.by_source)
-    whole = (SourceRate(each.source.label, 0, each.rows) for each in others if is_sure)
+    taken = Counter(each.source.name for each in texts.scanned) + listing.by_source
+    whole = (
+        SourceRate(
+            each.source.label if taken[each.source.name] > 1 else each.source.name, 0, each.rows
+        )
+        for each in others
+        if is_sure
+    )
     return tuple(sorted(chain(losing, whole), key=lambda each: (-(each.rate or 0), -each.dropped)))
 
 

@@ -104,11 +104,11 @@ class Texts:
             self.scanned.append(scanned)
 
     def read_others(self, files: Files, source: Source, reach: Callable[[int], None]) -> None:
-        """Look for originals alone. Without ids, those in an output are known by signature."""
+        """Look for originals alone. An output has other row numbers, so signatures tell too."""
         lacking = {self._stored[each].signature: each for each in self._lacking()}
         for row in files.rows(source, reach):
             self._offer(row, is_dropped=False)
-            if lacking and not row.has_id and self._index is not None:
+            if lacking and self._index is not None:
                 with suppress(InputError, KeyError):
                     self._keep(lacking.pop(self._index.sign(row.content)), (), row.content)
 
