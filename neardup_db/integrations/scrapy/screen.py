@@ -34,7 +34,7 @@ Result = TypeVar("Result")
 # One crawler's process cannot keep more of them busy.
 _DEFAULT_WORKERS = 2
 # Each commit takes the GIL from the crawl, so a busy crawl makes fewer and larger ones.
-_SECONDS_BETWEEN_COMMITS = 0.03
+_SECONDS_BETWEEN_COMMITS = 0.05
 
 
 @dataclass(frozen=True)

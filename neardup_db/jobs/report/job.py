@@ -9,6 +9,8 @@ from neardup_db import arguments
 from neardup_db.errors import InputError, SettingsError, StorageError
 from neardup_db.index import Index
 from neardup_db.jobs.decontaminate.job import reference_options
+from neardup_db.jobs.decontaminate.reference import ReferenceFiles
+from neardup_db.jobs.dedupe.planning import Targets
 from neardup_db.jobs.documents import Documents
 from neardup_db.jobs.report.dropped.review import review_dropped
 from neardup_db.jobs.report.dropped.texts import Files
@@ -91,13 +93,10 @@ def report(
             raise SettingsError("A dropped file has its run's threshold, and takes no other.")
         unit, options = "word" if index is None else index.settings.unit, options or ReadOptions()
         listing = _one_file(dropped, path)
-
-        def files(patterns: Patterns, reading: ReadOptions) -> Files:
-            found = find_sources(patterns, reading := reading.for_unit(unit), exclude=[dropped])
-            return Files(without_page(found, path), reading)
-
-        others = reference_options(options, against_field, against_format)
-        given = files(sources, options), files(against, others)
+        ours = options.for_unit(unit)
+        found = without_page(find_sources(sources, ours, exclude=[dropped]), path)
+        theirs = reference_options(options, against_field, against_format).for_unit(unit)
+        given = Files(found, ours), _reference_files(against, theirs, path)
         totals, page = review_dropped(index, listing, *given, documents, examples, advance)
     try:
         path.write_text(page, encoding="utf-8")
@@ -114,6 +113,13 @@ def without_page(sources: list[Source], page: Path) -> list[Source]:
     if len(others) < len(sources) and not is_report(page):
         raise InputError(f"The report would overwrite the source {page}. Choose another --out.")
     return others
+
+
+def _reference_files(against: Patterns, options: ReadOptions, page: Path) -> Files:
+    patterns = [against] if isinstance(against, str | os.PathLike) else against
+    nothing_written = Targets(None, None, None, None)
+    files = ReferenceFiles.find(list(map(os.fspath, patterns)), options, nothing_written)
+    return Files(without_page(files.sources, page), options, files.options_for)
 
 
 def _one_file(dropped: PathLike, page: Path) -> Source:

@@ -28,10 +28,13 @@ class Files:
 
     sources: list[Source]
     options: ReadOptions
+    #: Gives the options for one source, where the sources differ in their fields.
+    options_for: Callable[[Source], ReadOptions] | None = None
 
     def rows(self, source: Source, reach: Callable[[int], None] | None = None) -> Iterator[Row]:
         """Bad rows are passed over: the run stopped at them, or set them aside."""
-        reader = Reader([source], self.options, on_progress=reach)
+        options = self.options_for(source) if self.options_for else self.options
+        reader = Reader([source], options, on_progress=reach)
         return (item for item in reader.items() if isinstance(item, Row))
 
 
