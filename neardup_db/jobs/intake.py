@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import chain, groupby
 from typing import Any, NamedTuple
 
@@ -17,6 +16,7 @@ from neardup_db.errors import InputError
 from neardup_db.results import Document
 from neardup_db.signing import Signer
 from neardup_db.signing.html import Html, extract
+from neardup_db.signing.html.processes import Extractor
 from neardup_db.sources.model import Block, FileEnd, Notice, ReadOptions, Reject, Row, Source
 from neardup_db.sources.reader import Reader
 
@@ -128,7 +128,15 @@ class Intake:
         if self.part_bytes:
             # Other tasks use a worker's other cores.
             pieces = ((piece, False) for piece, _ in pieces)
-        return pipeline.signed_ahead(pieces, partial(self._sign_piece, signer, places))
+
+        def sign(piece: list[Item]) -> Part:
+            rows = [item for item in piece if type(item) is Row and type(item.content) is Html]
+            for row, text in zip(rows, pages.texts([row.content for row in rows]), strict=True):
+                row.content = text
+            return self._sign_piece(signer, places, piece)
+
+        with Extractor(signer.settings, 1 if self.part_bytes else self.workers) as pages:
+            yield from pipeline.signed_ahead(pieces, sign)
 
     def _sign_piece(
         self, signer: Signer, places: Mapping[str, tuple[int, str]], items: list[Item]
