@@ -25,21 +25,23 @@ SHINGLE_PEERS = {
 }
 
 Rates = dict[str, float]
+#: How our rate must compare with that of a peer, or of the fastest.
+Goal = tuple[str, float, str | None]
 
 
 def corpus(bench: Workbench) -> Result:
-    return _text_race(bench, "the corpus", bench.texts, bench.slow_part(bench.texts), ("≥", 5))
+    return _text_race(bench, "the corpus", bench.texts, bench.slow_part(bench.texts), ("≥", 15, "gaoya"))
 
 
 def paragraphs(bench: Workbench) -> Result:
     texts = sample(bench.paragraphs, bench.scaled(PARAGRAPHS))
-    return _text_race(bench, "paragraphs", texts, bench.slow_part(texts), (">", 1))
+    return _text_race(bench, "paragraphs", texts, bench.slow_part(texts), ("≥", 3, "gaoya"))
 
 
 def cjk(bench: Workbench) -> Result:
     texts = read_texts(bench.corpus / "cjk.jsonl")
     texts = sample(texts, bench.scaled(len(texts)))
-    return _text_race(bench, "Chinese and Japanese", texts, texts, (">", 1), by_character=True)
+    return _text_race(bench, "Chinese and Japanese", texts, texts, (">", 1, None), by_character=True)
 
 
 def features(bench: Workbench) -> Result:
@@ -73,7 +75,7 @@ def features(bench: Workbench) -> Result:
         contenders |= {name: partial(seconds, partial(b, sets)) for name, b in builders.items()}
         times = interleave(contenders, bench.repeats)
         rates = {name: [millions / run for run in runs] for name, runs in times.items()}
-        _tabulate(result, kind, "million features/s", rates, (">", 1), method)
+        _tabulate(result, kind, "million features/s", rates, ("≥", 1.3, None), method)
     return result
 
 
@@ -108,7 +110,7 @@ def _text_race(
     kind: str,
     texts: list[str],
     slow_texts: list[str],
-    goal: tuple[str, float],
+    goal: Goal,
     by_character: bool = False,
 ) -> Result:
     size, documents = megabytes(texts), with_ids(texts)
@@ -144,20 +146,20 @@ def _tabulate(
     kind: str,
     unit: str,
     runs: dict[str, list[float]],
-    goal: tuple[str, float],
+    goal: Goal,
     method: str,
 ) -> None:
     rates = {name: median(values) for name, values in runs.items()}
     whole_job = {name: rate for name, rate in rates.items() if WITHOUT_SHINGLING not in name}
-    fastest = max(whole_job.keys() - {OURS}, key=rates.__getitem__)
+    relation, bound, named = goal
+    peer = named or max(whole_job.keys() - {OURS}, key=rates.__getitem__)
     rows = [
         [name, rate, min(runs[name]), max(runs[name]), rates[OURS] / rate]
         for name, rate in rates.items()
     ]
     columns = ["index", unit, "slowest run", "fastest run", "ours ÷ this"]
     result.tables.append(Table(f"Build: {kind}", columns, rows, method))
-    result.targets.append(
-        Target(f"Build, {kind}: rate ÷ fastest ({fastest})", rates[OURS] / rates[fastest], *goal)
-    )
+    title = f"Build, {kind}: rate ÷ {named or f'fastest ({peer})'}"
+    result.targets.append(Target(title, rates[OURS] / rates[peer], relation, bound))
     result.plots.append(Bars(f"Build: {kind}", unit, whole_job))
     result.raw[kind] = runs

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
 from neardup_db.columns import Columns
@@ -21,6 +22,7 @@ MAX_SECONDS = 2.0
 _SIZE_OF_A_FEATURE = 16
 _UNKNOWN_SIZE = 4096
 _STRIDE = 64
+_SECOND = itemgetter(1)
 
 Signed = TypeVar("Signed")
 Piece = TypeVar("Piece", list[Any], Columns)
@@ -153,6 +155,10 @@ def _strides(items: Iterable[Any]) -> Iterator[Sequence[Any]]:
 
 def _size(items: Sequence[Any], content_of: Callable[[Any], Any]) -> int:
     if len(items) > 1:
+        if content_of is _content_of:
+            # Most are pairs, which this measures with no Python step for each.
+            with suppress(TypeError, LookupError):
+                return sum(map(len, map(_SECOND, items)))
         with suppress(TypeError, LookupError):
             return sum(map(len, map(content_of, items)))
         return sum(_size((item,), content_of) for item in items)
