@@ -30,7 +30,9 @@ Goal = tuple[str, float, str | None]
 
 
 def corpus(bench: Workbench) -> Result:
-    return _text_race(bench, "the corpus", bench.texts, bench.slow_part(bench.texts), ("≥", 15, "gaoya"))
+    return _text_race(
+        bench, "the corpus", bench.texts, bench.slow_part(bench.texts), ("≥", 15, "gaoya")
+    )
 
 
 def paragraphs(bench: Workbench) -> Result:
@@ -41,7 +43,9 @@ def paragraphs(bench: Workbench) -> Result:
 def cjk(bench: Workbench) -> Result:
     texts = read_texts(bench.corpus / "cjk.jsonl")
     texts = sample(texts, bench.scaled(len(texts)))
-    return _text_race(bench, "Chinese and Japanese", texts, texts, (">", 1, None), by_character=True)
+    return _text_race(
+        bench, "Chinese and Japanese", texts, texts, (">", 1, None), by_character=True
+    )
 
 
 def features(bench: Workbench) -> Result:

@@ -51,7 +51,9 @@ def tables(bench: Workbench) -> Result:
     result.tables.append(Table("dedupe_table", columns, rows, method))
     slowest = max(times[name] for name in frames) / times[ADD_MANY]
     result.targets.append(Target(f"dedupe_table: time ÷ {ADD_MANY}", slowest, "≤", 3))
-    result.targets.append(Target("dedupe_table: MB beyond the table", max(memory.values()), "≤", 500))
+    result.targets.append(
+        Target("dedupe_table: MB beyond the table", max(memory.values()), "≤", 500)
+    )
     return result
 
 

@@ -1,6 +1,7 @@
 """The verdicts on a table against an index, which keeps the survivors for later calls."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from neardup_db.arrays import Ints, distinct_with_places
 from neardup_db.bulk import Batch, Bulk, Judge, key_of
 from neardup_db.columns import Columns
 from neardup_db.errors import InputError
+from neardup_db.jobs.dedupe.unfinished import Unfinished
 from neardup_db.jobs.table.contents import at_row
 from neardup_db.jobs.table.verdicts import KEPT, Verdicts
 from neardup_db.results import Id
@@ -59,6 +61,9 @@ def judge_against(
     judge = Judge(
         [set(map(key_of, known.labels))], claims.claim, threshold=threshold, starts=[known.start]
     )
+    # No row may be dropped for what a killed `dedupe` has stored, since no output has that.
+    runs = Unfinished(index, [], Path())
+    judge.void = runs.ranges(runs.abandoned)
     verdicts, numbers = Verdicts.all_kept(count), np.full(count, KEPT)
     earlier: dict[int, Id] = {}
     kept_before = reused = 0

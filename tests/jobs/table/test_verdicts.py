@@ -165,6 +165,18 @@ def test_rows_with_ids_are_recognised_in_a_changed_table_unless_its_batch_is_new
     assert len(dedupe_table(changed.slice(1), batch="next", **options)) == 0
 
 
+def test_no_row_is_dropped_for_one_that_an_interrupted_dedupe_never_wrote(tmp_path):
+    def interrupt(stage, done, total):
+        if stage == "write":
+            raise KeyboardInterrupt
+
+    (source := tmp_path / "rows.jsonl").write_text(json.dumps({"text": text(0)}))
+    with pytest.raises(KeyboardInterrupt):
+        dedupe(tmp_path / "index", source, tmp_path / "out", on_progress=interrupt)
+    assert len(Index(tmp_path / "index")) == 1
+    assert originals([text(0)], index=tmp_path / "index")[0] == [None]
+
+
 def test_a_call_may_be_stricter_than_its_index(tmp_path):
     index, texts = Index(tmp_path / "index"), [text(0), edited(text(0))]
     assert originals(texts, index=index, threshold=0.99)[0] == [None, None]
