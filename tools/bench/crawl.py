@@ -79,7 +79,9 @@ def serve_pages(file: str, most: int | None, ready: Connection) -> None:
         site = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
         responses.extend(response(site, number, page) for number, page in enumerate(pages))
         ready.send((site, len(pages)))
-        await server.serve_forever()
+        parent = multiprocessing.parent_process()
+        assert parent
+        await asyncio.to_thread(parent.join)
 
     asyncio.run(run())
 
@@ -160,6 +162,7 @@ def main(file: str, chosen: tuple[str, ...], repeats: int, bare: bool, pages: in
     for _ in range(repeats):
         for name, found in rates.items():
             found.append(rate_of(name, site, count, bare))
+            click.echo(f"{name}: {found[-1]:.0f} pages/s", err=True)
     click.echo(f"{count:,} pages; the median of {repeats} interleaved crawls")
     for name, found in rates.items():
         share = statistics.median(found) / statistics.median(rates["none"])

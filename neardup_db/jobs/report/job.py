@@ -118,7 +118,7 @@ def without_page(sources: list[Source], page: Path) -> list[Source]:
 def _reference_files(against: Patterns, options: ReadOptions, page: Path) -> Files:
     patterns = [against] if isinstance(against, str | os.PathLike) else against
     nothing_written = Targets(None, None, None, None)
-    files = ReferenceFiles.find(list(map(os.fspath, patterns)), options, nothing_written)
+    files = ReferenceFiles.find([os.fspath(each) for each in patterns], options, nothing_written)
     return Files(without_page(files.sources, page), options, files.options_for)
 
 
