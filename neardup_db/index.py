@@ -296,10 +296,9 @@ class Index:
             if not len(document):
                 raise self._unknown(id)
             signature = snapshot.signatures_of(document)
-            found = zip(
-                *search_one(snapshot, signature, least, limit and limit + 1, scope), strict=True
-            )
-            return [match for number, match in found if number != document.keys[0]][:limit]
+            found = search_one(snapshot, signature, least, limit and limit + 1, scope)
+            (own,), _ = codec.decode(document)
+            return [match for match in found if match.id != own][:limit]
 
         return self._database.read(answer)
 
@@ -531,7 +530,7 @@ class Index:
         def answer(snapshot: Snapshot) -> list[Match]:
             signer = snapshot.signer
             least = threshold or signer.settings.threshold
-            return search_one(snapshot, signer.sign([content]), least, limit, where)[1]
+            return search_one(snapshot, signer.sign([content]), least, limit, where)
 
         return self._database.read(answer)
 

@@ -5,7 +5,7 @@ import sys
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from xxhash import xxh3_64_digest as checksum
@@ -30,6 +30,7 @@ Block = tuple[bytes, Any, int]
 # A contiguous buffer of 64-bit integers.
 Keys = Any
 TableNumbers = tuple[int, ...]
+Result = TypeVar("Result")
 
 
 class Transaction(RawTransaction):
@@ -68,8 +69,8 @@ class Transaction(RawTransaction):
         """The rows with these keys, as flat cells and payload: for a few keys, numpy costs more."""
         return self._find(shape, tables, keys, keys, each, ALL)[1:]
 
-    def score(self, native: Callable[..., bytearray], table: RowTable, *query: Any) -> bytearray:
-        """Run one of the codec's passes that score a table's records where they lie."""
+    def run(self, native: Callable[..., Result], table: RowTable, *query: Any) -> Result:
+        """Run one of the codec's passes that use a table's rows where they lie."""
         self._live()
         try:
             return native(self._cursor, checksum, self._mapped, self._tree, table.number, *query)

@@ -30,7 +30,7 @@ def small_parts(monkeypatch):
     monkeypatch.setattr(many, "_POSTINGS_PER_STEP", 600)
     monkeypatch.setattr(many, "_PAIRS_PER_STEP", 40)
     monkeypatch.setattr(one, "_SPARES", 1)
-    monkeypatch.setattr(one, "_MOST_FOR_LISTS", 5)
+    monkeypatch.setattr(one, "_LONGEST_SHORTLIST", 5)
     monkeypatch.setattr(neighbors, "_SHORTLIST", 1)
     monkeypatch.setattr(components, "CROWD", 3)
     monkeypatch.setattr(components, "_PAIRS_PER_ROUND", 0.5)

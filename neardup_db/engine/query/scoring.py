@@ -34,7 +34,7 @@ def score_candidates(
     keys = signer.record.keys_of_one(query) + MEGASHINGLES
     if (native := blocks.score_buckets) and (scorer := signer.native_scorer):
         runs, tail = snapshot.manifest.tables, snapshot.tail.covering(keys)
-        return snapshot.transaction.score(
+        return snapshot.transaction.run(
             native, SIGNATURES, scorer, query.records, least, most, runs, tail, keys
         )
     if not (candidates := snapshot.numbers_under(keys)):
@@ -51,7 +51,7 @@ def score_range(
 ) -> Packed:
     """The same among all signatures from number `start` to before `stop`, by this signer."""
     if (native := blocks.score_all) and (scorer := signer.native_scorer):
-        return snapshot.transaction.score(
+        return snapshot.transaction.run(
             native, SIGNATURES, scorer, query.records, least, start, stop
         )
     return b"".join(

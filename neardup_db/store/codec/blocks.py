@@ -16,6 +16,9 @@ read_page, vet_way = codec.read_page, codec.vet_way
 merge, find_pairs = codec.merge, codec.find_pairs
 distinct_numbers, unions = codec.distinct_numbers, codec.unions
 
-# These score records where they lie, and have no twin: without them, callers read and then score.
+# The passes of a single query have no twins: without them, callers use arrays.
 score_buckets: Callable[..., bytearray] | None = getattr(codec, "score_buckets", None)
 score_all: Callable[..., bytearray] | None = getattr(codec, "score_all", None)
+read_holders: Callable[..., list[tuple[float, bytes, int]] | None] | None = getattr(
+    codec, "read_holders", None
+)

@@ -42,9 +42,14 @@ static inline int add_candidate(Candidates *set, uint64_t number) {
     return 4 * set->count >> set->bits ? grow_candidates(set) : 0;
 }
 
-/* Ends the set: its table becomes the room for a radix sort. */
+/* Ends the set: its table becomes the room for a sort, by insertion or by radix. */
 static const uint64_t *sort_candidates(Candidates *set) {
     uint64_t *from = set->numbers, *to = set->slots, differing = 0;
+    if (set->count < 24) {
+        for (uint64_t i = 0, at; i < set->count; to[at] = from[i++])
+            for (at = i; at && to[at - 1] > from[i]; at--) to[at] = to[at - 1];
+        return to;
+    }
     for (uint64_t i = 1; i < set->count; i++) differing |= from[i] ^ from[0];
     for (int shift = 0; shift < bit_length(differing); shift += 8) {
         uint64_t starts[257] = {0}, *sorted = to;

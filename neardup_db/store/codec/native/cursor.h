@@ -61,11 +61,15 @@ static inline void prefetch(Bytes block, size_t most) {
     for (size_t at = 0; at < block.size && at < most; at += 64) __builtin_prefetch(block.start + at);
 }
 
-/* Asks for the start of a path's block, if that is in its leaf. */
-static inline void prefetch_start(const Tree *tree, const Path *path) {
+/* A path's block, or nothing if that is not in its leaf. */
+static inline Bytes block_at(const Tree *tree, const Path *path) {
     Bytes key, value;
     int leaf = tree->depth - 1;
-    if (!read_entry(tree, path->page[leaf], path->place[leaf], &key, &value)) return;
-    if (may_be_cold(tree)) ask_for_page(tree, (value.start - tree->start) / tree->page_size);
+    return read_entry(tree, path->page[leaf], path->place[leaf], &key, &value) ? value : (Bytes){0};
+}
+
+static inline void prefetch_start(const Tree *tree, const Path *path) {
+    Bytes value = block_at(tree, path);
+    if (value.start && may_be_cold(tree)) ask_for_page(tree, (value.start - tree->start) / tree->page_size);
     prefetch(value, 64);
 }

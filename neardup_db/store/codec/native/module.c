@@ -20,6 +20,7 @@
 #include "pairs.h"
 #include "candidates.h"
 #include "similar.h"
+#include "holders.h"
 
 static PyMethodDef methods[] = {
     {"pack", pack, METH_VARARGS, NULL},
@@ -28,6 +29,7 @@ static PyMethodDef methods[] = {
     {"find", find, METH_VARARGS, NULL},
     {"score_buckets", score_buckets, METH_VARARGS, NULL},
     {"score_all", score_all, METH_VARARGS, NULL},
+    {"read_holders", read_holders, METH_VARARGS, NULL},
     {"find_record", find_record, METH_VARARGS, NULL},
     {"vet_way", vet_way, METH_VARARGS, NULL},
     {"read_page", read_page, METH_VARARGS, NULL},

@@ -27,7 +27,19 @@ typedef struct {
     int width;
     /* A search for any key from `floor` to `block.last` starts in this block; none from `ceiling` on exists. */
     uint64_t floor, ceiling;
+    /* What is still to be prefetched of the next block, and where the last such block started. */
+    Bytes coming;
+    const uint8_t *fetched;
 } Search;
+
+/* The processor waits for only so many lines at once, so they are asked for between other work. */
+static inline void prefetch_a_third(Search *search) {
+    Bytes *coming = &search->coming;
+    size_t size = coming->size < BLOCK_BYTES / 3 ? coming->size : BLOCK_BYTES / 3;
+    if (!size) return;
+    prefetch(*coming, size);
+    coming->start += size, coming->size -= size;
+}
 
 static int misplaced(void) { return refuse("a search leads to the wrong block"); }
 
@@ -36,13 +48,15 @@ static int load_block(Search *search) {
     if (view_of(&search->cursor, VALUE, &search->view)) return -1;
     Bytes value = {search->view.buf, search->view.len};
     if (value.size < CHECKSUM) return malformed();
-    prefetch(value, BLOCK_BYTES);
+    if (value.start != search->fetched) prefetch(value, BLOCK_BYTES);
+    prefetch_a_third(search);
     search->window->shown = (Bytes){value.start + CHECKSUM, value.size - CHECKSUM};
     PyObject *sum = PyObject_CallOneArg(search->checksum, (PyObject *)search->window);
     int equal = sum && PyBytes_Check(sum) && PyBytes_GET_SIZE(sum) == CHECKSUM &&
                 !memcmp(PyBytes_AS_STRING(sum), value.start, CHECKSUM);
     if (sum && !equal) refuse("a block fails its checksum");
     Py_XDECREF(sum);
+    prefetch_a_third(search);
     if (!equal || parse(&search->block, value.start, value.size)) return -1;
     /* A damaged pointer can lead to another block, which has a good checksum of its own. */
     Py_buffer key;
@@ -119,6 +133,7 @@ typedef struct { const uint64_t *highs; uint64_t each, total; Growing out[PARTS]
 static int64_t take_range(Search *search, const uint64_t *lows, int64_t at, int64_t count, void *wanted) {
     Ranges *ranges = wanted;
     uint64_t most = ranges->each, high = ranges->highs[at];
+    if ((uint64_t)ranges->out[NEEDLES].used / 8 >= ranges->total) return count - at;
     int state = 1;
     while (state > 0) {
         int64_t taken = select_rows(&search->block, lows[at], high, most, ranges->out);
@@ -126,7 +141,7 @@ static int64_t take_range(Search *search, const uint64_t *lows, int64_t at, int6
         if (!(most -= taken) || search->block.last > high) break;
         state = step(search);
     }
-    return state < 0 ? -1 : (uint64_t)ranges->out[NEEDLES].used / 8 < ranges->total ? 1 : count - at;
+    return state < 0 ? -1 : 1;
 }
 
 /* Finds the paths to some keys of the table, and starts to fetch their blocks. */
@@ -151,9 +166,22 @@ static int search_table(Search *search, const uint64_t *keys, int64_t count, Tak
             scouted = at;
             if (scout(search, keys + at, count - at < MOST_DESCENTS ? count - at : MOST_DESCENTS, paths)) return -1;
         }
+        int has_next = scouting && at + 1 < count && at + 1 < scouted + MOST_DESCENTS;
+        Bytes next = search->coming = has_next ? block_at(&search->cursor.tree, paths + (at + 1 - scouted)) : (Bytes){0};
+        if (next.start == search->fetched) search->coming.size = 0;
         int state = seek(search, keys[at], scouting ? paths + (at - scouted) : NULL);
         done = state > 0 ? take(search, keys, at, count, context) : 1;
         if (state < 0 || done < 0) return -1;
+        prefetch_a_third(search);
+        search->fetched = next.start;
+    }
+    return 0;
+}
+
+static int search_tables(Search *search, PyObject *tables, const uint64_t *keys, int64_t count, Take *take, void *context) {
+    for (Py_ssize_t t = 0; t < PyTuple_GET_SIZE(tables); t++) {
+        search->table = PyLong_AsUnsignedLongLong(PyTuple_GET_ITEM(tables, t));
+        if (PyErr_Occurred() || search_table(search, keys, count, take, context)) return -1;
     }
     return 0;
 }
@@ -181,12 +209,9 @@ static PyObject *find(PyObject *module, PyObject *args) {
                           &search.width, &lows, &highs, &each, &total, &map, &tree->root, &tree->depth, &tree->pages))
         return NULL;
     Ranges ranges = {highs.buf, each, total};
-    int failed = start_output(ranges.out) || start_search(&search, open_cursor, map);
     Py_ssize_t count = (lows.len < highs.len ? lows.len : highs.len) / 8;
-    for (Py_ssize_t t = 0; !failed && t < PyTuple_GET_SIZE(tables) && ranges.out[NEEDLES].used / 8 < total; t++) {
-        search.table = PyLong_AsUnsignedLongLong(PyTuple_GET_ITEM(tables, t));
-        failed = PyErr_Occurred() || search_table(&search, lows.buf, count, take_range, &ranges);
-    }
+    if (!start_output(ranges.out) && !start_search(&search, open_cursor, map))
+        search_tables(&search, tables, lows.buf, count, take_range, &ranges);
     end_search(&search);
     PyBuffer_Release(&lows), PyBuffer_Release(&highs);
     return finish_output(ranges.out, NEEDLES);

@@ -154,11 +154,8 @@ static PyObject *score_buckets(PyObject *module, PyObject *args) {
         return NULL;
     scoring.most = most;
     int failed = start_scoring(&scoring, scorer, &query) || start_search(&search, open_cursor, map) ||
-                 grow_candidates(&candidates) || gather_recent(&recent, keys.buf, keys.len / 8, &candidates);
-    for (Py_ssize_t t = 0; !failed && t < PyTuple_GET_SIZE(runs); t++) {
-        search.table = PyLong_AsUnsignedLongLong(PyTuple_GET_ITEM(runs, t));
-        failed = PyErr_Occurred() || search_table(&search, keys.buf, keys.len / 8, gather, &candidates);
-    }
+                 grow_candidates(&candidates) || gather_recent(&recent, keys.buf, keys.len / 8, &candidates) ||
+                 search_tables(&search, runs, keys.buf, keys.len / 8, gather, &candidates);
     search.table = records;
     if (!failed) search_table(&search, sort_candidates(&candidates), candidates.count, score_numbers, &scoring);
     free(candidates.numbers), free(candidates.slots);
