@@ -59,7 +59,7 @@ class Spec(NamedTuple):
     slots: int
     keys: bytes
     unicode: bytes
-    avx2: bool
+    kernel: str
     symbols: bool
     accents: bool  # The C has no need of it: `unicode` holds the difference.
     ignored: bytes = b""  # the hashes that do not count, in order
@@ -86,7 +86,7 @@ class Spec(NamedTuple):
             unicode=table_bytes(settings.symbols, settings.accents)
             if unit in (WORD, CHAR)
             else b"",
-            avx2=kernel == "avx2",
+            kernel=kernel,
             symbols=settings.symbols,
             accents=settings.accents,
         )
@@ -152,11 +152,14 @@ def available_kernels() -> tuple[str, ...]:
         native = importlib.import_module("neardup_db.signing._kernel")
     except ImportError:
         return ("numpy",)
-    return ("avx2", "portable", "numpy") if native.supports_avx2() else ("portable", "numpy")
+    return (*native.kernels(), "numpy")
 
 
 def kernel_name() -> str:
-    """The kernel in use: "avx2", "portable" or "numpy". NEARDUP_DB_KERNEL chooses another."""
+    """The kernel in use: "avx512", "avx2", "neon", "portable" or "numpy".
+
+    It is the fastest that runs here, unless NEARDUP_DB_KERNEL names another.
+    """
     available = available_kernels()
     name = os.environ.get("NEARDUP_DB_KERNEL") or available[0]
     if name not in available:

@@ -133,6 +133,8 @@ class Signer:
 
     def _sign(self, contents: Sequence[Content], workers: int, direct: Set[type]) -> Signatures:
         items: list[Any] = list(contents)
+        if set(map(type, items)) <= direct:
+            return self._run(tuple(items), workers)
         given: dict[int, Signature] = {}
         for position, content in enumerate(items):
             if type(content) in direct:

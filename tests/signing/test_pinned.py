@@ -36,6 +36,8 @@ CASES = {
     "unaccented": ({"accents": False}, SIGNS, "79317ca4a1d6cf0d"),
     "both": ({"symbols": True, "accents": False, "unit": "char"}, SIGNS, "06b68f0de0c72172"),
     "ignore": ({**STORED, "ignore": IGNORED}, SIGNS, "bfb3ab60975ceb5a"),
+    "parity": ({"sketch_bits": 1}, TEXTS, "31e11d48e4b4cda9"),
+    "thinned parity": ({"unit": "feature", "sketch_bits": 1}, SETS, "54706348343772ac"),
     "ignored counts": (
         {"ignore": IGNORED, "unit": "byte", "weighted": True},
         SIGNS,

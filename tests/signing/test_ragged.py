@@ -3,7 +3,6 @@
 import random
 
 import numpy as np
-import pyarrow as pa
 import pytest
 
 from neardup_db.arrays import Ragged
@@ -26,7 +25,7 @@ def refusal(signer, texts):
 @each_unit
 @pytest.mark.parametrize("flag", ["exact", "weighted", "containment"])
 def test_a_slice_of_an_arrow_array_signs_as_its_strings(kernel, unit, flag):
-    rng = random.Random(unit + flag)
+    pa, rng = pytest.importorskip("pyarrow"), random.Random(unit + flag)
     count = 20 if kernel == "numpy" else 600
     texts = [random_text(rng).encode(errors="ignore").decode() for _ in range(count)]
     texts += ["", "plain ASCII", "\x7f\x80\u07ff\u0800\ud7ff\ue000\uffff\U00010000\U0010ffff"]
@@ -36,6 +35,17 @@ def test_a_slice_of_an_arrow_array_signs_as_its_strings(kernel, unit, flag):
     assert sign_each(signer, batch, workers=3) == sign_each(signer, texts[2:], workers=1)
     assert sign_each(signer, Ragged.of([])) == []
     assert sign_each(signer, Ragged.of([b""])) == sign_each(signer, [""])
+
+
+@pytest.mark.parametrize("symbols", [False, True])
+def test_marks_join_across_the_stretches_that_are_decoded(kernel, symbols):
+    heads = ["", "e", "\u2190", "\u2019\u2019", "=", "é " * 1023, "é" * 2047 + "e", "日" * 5000]
+    tails = ["\u0301", "\u0338", "\u0301\u0323 x", "\u2019\u0301", " " * 9 + "e\u0301"]
+    texts = [f"{'x' * gap}{head}{tail}" for gap in (0, 63) for head in heads for tail in tails]
+    signer = Signer(Settings.create(unit="char", symbols=symbols), kernel)
+    expected = sign_each(Signer(signer.settings, "numpy"), texts)
+    assert sign_each(signer, Ragged.of([text.encode() for text in texts])) == expected
+    assert sign_each(signer, texts) == expected
 
 
 @each_unit

@@ -16,10 +16,12 @@ import click
 
 ROOT = Path(__file__).resolve().parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
-TESTS = ["tests/signing/test_kernels.py", "tests/signing/test_pinned.py", "tests/format"]
-TESTS += ["tests/store/codec"]
+TESTS = [
+    f"tests/signing/test_{name}.py" for name in ("kernels", "pinned", "parity", "runs", "ragged")
+]
+TESTS += ["tests/format", "tests/store/codec"]
 COMPILER, EMULATOR = "aarch64-linux-gnu-gcc", "qemu-aarch64"
-NATIVE = "import neardup_db.signing._kernel, neardup_db.store.codec._blocks, platform"
+NATIVE = "import neardup_db.signing._kernel as kernel, neardup_db.store.codec._blocks"
 
 
 def run(*command: str | Path, **options: object) -> None:
@@ -93,7 +95,7 @@ def main(folder: Path, arguments: tuple[str, ...]) -> None:
     python.chmod(0o755)
     paths = {"PYTHONHOME": str(system / "usr"), "PYTHONPATH": f"{tree}:{wheels}"}
     inside = {"cwd": tree, "env": os.environ | paths}
-    run(python, "-c", f"{NATIVE}; assert platform.machine() == 'aarch64'", **inside)
+    run(python, "-c", f"{NATIVE}; assert kernel.kernels() == ['neon', 'portable']", **inside)
     run(python, "-m", "pytest", "-q", *(arguments or TESTS), **inside)
 
 

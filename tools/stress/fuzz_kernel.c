@@ -1,7 +1,9 @@
 /* A libFuzzer target, which fuzz_kernel.py builds and runs. The first 8 bytes of an input choose
- * the settings, and the rest is a document. Both pipelines must agree on it. */
+ * the settings, and the rest is a document. All pipelines must agree on it. */
 #include <assert.h>
+#include <locale.h>
 #include <stdio.h>
+#include <wchar.h>
 
 #include "../../neardup_db/signing/native/hashing.h"
 
@@ -16,6 +18,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
         assert(file && fread(tables[i], 1, sizeof tables[i], file) && feof(file));
         fclose(file);
     }
+    assert(setlocale(LC_CTYPE, "C.UTF-8"));
     for (size_t i = 0; i < sizeof keys / 8; i++) keys[i] = mix(i + 1);
     return 0;
 }
@@ -30,14 +33,15 @@ static Spec choose_spec(const uint8_t *choices) {
         .supershingles = 1 + choices[4] % 64,
         .supershingle_bytes = choices[1] & 16 ? 4 : 2,
         .bins = 64 * (1 + choices[5] % 20),
-        .bits = 2 << choices[6] % 3,
+        .bits = 1 << choices[6] % 4,
         .modulus = choices[7] % 8,
         .keys = keys,
         .symbols = choices[1] >> 7,
         .unicode = read_unicode(tables[choices[1] >> 6]),
     };
     if (choices[0] % 5 == 0 && choices[1] & 32) spec.unit = UNIT_BYTE;
-    spec.slots = fmax(512, fmax(spec.bins, spec.samples * spec.supershingles));
+    if (spec.bits == 1) spec.weighted = false;
+    spec.slots = fmax(512, fmax(spec.bits > 1 ? spec.bins : 0, spec.samples * spec.supershingles));
     return spec;
 }
 
@@ -58,6 +62,71 @@ static Document choose_document(int form, const uint8_t *data, size_t size) {
         document.weights = weights;
     }
     return document;
+}
+
+static void free_results(Document document) {
+    free(document.record);
+    free(document.features.data);
+    free(document.samples.data);
+}
+
+/* Any bytes as UTF-8: all pipelines decline them, or sign them as the characters that they are. */
+static void check_utf8(const Pipeline *pipeline, const Spec *spec, Document text) {
+    uint32_t *codes = malloc(4 * text.length);
+    Document decoded = {codes, .character_size = 4};
+    mbstate_t state = {0};
+    bool valid = true;
+    for (size_t at = 0, size; valid && at < text.length; at += size + !size) {
+        wchar_t code = 0;
+        size = mbrtowc(&code, (const char *)text.data + at, text.length - at, &state);
+        valid = size <= 4 && code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF);
+        codes[decoded.length++] = code;
+    }
+    if (spec->unit == UNIT_BYTE) decoded = text;
+    Scratch scratch = {0};
+    text.is_utf8 = true;
+    text.record = malloc(record_size(spec)), decoded.record = malloc(record_size(spec));
+    assert(pipeline->sign(spec, &scratch, &text) == valid);
+    if (valid) {
+        assert(portable_pipeline.sign(spec, &scratch, &decoded));
+        assert(!memcmp(text.record, decoded.record, record_size(spec)));
+    }
+    free_scratch(&scratch), free_results(text), free_results(decoded), free(codes);
+}
+
+/* With the two halves of a text as items, each of them shares a run with the items. */
+static void check_runs(const Pipeline *pipeline, Spec spec, Document text) {
+    Document halves[2] = {text, text};
+    halves[0].length /= 2, halves[1].length -= halves[0].length;
+    halves[1].data = (const uint8_t *)text.data + halves[0].length * text.character_size;
+    Scratch scratch = {0};
+    Buffer repeats = {0};
+    int64_t lengths[2], items = 0;
+    size_t size = TEXT_MARGIN;
+    uint8_t *words = memset(malloc(size), 1, size);
+    for (int i = 0; i < 2; i++) {
+        Document half = halves[i];
+        half.record = (uint8_t *)(lengths + items);
+        assert(pipeline->cut_words(&spec, &scratch, &half));
+        items += lengths[items] > 0;
+        words = realloc(words, size + half.features.size + TEXT_PADDING);
+        if (half.features.size) memcpy(words + size, half.features.data, half.features.size);
+        memset(words + (size += half.features.size), 0, TEXT_PADDING);
+        free(half.features.data);
+    }
+    Runs runs = {words, size, .width = spec.width};
+    assert(pipeline->index_runs(&spec, &scratch, &runs, lengths, items, &repeats));
+    spec.runs = &runs;
+    for (int i = 0; i < 3; i++) {
+        Passage passage;
+        Document row = i < 2 ? halves[i] : text;
+        row.record = (uint8_t *)&passage;
+        assert(pipeline->find_runs(&spec, &scratch, &row));
+        assert(passage.words <= passage.words_in_text && passage.end <= size);
+        assert(i == 2 || passage.words >= fmin(spec.width, passage.words_in_text));
+        free(row.features.data);
+    }
+    free_scratch(&scratch), free_runs(&runs), free(repeats.data), free(words);
 }
 
 static Document sign_with(const Pipeline *pipeline, const Spec *spec, Document document) {
@@ -86,12 +155,6 @@ static Ignored ignore(Spec spec, Document passage) {
     return (Ignored){hashes, buckets, bits};
 }
 
-static void free_results(Document document) {
-    free(document.record);
-    free(document.features.data);
-    free(document.samples.data);
-}
-
 static bool same(Buffer a, Buffer b) {
     return a.size == b.size && (!a.size || !memcmp(a.data, b.data, a.size));
 }
@@ -100,33 +163,40 @@ static Signed signed_of(Document document) {
     return (Signed){document.record, document.features.data, document.features.size};
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    if (size < CHOICES) return 0;
-    const Pipeline *portable = &portable_pipeline, *fastest = fastest_pipeline();
+static void check(const Pipeline *pipeline, const uint8_t *data, size_t size) {
+    const Pipeline *portable = &portable_pipeline;
     Spec spec = choose_spec(data);
     Document input = choose_document(data[0] % 5, data + CHOICES, size - CHOICES);
+    if (input.character_size == 1) check_utf8(pipeline, &spec, input);
+    if (input.character_size && spec.unit == UNIT_WORD) check_runs(pipeline, spec, input);
     if (data[7] & 128) {
         Document passage = input;
         passage.length = input.length * (1 + (data[7] >> 4 & 7)) / 8;
         spec.ignored = ignore(spec, passage);
-        passage = sign_with(fastest, &spec, passage);
+        passage = sign_with(pipeline, &spec, passage);
         assert(load64(passage.record) <= ALL_IGNORED && !passage.features.size);
         free_results(passage);
     }
-    Document whole = sign_with(portable, &spec, input), again = sign_with(fastest, &spec, input);
+    Document whole = sign_with(portable, &spec, input), again = sign_with(pipeline, &spec, input);
     assert(!memcmp(whole.record, again.record, record_size(&spec)));
     assert(same(whole.features, again.features) && same(whole.samples, again.samples));
 
     input.length -= input.length / 4;
-    Document part = sign_with(fastest, &spec, input);
+    Document part = sign_with(pipeline, &spec, input);
     Signed a = signed_of(whole), b = signed_of(part);
     double score = portable->score(&spec, &a, &b);
-    assert(score >= 0 && score <= 1 && score == fastest->score(&spec, &b, &a));
+    assert(score >= 0 && score <= 1 && score == pipeline->score(&spec, &b, &a));
     /* Stored records may be damaged: any score will do for them, but no stray read. */
-    if (size >= record_size(&spec)) fastest->score(&spec, &a, &(Signed){data, data, size});
+    if (size >= record_size(&spec)) pipeline->score(&spec, &a, &(Signed){data, data, size});
 
     free_results(whole), free_results(again), free_results(part);
     free((void *)input.data), free((void *)input.weights);
     free((void *)spec.ignored.hashes), free((void *)spec.ignored.buckets);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    const char *names[] = PIPELINE_NAMES;
+    for (size_t i = 0; size >= CHOICES && i < sizeof names / sizeof *names; i++)
+        if (pipeline_named(names[i])) check(pipeline_named(names[i]), data, size);
     return 0;
 }

@@ -39,14 +39,17 @@ def run(*command: str | Path, cwd: Path, **variables: str) -> None:
 
 
 def fuzz(folder: Path, seconds: int) -> None:
-    sources = ROOT / "tools" / "stress" / "fuzz_kernel.c", NATIVE / "avx2.c", NATIVE / "portable.c"
-    run("clang", *FLAGS, "-fsanitize=fuzzer", *sources, "-o", "fuzzer", cwd=folder)
+    pipelines = set(NATIVE.glob("*.c")) - {NATIVE / "module.c"}
+    sources = ROOT / "tools" / "stress" / "fuzz_kernel.c", *pipelines
+    run("clang", *FLAGS, "-fsanitize=fuzzer", *sources, "-lm", "-o", "fuzzer", cwd=folder)
     for number, (symbols, accents) in enumerate(product((False, True), (True, False))):
         (folder / str(number)).write_bytes(table_bytes(symbols, accents))
     (folder / "inputs").mkdir()
-    for form, encoding in enumerate(("latin-1", "utf-16-le", "utf-32-le", "utf-8")):
+    for form, encoding in ((0, "latin-1"), (0, "utf-8"), (1, "utf-16-le"), (2, "utf-32-le")):
         text = STARTING_TEXT.encode(encoding, "replace")
-        (folder / "inputs" / encoding).write_bytes(bytes([form, 0, 4, 3, 7, 7, 0, 4]) + text)
+        (folder / "inputs" / encoding).write_bytes(bytes([form, 0, 4, 3, 7, 7, 1, 4]) + text)
+        parity = bytes([form, 0, 1, 3, 7, 0, 0, 0]) + text + bytes(range(256)) * 20
+        (folder / "inputs" / f"{encoding}-parity").write_bytes(parity)
         with_options = bytes([form, 0xC0 + form, 2, 3, 7, 7, 0, 0xC4])
         (folder / "inputs" / f"{encoding}-options").write_bytes(with_options + text)
     options = f"-max_total_time={seconds}", "-max_len=12000", "-len_control=20", "-verbosity=0"

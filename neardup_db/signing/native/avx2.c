@@ -1,4 +1,4 @@
-/* The pipeline for x86 processors with AVX2 and BMI2, which `fastest_pipeline` checks for. */
+/* The pipeline for x86 processors with AVX2 and BMI2, which `pipeline_named` checks for. */
 #include "kernel.h"
 
 #ifdef __x86_64__
@@ -10,7 +10,7 @@
 #pragma GCC target("avx2,bmi,bmi2,popcnt")
 #endif
 
-#define USE_AVX2
+#define VECTORS "vectors_avx2.h"
 #include "pipeline.h"
 
 #ifdef __clang__

@@ -13,7 +13,7 @@ typedef struct {
     /* If one of these is set, the document's hashes are still to be read from it. */
     PyObject *container;
     Py_buffer *array;
-    bool is_utf8, done;
+    bool done;
 } Task;
 
 typedef struct {
@@ -29,46 +29,9 @@ static size_t work_of(const Spec *spec, const Document *document) {
     return (document->length * each + spec->slots) * (spec->weighted ? 8 : 1);
 }
 
-/* Point `document` from its UTF-8 to its characters. False if the UTF-8 is not valid. */
-static bool read_utf8(const Spec *spec, Scratch *scratch, Document *document) {
-    static const uint32_t least_code[] = {0, 0x80, 0x800, 0x10000};
-    const uint8_t *at = document->data, *end = at + document->length;
-    uint8_t all = 0;
-    for (const uint8_t *byte = at; byte < end; byte++) all |= *byte;
-    if (all < 0x80) return true; /* ASCII is read where it lies. */
-    uint32_t *start = reserve(&scratch->characters, 4 * document->length), *out = start;
-    if (!start) return false;
-    while (at < end) {
-        uint32_t code = *at;
-        if (code < 0x80 && end - at >= 16 && !((load64(at) | load64(at + 8)) & TOP_BITS)) {
-            uint8_t ascii[16];
-            memcpy(ascii, at, 16);
-            for (int k = 0; k < 16; k++) out[k] = ascii[k];
-            at += 16, out += 16;
-            continue;
-        }
-        at++;
-        if (code >= 0x80) {
-            int more = 1 + (code >= 0xE0) + (code >= 0xF0);
-            if (code < 0xC0 || code > 0xF4 || end - at < more) return false;
-            code &= 63 >> more;
-            for (int k = 0; k < more; k++, at++) {
-                if (*at >> 6 != 2) return false;
-                code = code << 6 | (*at & 63);
-            }
-            if (code < least_code[more] || code > 0x10FFFF || code - 0xD800 < 0x800) return false;
-        }
-        *out++ = code;
-    }
-    if (spec->unit != UNIT_BYTE)
-        document->data = start, document->length = out - start, document->character_size = 4;
-    return true;
-}
-
 static bool run_task(const Spec *spec, Step *step, Scratch *scratch, Task *task) {
     Document *document = &task->document;
     return document->length <= MAX_FEATURES &&
-           (!task->is_utf8 || read_utf8(spec, scratch, document)) &&
            (!task->container || read_container(spec, scratch, task->container, document)) &&
            (!task->array || read_array(spec, scratch, task->array, document)) &&
            step(spec, scratch, document);

@@ -16,12 +16,12 @@ INLINE uint64_t load64(const void *from) {
     return value;
 }
 
-/* The SplitMix64 finalizer. */
-INLINE uint64_t mix(uint64_t x) {
-    x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9ull;
-    x = (x ^ x >> 27) * 0x94D049BB133111EBull;
-    return x ^ x >> 31;
-}
+/* The SplitMix64 finalizer, on a number or on a vector of them. */
+#define MIX(x)                                                                                     \
+    (x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9ull, x = (x ^ x >> 27) * 0x94D049BB133111EBull,         \
+     x ^= x >> 31)
+
+INLINE uint64_t mix(uint64_t x) { return MIX(x); }
 
 INLINE uint64_t folded_product(uint64_t a, uint64_t b) {
     __uint128_t product = (__uint128_t)a * b;

@@ -1,4 +1,4 @@
-/* What the Python binding and the two builds of the pipeline share.
+/* What the Python binding and the builds of the pipeline share.
  * docs/signatures.md specifies every step, and the numpy twin gives the same bits. */
 #ifndef NEARDUP_KERNEL_H
 #define NEARDUP_KERNEL_H
@@ -109,6 +109,7 @@ typedef struct {
     const double *weights;
     size_t length;
     int character_size; /* 1, 2 or 4, and 0 for feature hashes. */
+    bool is_utf8;       /* Its characters of 1 byte are those of UTF-8, yet to be checked. */
     uint8_t *record;
     Buffer features, samples; /* Results, which the caller frees. */
 } Document;
@@ -118,7 +119,7 @@ typedef struct {
     size_t feature_bytes;
 } Signed;
 
-/* Work on one document. False if it has too many features, or memory ran out. */
+/* Work on one document. False if it has too many features, is bad UTF-8, or memory ran out. */
 typedef bool Step(const Spec *, Scratch *, Document *);
 
 struct Pipeline {
@@ -127,18 +128,28 @@ struct Pipeline {
     double (*score)(const Spec *, const Signed *, const Signed *);
     /* A text's shingles in order, in scratch->hashes. Their number, or -1 if memory ran out. */
     ptrdiff_t (*hash_shingles)(const Spec *, Scratch *, const Document *);
+    /* Replace integer features by their hashes. */
+    void (*hash_integers)(const uint64_t *keys, uint64_t *numbers, size_t count, bool is_signed);
 };
 
-extern const Pipeline portable_pipeline;
-extern const Pipeline avx2_pipeline;
+extern const Pipeline portable_pipeline, avx2_pipeline, avx512_pipeline, neon_pipeline;
 
-static inline const Pipeline *fastest_pipeline(void) {
+/* Fastest first. */
+#define PIPELINE_NAMES {"avx512", "avx2", "neon", "portable"}
+
+/* NULL unless this processor runs it. */
+static inline const Pipeline *pipeline_named(const char *name) {
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
-        __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("popcnt"))
-        return &avx2_pipeline;
+#define HAS __builtin_cpu_supports
+    bool avx2 = HAS("avx2") && HAS("bmi") && HAS("bmi2") && HAS("popcnt");
+    bool avx512 = avx2 && HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl") &&
+                  HAS("avx512vbmi") && HAS("avx512vbmi2") && HAS("avx512vpopcntdq");
+    if (avx512 && !strcmp(name, "avx512")) return &avx512_pipeline;
+    if (avx2 && !strcmp(name, "avx2")) return &avx2_pipeline;
+#elif defined(__aarch64__)
+    if (!strcmp(name, "neon")) return &neon_pipeline;
 #endif
-    return &portable_pipeline;
+    return strcmp(name, "portable") ? NULL : &portable_pipeline;
 }
 
 static inline Unicode read_unicode(const uint32_t *lengths) {

@@ -11,13 +11,13 @@
 
 /* Convert a kernel.Spec, whose values come from checked settings. */
 static int read_spec(PyObject *tuple, Spec *spec) {
-    const char *keys, *unicode, *ignored, *buckets;
+    const char *kernel, *keys, *unicode, *ignored, *buckets;
     Py_ssize_t keys_size, unicode_size, ignored_size, buckets_size;
-    int vectors, accents;
-    if (!PyArg_ParseTuple(tuple, "iippiiiiiiiy#y#pppy#y#", &spec->unit, &spec->width,
+    int accents;
+    if (!PyArg_ParseTuple(tuple, "iippiiiiiiiy#y#sppy#y#", &spec->unit, &spec->width,
                           &spec->weighted, &spec->exact, &spec->modulus, &spec->samples,
                           &spec->supershingles, &spec->supershingle_bytes, &spec->bins, &spec->bits,
-                          &spec->slots, &keys, &keys_size, &unicode, &unicode_size, &vectors,
+                          &spec->slots, &keys, &keys_size, &unicode, &unicode_size, &kernel,
                           &spec->symbols, &accents, &ignored, &ignored_size, &buckets,
                           &buckets_size))
         return 0;
@@ -25,8 +25,9 @@ static int read_spec(PyObject *tuple, Spec *spec) {
                               ignored_size ? __builtin_ctzll(buckets_size / 8 - 1) : 0};
     spec->keys = (const uint64_t *)keys;
     if (unicode_size) spec->unicode = read_unicode((const uint32_t *)unicode);
-    spec->pipeline = vectors ? fastest_pipeline() : &portable_pipeline;
-    return 1;
+    if ((spec->pipeline = pipeline_named(kernel))) return 1;
+    PyErr_Format(PyExc_ValueError, "this processor cannot run the kernel %s", kernel);
+    return 0;
 }
 
 static bool read_hashed(PyObject *pair, Document *document) {
@@ -152,7 +153,7 @@ static PyObject *for_each(const Spec *spec, Step *step, PyObject *items, Py_buff
     for (size_t i = 0; read && i < count; i++) {
         Document *document = &tasks[i].document;
         document->record = (uint8_t *)records->buf + i * size;
-        if ((tasks[i].is_utf8 = is_utf8)) {
+        if ((document->is_utf8 = is_utf8)) {
             /* A row with bad offsets keeps this length, and so is declined. */
             document->length = MAX_FEATURES + 1, document->character_size = 1;
             document->data = row_of(&data, &offsets, i, &document->length);
@@ -378,8 +379,16 @@ static PyObject *scorer(PyObject *Py_UNUSED(module), PyObject *tuple) {
     return capsule;
 }
 
-static PyObject *supports_avx2(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
-    return PyBool_FromLong(fastest_pipeline() != &portable_pipeline);
+static PyObject *kernels(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
+    const char *names[] = PIPELINE_NAMES;
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list && i < sizeof names / sizeof *names; i++) {
+        if (!pipeline_named(names[i])) continue;
+        PyObject *name = PyUnicode_FromString(names[i]);
+        if (!name || PyList_Append(list, name) < 0) Py_CLEAR(list);
+        Py_XDECREF(name);
+    }
+    return list;
 }
 
 static PyMethodDef methods[] = {
@@ -391,7 +400,7 @@ static PyMethodDef methods[] = {
     {"cut_words", cut_words, METH_VARARGS, NULL},
     {"index_runs", index_runs, METH_VARARGS, NULL},
     {"find_runs", find_runs, METH_VARARGS, NULL},
-    {"supports_avx2", supports_avx2, METH_NOARGS, NULL},
+    {"kernels", kernels, METH_NOARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 

@@ -2,17 +2,13 @@
  * both sides of each character that stands alone: those of scripts without spaces, and symbols
  * if they count. The tables decide which those are, and whether accents are dropped. */
 
-enum { GAP, BREAK };
-enum { SEPARATOR, LETTER, MARK, SOLO, KIND = 3, JOINS = 4, EXPANDS = 8 };
-
 /* The most bytes that one character is written as: UTF-8 between two BREAKs. */
 #define MAX_WRITTEN 6
 /* The longest decomposition of one character. */
 #define MAX_PARTS 18
-
-INLINE uint32_t entry_of(const Unicode *unicode, uint32_t code) {
-    return unicode->entries[unicode->blocks[code >> 7] + (code & 127)];
-}
+/* UTF-8 is decoded about so many characters at a time, to stay in the first cache. */
+#define STRETCH 2048
+#define NOT_UTF8 UINT32_MAX
 
 INLINE uint32_t mark_rank(const Unicode *unicode, uint32_t code) {
     return entry_of(unicode, code) >> 4 & 63;
@@ -115,62 +111,13 @@ static ptrdiff_t normalize_segment(const Unicode *unicode, Scratch *scratch, con
     return compose(unicode, codes, count);
 }
 
-INLINE uint8_t fold_ascii(uint8_t code) {
-    uint8_t lower = code | 32;
-    return (uint8_t)(lower - 'a') < 26 ? lower : (uint8_t)(code - '0') < 10 ? code : GAP;
-}
-
 INLINE bool is_ascii_symbol(uint32_t code) { return code - '!' < 94 && fold_ascii(code) == GAP; }
 
-#ifdef USE_AVX2
-/* 32 characters as bytes, with the top bit set in those beyond ASCII. */
-INLINE __m256i load_narrowed(const void *text, int character_size) {
-    const __m256i *from = text;
-    __m256i a = _mm256_loadu_si256(from), most = _mm256_set1_epi16(255);
-    if (character_size == 1) return a;
-    __m256i b = _mm256_loadu_si256(from + 1);
-    if (character_size == 4) {
-        a = _mm256_packus_epi32(a, b);
-        b = _mm256_packus_epi32(_mm256_loadu_si256(from + 2), _mm256_loadu_si256(from + 3));
-    }
-    __m256i bytes = _mm256_packus_epi16(_mm256_min_epu16(a, most), _mm256_min_epu16(b, most));
-    if (character_size == 2) return _mm256_permute4x64_epi64(bytes, 0xD8);
-    return _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
-}
-
-INLINE __m256i within(__m256i bytes, char first, int count) {
-    __m256i shifted = _mm256_add_epi8(bytes, _mm256_set1_epi8(128 - first));
-    return _mm256_cmpgt_epi8(_mm256_set1_epi8(count - 128), shifted);
-}
-#endif
-
-/* Fold the leading ASCII characters, one byte each, and return their number. A symbol that counts
- * takes more, and so ends the run. */
-INLINE size_t fold_ascii_run(const uint8_t *text, int character_size, size_t length, uint8_t *out,
-                             bool symbols) {
-    size_t i = 0;
-#ifdef USE_AVX2
-    for (; i + 32 <= length; i += 32) {
-        __m256i bytes = load_narrowed(text + i * character_size, character_size);
-        __m256i lower = _mm256_or_si256(bytes, _mm256_set1_epi8(32));
-        __m256i kept = _mm256_or_si256(within(lower, 'a', 26), within(bytes, '0', 10));
-        _mm256_storeu_si256((__m256i *)(out + i), _mm256_and_si256(lower, kept));
-        uint32_t beyond = _mm256_movemask_epi8(bytes);
-        if (symbols)
-            beyond |= _mm256_movemask_epi8(_mm256_andnot_si256(kept, within(bytes, '!', 94)));
-        if (beyond) return i + __builtin_ctz(beyond);
-    }
-#else
-    for (; !symbols && i + 16 <= length; i += 16) {
-        uint32_t all = 0;
-        uint8_t bytes[16];
-        for (int k = 0; k < 16; k++) all |= character_at(text, character_size, i + k);
-        if (all >= 128) break;
-        for (int k = 0; k < 16; k++)
-            bytes[k] = fold_ascii(character_at(text, character_size, i + k));
-        memcpy(out + i, bytes, 16);
-    }
-#endif
+/* Fold the leading ASCII characters, and maybe other separators, one byte each, and return their
+ * number. A symbol that counts takes more, and so ends the run. */
+INLINE size_t fold_ascii_run(const Unicode *unicode, const uint8_t *text, int character_size,
+                             size_t length, uint8_t *out, bool symbols) {
+    size_t i = fold_blocks(unicode, text, character_size, length, out, symbols);
     for (uint32_t code; i < length && (code = character_at(text, character_size, i)) < 128; i++) {
         if (symbols && is_ascii_symbol(code)) break;
         out[i] = fold_ascii(code);
@@ -185,17 +132,14 @@ INLINE uint8_t *extend(Buffer *buffer, uint8_t *out, size_t more) {
     return data ? data + used : NULL;
 }
 
-INLINE ptrdiff_t normalize_sized(const Unicode *unicode, Scratch *scratch, const Document *document,
-                                 int size, bool symbols) {
+/* Append the words of some characters at `out`, and return their end, or NULL if memory ran out.
+ * There is always a byte of room for each character still to come, and for `later` more. */
+INLINE uint8_t *append_words(const Unicode *unicode, Scratch *scratch, const Document *document,
+                             int size, bool symbols, uint8_t *out, size_t later) {
     const uint8_t *text = document->data;
     size_t length = document->length, i = 0;
-    uint8_t *out = reserve(&scratch->text, TEXT_MARGIN + length);
-    if (!out) return -1;
-    memset(out, GAP, TEXT_MARGIN);
-    out += TEXT_MARGIN;
-    /* There is always a byte of room for each character still to come. */
     while (i < length) {
-        size_t run = fold_ascii_run(text + i * size, size, length - i, out, symbols);
+        size_t run = fold_ascii_run(unicode, text + i * size, size, length - i, out, symbols);
         i += run, out += run;
         if (i == length) break;
         uint32_t code = character_at(text, size, i), entry = entry_of(unicode, code);
@@ -213,38 +157,116 @@ INLINE ptrdiff_t normalize_sized(const Unicode *unicode, Scratch *scratch, const
                     next_entry = entry_of(unicode, next);
                 }
                 ptrdiff_t count = normalize_segment(unicode, scratch, document, start, i);
-                if (count < 0) return -1;
-                if (!(out = extend(&scratch->text, out, MAX_WRITTEN * count + length - i)))
-                    return -1;
+                if (count < 0) return NULL;
+                if (!(out = extend(&scratch->text, out, MAX_WRITTEN * count + length - i + later)))
+                    return NULL;
                 const uint32_t *codes = scratch->segment.data;
                 for (ptrdiff_t k = 0; k < count; k++)
                     out = put_character(out, codes[k], entry_of(unicode, codes[k]) & KIND);
             } else {
-                if (!(out = extend(&scratch->text, out, MAX_WRITTEN + length - i))) return -1;
+                if (!(out = extend(&scratch->text, out, MAX_WRITTEN + length - i + later)))
+                    return NULL;
                 out = put_character(out, (code + (entry >> 10)) & 0x3FFFFF, entry & KIND);
             }
             code = next, entry = next_entry;
         } while (code >= 128);
     }
-    if (!(out = extend(&scratch->text, out, TEXT_PADDING))) return -1;
-    memset(out, GAP, TEXT_PADDING);
-    return out - (uint8_t *)scratch->text.data - TEXT_MARGIN;
+    return out;
 }
 
-static __attribute__((noinline)) ptrdiff_t
-normalize_with_symbols(const Spec *spec, Scratch *scratch, const Document *document) {
-    const Unicode unicode = spec->unicode;
-    return normalize_sized(&unicode, scratch, document, document->character_size, true);
-}
-
-/* Write the words to scratch->text, followed by padding. Their length, or -1 if memory ran out. */
-static ptrdiff_t normalize(const Spec *spec, Scratch *scratch, const Document *document) {
+static uint8_t *append_any(const Spec *spec, Scratch *scratch, const Document *text, uint8_t *out,
+                           size_t later) {
     /* A local copy stays in registers, where the byte stores cannot alias it. */
     const Unicode unicode = spec->unicode;
-    if (spec->symbols) return normalize_with_symbols(spec, scratch, document);
-    switch (document->character_size) {
-    case 1: return normalize_sized(&unicode, scratch, document, 1, false);
-    case 2: return normalize_sized(&unicode, scratch, document, 2, false);
-    default: return normalize_sized(&unicode, scratch, document, 4, false);
+    const int size = text->character_size;
+    return spec->symbols ? append_words(&unicode, scratch, text, size, true, out, later)
+           : size == 1   ? append_words(&unicode, scratch, text, 1, false, out, later)
+           : size == 2   ? append_words(&unicode, scratch, text, 2, false, out, later)
+                         : append_words(&unicode, scratch, text, 4, false, out, later);
+}
+
+/* The character at `*at`, which moves past it, or NOT_UTF8. */
+INLINE uint32_t read_utf8(const uint8_t **at, const uint8_t *end) {
+    static const uint32_t least_code[] = {0, 0x80, 0x800, 0x10000};
+    uint32_t code = *(*at)++;
+    if (code < 0x80) return code;
+    int more = 1 + (code >= 0xE0) + (code >= 0xF0);
+    if (code < 0xC0 || code > 0xF4 || end - *at < more) return NOT_UTF8;
+    code &= 63 >> more;
+    for (int k = 0; k < more; k++, ++*at) {
+        if (**at >> 6 != 2) return NOT_UTF8;
+        code = code << 6 | (**at & 63);
     }
+    return code < least_code[more] || code > 0x10FFFF || code - 0xD800 < 0x800 ? NOT_UTF8 : code;
+}
+
+static bool is_utf8(const uint8_t *at, const uint8_t *end) {
+    while (at < end)
+        if (end - at >= 8 && !(load64(at) & TOP_BITS))
+            at += 8;
+        else if (read_utf8(&at, end) == NOT_UTF8)
+            return false;
+    return true;
+}
+
+/* Decode from `*at` until after `past`, and on to where ASCII takes over, or if the stretch grows
+ * long, to any ASCII character. None of those joins the one before it. */
+static bool decode_stretch(Scratch *scratch, const uint8_t **at, const uint8_t *past,
+                           const uint8_t *end, Document *stretch) {
+    const uint8_t *next = *at;
+    size_t count = 0;
+    for (bool is_long = false, done = false; !done && next < end; is_long = true) {
+        uint32_t *codes = reserve(&scratch->characters, 4 * (count + STRETCH));
+        if (!codes) return false;
+        for (size_t stop = count + STRETCH; count < stop && next < end;) {
+            if (*next < 0x80 && next > past &&
+                (done = is_long || end - next < 8 || !(load64(next) & TOP_BITS)))
+                break;
+            if ((codes[count++] = read_utf8(&next, end)) == NOT_UTF8) return false;
+        }
+    }
+    *stretch = (Document){scratch->characters.data, .length = count, .character_size = 4};
+    *at = next;
+    return true;
+}
+
+/* ASCII and lone separators are folded where they lie, and only the rest is decoded. */
+static uint8_t *append_utf8(const Spec *spec, Scratch *scratch, const Document *text,
+                            uint8_t *out) {
+    const uint8_t *at = text->data, *end = at + text->length;
+    /* Where the last character starts, if it was written as one byte and may yet be joined. */
+    const uint8_t *last = NULL;
+    while (out && at < end) {
+        size_t run = spec->symbols ? fold_ascii_run(NULL, at, 1, end - at, out, true)
+                                   : fold_ascii_run(NULL, at, 1, end - at, out, false);
+        at += run, out += run;
+        if (at == end) break;
+        if (run) last = at - 1;
+        const uint8_t *first = at, *next = at;
+        uint32_t code = read_utf8(&next, end);
+        if (code == NOT_UTF8) return NULL;
+        uint32_t entry = entry_of(&spec->unicode, code);
+        if ((entry & (KIND | JOINS | EXPANDS)) == SEPARATOR) {
+            *out++ = GAP, last = at, at = next;
+            continue;
+        }
+        if (entry & JOINS && last) at = last, out--;
+        Document stretch;
+        if (!decode_stretch(scratch, &at, first, end, &stretch)) return NULL;
+        out = append_any(spec, scratch, &stretch, out, end - at), last = NULL;
+    }
+    return out;
+}
+
+/* Write the words to scratch->text, followed by padding. Their length, or -1 if memory ran out or
+ * the text is not the UTF-8 that it should be. */
+static ptrdiff_t normalize(const Spec *spec, Scratch *scratch, const Document *document) {
+    uint8_t *out = reserve(&scratch->text, TEXT_MARGIN + document->length);
+    if (!out) return -1;
+    memset(out, GAP, TEXT_MARGIN);
+    out = document->is_utf8 ? append_utf8(spec, scratch, document, out + TEXT_MARGIN)
+                            : append_any(spec, scratch, document, out + TEXT_MARGIN, 0);
+    if (!out || !(out = extend(&scratch->text, out, TEXT_PADDING))) return -1;
+    memset(out, GAP, TEXT_PADDING);
+    return out - (uint8_t *)scratch->text.data - TEXT_MARGIN;
 }

@@ -173,14 +173,18 @@ static bool read_container(const Spec *spec, Scratch *scratch, PyObject *contain
     return hash_objects(spec, objects, document->length, &scratch->text, hashes);
 }
 
-INLINE void hash_sized_integers(const uint64_t *keys, const Py_buffer *array, int size,
-                                bool is_signed, uint64_t *restrict hashes) {
+INLINE void widen_integers(const Py_buffer *array, int size, bool is_signed,
+                           uint64_t *restrict out) {
     const Py_ssize_t count = array->shape[0], stride = array->strides[0];
+    if (size == 8 && stride == 8) {
+        if (count) memcpy(out, array->buf, 8 * count);
+        return;
+    }
     for (Py_ssize_t i = 0; i < count; i++) {
         uint64_t number = 0;
         memcpy(&number, (const char *)array->buf + i * stride, size);
         if (is_signed) number = (int64_t)(number << (64 - 8 * size)) >> (64 - 8 * size);
-        hashes[i] = hash_number(number, keys[KEY_INT + (is_signed ? number >> 63 : 0)]);
+        out[i] = number;
     }
 }
 
@@ -193,10 +197,11 @@ static bool read_array(const Spec *spec, Scratch *scratch, const Py_buffer *arra
     if (!(document->data = hashes)) return false;
     bool is_signed = *format >= 'a';
     switch (array->itemsize) {
-    case 1: hash_sized_integers(spec->keys, array, 1, is_signed, hashes); break;
-    case 2: hash_sized_integers(spec->keys, array, 2, is_signed, hashes); break;
-    case 4: hash_sized_integers(spec->keys, array, 4, is_signed, hashes); break;
-    default: hash_sized_integers(spec->keys, array, 8, is_signed, hashes);
+    case 1: widen_integers(array, 1, is_signed, hashes); break;
+    case 2: widen_integers(array, 2, is_signed, hashes); break;
+    case 4: widen_integers(array, 4, is_signed, hashes); break;
+    default: widen_integers(array, 8, is_signed, hashes);
     }
+    spec->pipeline->hash_integers(spec->keys, hashes, document->length, is_signed);
     return true;
 }

@@ -1,5 +1,6 @@
-/* Every step, in order. avx2.c and portable.c each compile them for their own instructions. */
+/* Every step, in order. portable.c and its like each compile them for their own instructions. */
 #include "hashing.h"
+#include "vectors.h"
 
 #include "normalize.h"
 #include "shingles.h"
@@ -9,4 +10,4 @@
 #include "scoring.h"
 #include "runs.h"
 
-#define PIPELINE {sign, cut_words, find_runs, index_runs, score, hash_shingles}
+#define PIPELINE {sign, cut_words, find_runs, index_runs, score, hash_shingles, hash_integers}

@@ -1,13 +1,8 @@
 /* A set of features to its record: digest, size, supershingles and sketch. */
 
-#define EMPTY UINT32_MAX
 /* A dart's value has its round above this many random bits. */
 #define DART_BITS 27
 #define DART_ROUNDS 28
-/* Empty samples are filled this many at a time. */
-#define LANES 16
-
-INLINE uint32_t least(uint32_t a, uint32_t b) { return a < b ? a : b; }
 
 INLINE void offer(uint32_t *slots, size_t slot_count, uint64_t hash, uint32_t value) {
     uint32_t *slot = slots + ((hash >> 32) * slot_count >> 32);
@@ -24,41 +19,16 @@ static void fold_slots(const uint32_t *restrict slots, size_t slot_count, uint32
     }
 }
 
-/* Replace each of LANES multipliers by its least product with a feature. */
-INLINE void least_products(const Set *set, uint32_t *lanes) {
-#ifdef USE_AVX2
-    __m256i *vectors = (__m256i *)lanes, low = _mm256_set1_epi32(-1), high = low;
-    __m256i first = _mm256_loadu_si256(vectors), second = _mm256_loadu_si256(vectors + 1);
-    for (size_t i = 0; i < set->count; i++) {
-        __m256i value = _mm256_set1_epi32((uint32_t)set->hashes[i]);
-        low = _mm256_min_epu32(low, _mm256_mullo_epi32(value, first));
-        high = _mm256_min_epu32(high, _mm256_mullo_epi32(value, second));
-    }
-    _mm256_storeu_si256(vectors, low);
-    _mm256_storeu_si256(vectors + 1, high);
-#else
-    uint32_t best[LANES];
-    memset(best, 0xFF, sizeof best);
-    for (size_t i = 0; i < set->count; i++)
-        for (int k = 0; k < LANES; k++)
-            best[k] = least(best[k], lanes[k] * (uint32_t)set->hashes[i]);
-    memcpy(lanes, best, sizeof best);
-#endif
-}
-
 /* A sample that no feature fell into becomes an independent min-hash of the whole set. Small sets
  * have many such samples and large sets none, so this is cheap for both. */
-static void fill_empty(const Spec *spec, const Set *set, uint32_t *samples, size_t count) {
-    for (size_t next = 0; next < count;) {
-        uint32_t places[LANES], lanes[LANES] = {0}, used = 0;
-        for (; next < count && used < LANES; next++) {
-            places[used] = next;
-            lanes[used] = spec->keys[KEY_SAMPLES + next] | 1;
-            used += samples[next] == EMPTY;
-        }
-        if (used) least_products(set, lanes);
-        for (uint32_t k = 0; k < used; k++) samples[places[k]] = lanes[k];
-    }
+static void fill_empty(const Spec *spec, const Set *set, uint32_t *samples, size_t count,
+                       uint32_t *lanes) {
+    size_t empty = list_multipliers(samples, spec->keys + KEY_SAMPLES, count, lanes);
+    if (!empty) return;
+    memset(lanes + empty, 0, 4 * LANES);
+    for (size_t at = 0; at < empty; at += LANES)
+        least_products(set->hashes, set->count, lanes + at);
+    fill_in_order(samples, count, lanes);
 }
 
 static void put_header(uint8_t *record, uint64_t sum, size_t count, double size) {
@@ -122,7 +92,9 @@ static void sample_weighted(const Spec *spec, const Set *set, uint32_t *shares, 
 static void put_supershingles(const Spec *spec, const uint32_t *samples, uint8_t *out) {
     const uint64_t *keys = spec->keys + KEY_SAMPLES;
     const int size = spec->samples, bytes = spec->supershingle_bytes;
-    for (int left = spec->supershingles; left; left--, out += bytes) {
+    int done = put_fourfold(samples, keys, size == 4 && bytes == 2 ? spec->supershingles : 0, out);
+    samples += size * done, keys += size * done, out += bytes * done;
+    for (int left = spec->supershingles - done; left; left--, out += bytes) {
         uint64_t sum = 0;
         for (int k = 0; k < size; k++) {
             sum += (*samples++ + 1ull) * (*keys++ | 1);
@@ -137,36 +109,11 @@ static void put_supershingles(const Spec *spec, const uint32_t *samples, uint8_t
 /* Bit p of every bin's code goes to plane p, so that scoring takes 64 bins at a time. */
 static void put_sketch(const Spec *spec, const uint32_t *bins, uint8_t *out) {
     const int bits = spec->bits, plane_bytes = spec->bins / 8;
-    const uint32_t code_count = (1 << bits) - 1;
-    for (int at = 0; at < plane_bytes; at += 4, bins += 32) {
-#ifdef USE_AVX2
-        __m256i codes[4];
-        for (int k = 0; k < 4; k++) {
-            __m256i values = _mm256_loadu_si256((const __m256i *)bins + k);
-            __m256i hashed = _mm256_mullo_epi32(values, _mm256_set1_epi32(GOLDEN >> 32));
-            __m256i code =
-                _mm256_mulhi_epu16(_mm256_srli_epi32(hashed, 16), _mm256_set1_epi32(code_count));
-            __m256i empty = _mm256_cmpeq_epi32(values, _mm256_set1_epi32(-1));
-            codes[k] = _mm256_andnot_si256(empty, _mm256_add_epi32(code, _mm256_set1_epi32(1)));
-        }
-        __m256i bytes = load_narrowed(codes, 4);
-        for (int plane = 0; plane < bits; plane++) {
-            uint32_t packed = _mm256_movemask_epi8(_mm256_slli_epi16(bytes, 7 - plane));
-            memcpy(out + plane * plane_bytes + at, &packed, 4);
-        }
-#else
-        uint8_t codes[32];
-        for (int k = 0; k < 32; k++) {
-            uint32_t hashed = bins[k] * (uint32_t)(GOLDEN >> 32);
-            codes[k] = (1 + ((hashed >> 16) * code_count >> 16)) & -(bins[k] != EMPTY);
-        }
-        for (int plane = 0; plane < bits; plane++)
-            for (int k = 0; k < 4; k++) {
-                uint64_t lowest = load64(codes + 8 * k) >> plane & 0x0101010101010101ull;
-                out[plane * plane_bytes + at + k] = lowest * GATHER_BITS >> 56;
-            }
-#endif
-    }
+    for (int at = 0; at < plane_bytes; at += 4, bins += 32)
+        if (bits == 2)
+            put_codes(bins, 2, out + at, plane_bytes);
+        else
+            put_codes(bins, bits, out + at, plane_bytes);
 }
 
 static bool sign(const Spec *spec, Scratch *scratch, Document *document) {
@@ -179,7 +126,7 @@ static bool sign(const Spec *spec, Scratch *scratch, Document *document) {
         return true;
     }
     size_t slot_count = spec->slots, sample_count = spec->samples * spec->supershingles;
-    uint32_t *slots = reserve(&scratch->slots, 2 * 4 * slot_count + spec->bins);
+    uint32_t *slots = reserve(&scratch->slots, 4 * (3 * slot_count + LANES) + spec->bins);
     if (!slots) return false;
     memset(slots, 0xFF, 4 * slot_count);
     if (spec->weighted) {
@@ -192,10 +139,12 @@ static bool sign(const Spec *spec, Scratch *scratch, Document *document) {
         sample_plain(spec, &set, slots, record);
         /* With no slots to spare, samples would split the set and stray from the layout's curve. */
         fold_slots(slots, slot_count, folded, least(slot_count, 2 * sample_count + 64));
-        fill_empty(spec, &set, folded, sample_count);
+        fill_empty(spec, &set, folded, sample_count, folded + slot_count);
         put_supershingles(spec, folded, record + RECORD_HEADER);
         if (spec->bits == 1) {
             put_parities(spec, &set, (uint8_t *)folded, record + sketch_offset(spec));
+        } else if ((size_t)spec->bins == slot_count) {
+            put_sketch(spec, slots, record + sketch_offset(spec));
         } else {
             fold_slots(slots, slot_count, folded, spec->bins);
             put_sketch(spec, folded, record + sketch_offset(spec));

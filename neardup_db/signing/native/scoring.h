@@ -4,37 +4,11 @@
 #define HIGHEST_ESTIMATE 0.9999
 #define HIGHEST_EXACT (1 - DBL_EPSILON / 2)
 
-#ifdef USE_AVX2
-/* The set bits of each 64-bit lane. */
-INLINE __m256i count_bits(__m256i bits) {
-    __m256i counts =
-        _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4));
-    __m256i nibble = _mm256_set1_epi8(15);
-    __m256i low = _mm256_shuffle_epi8(counts, bits & nibble);
-    __m256i high = _mm256_shuffle_epi8(counts, _mm256_srli_epi16(bits, 4) & nibble);
-    return _mm256_sad_epu8(_mm256_add_epi8(low, high), _mm256_setzero_si256());
-}
-#endif
-
 INLINE double compare_sketches(const uint8_t *a, const uint8_t *b, int bins, int bits) {
-    int64_t either = 0, both = 0, equal = 0, code_count = (1 << bits) - 1;
-    int at = 0;
-#ifdef USE_AVX2
-    /* No count exceeds 16 bits, so the three share each lane. */
-    __m256i lanes = _mm256_setzero_si256();
-    for (; at + 32 <= bins / 8; at += 32) {
-        __m256i in_a = {0}, in_b = {0}, differ = {0};
-        for (int plane = 0; plane < bits; plane++) {
-            __m256i x = _mm256_loadu_si256((const __m256i *)(a + plane * (bins / 8) + at));
-            __m256i y = _mm256_loadu_si256((const __m256i *)(b + plane * (bins / 8) + at));
-            in_a |= x, in_b |= y, differ |= x ^ y;
-        }
-        lanes += count_bits(in_a | in_b) | count_bits(in_a & in_b) << 16 |
-                 count_bits(in_a & ~differ) << 32;
-    }
-    int64_t counts = lanes[0] + lanes[1] + lanes[2] + lanes[3];
-    either = counts & 0xFFFF, both = counts >> 16 & 0xFFFF, equal = counts >> 32;
-#endif
+    uint64_t counts;
+    int at = count_bins(a, b, bins / 8, bits, &counts);
+    int64_t either = counts & 0xFFFF, both = counts >> 16 & 0xFFFF, equal = counts >> 32;
+    const int64_t code_count = (1 << bits) - 1;
     for (; at < bins / 8; at += 8) {
         uint64_t in_a = 0, in_b = 0, differ = 0;
         for (int plane = 0; plane < bits; plane++) {

@@ -10,27 +10,44 @@ typedef struct {
 INLINE int bit_length(uint64_t number) { return number ? 64 - __builtin_clzll(number) : 0; }
 
 /* The table holds places in `set`, counted from 1. `hashes` may be the set's own array. */
-INLINE void insert_all(Set *set, uint32_t *table, int bits, const uint64_t *hashes,
-                       const double *weights, size_t count, bool weighted, bool prefetch) {
+static void insert_weighted(Set *set, uint32_t *table, int bits, const uint64_t *hashes,
+                            const double *weights, size_t count) {
     uint64_t *kept = set->hashes;
     size_t mask = ((size_t)1 << bits) - 1, distinct = 0;
     for (size_t i = 0; i < count; i++) {
-        if (prefetch && i + 16 < count) __builtin_prefetch(table + (hashes[i + 16] >> (64 - bits)));
+        if (i + 16 < count) __builtin_prefetch(table + (hashes[i + 16] >> (64 - bits)));
         uint64_t hash = hashes[i];
         size_t at = hash >> (64 - bits);
         uint32_t place;
         while (UNLIKELY(place = table[at]) && kept[place - 1] != hash) at = (at + 1) & mask;
         if (!place) {
-            if (weighted) set->weights[distinct] = 0;
+            set->weights[distinct] = 0;
             kept[distinct++] = hash;
             table[at] = place = distinct;
         }
-        if (weighted) {
-            double sum = set->weights[place - 1] + (weights ? weights[i] : 1);
-            set->weights[place - 1] = sum < DBL_MAX ? sum : DBL_MAX;
-        }
+        double sum = set->weights[place - 1] + (weights ? weights[i] : 1);
+        set->weights[place - 1] = sum < DBL_MAX ? sum : DBL_MAX;
     }
     set->count = distinct;
+}
+
+/* Keep one of each hash, in any order, with no branch to mispredict and no table to clear. In each
+ * round every hash writes its place and its low bits to the slot that its top bits choose. The last
+ * to write there stays, its equals go, and the others wait for a round with other slots. */
+static bool insert_plain(Scratch *scratch, Set *set, const uint64_t *hashes, size_t count) {
+    /* A sparse table needs fewer rounds, which pays for as long as it fits the first cache. */
+    int bits = bit_length(count) + (count < 512 ? 2 : count < 2048);
+    uint64_t *table = reserve(&scratch->table, (size_t)8 << bits);
+    uint64_t *waiting = reserve(&scratch->sorted, 8 * count);
+    if (!table || !waiting) return false;
+    uint64_t *kept = set->hashes, *end = waiting;
+    settle(table, bits, 1, hashes, count, &kept, &end);
+    for (uint64_t scramble = GOLDEN; (count = end - waiting); scramble *= GOLDEN) {
+        end = waiting;
+        settle(table, bits, scramble, waiting, count, &kept, &end);
+    }
+    set->count = kept - set->hashes;
+    return true;
 }
 
 /* Most hashes that count are told by one bit of their bucket's filter. */
@@ -71,21 +88,19 @@ static bool collect(const Spec *spec, Scratch *scratch, const Document *document
     bool hashed = !document->character_size;
     ptrdiff_t count = hashed ? (ptrdiff_t)document->length : hash_shingles(spec, scratch, document);
     if (count < 0 || (size_t)count > MAX_FEATURES) return false;
-    /* A sparse table mispredicts less, which pays for as long as it fits the caches. */
-    int bits = bit_length(count + count / 2) + (count < 1 << 10 ? 3 : count < 1 << 15 ? 2 : 0);
-    uint32_t *table = reserve(&scratch->table, (size_t)4 << bits);
     *set = (Set){reserve(&scratch->hashes, 8 * count), NULL, 0, count > 0};
-    if (!table || !set->hashes) return false;
-    memset(table, 0, (size_t)4 << bits);
+    if (!set->hashes) return false;
     const uint64_t *hashes = hashed ? document->data : set->hashes;
     if (spec->ignored.bits && !hashed && only_seams_left(spec, hashes, count)) return true;
     if (spec->weighted) {
-        if (!(set->weights = reserve(&scratch->weights, 8 * count))) return false;
-        insert_all(set, table, bits, hashes, document->weights, count, true, true);
-    } else if (bits > 13) {
-        insert_all(set, table, bits, hashes, NULL, count, false, true);
-    } else {
-        insert_all(set, table, bits, hashes, NULL, count, false, false);
+        /* A sparse table mispredicts less, which pays for as long as it fits the caches. */
+        int bits = bit_length(count + count / 2) + (count < 1 << 10 ? 3 : count < 1 << 15 ? 2 : 0);
+        uint32_t *table = reserve(&scratch->table, (size_t)4 << bits);
+        if (!table || !(set->weights = reserve(&scratch->weights, 8 * count))) return false;
+        memset(table, 0, (size_t)4 << bits);
+        insert_weighted(set, table, bits, hashes, document->weights, count);
+    } else if (count && !insert_plain(scratch, set, hashes, count)) {
+        return false;
     }
     if (spec->ignored.bits) drop_ignored(spec->ignored, set);
     return true;

@@ -4,73 +4,11 @@
 /* Word boundaries are listed for this many bytes at a time, to stay in the first cache. */
 #define SCAN_BYTES 2048
 
-/* One bit for each of 64 bytes: is it part of a word? */
-INLINE uint64_t word_bits(const uint8_t *text) {
-    uint64_t bits = 0;
-#ifdef USE_AVX2
-    for (int i = 0; i < 64; i += 32) {
-        __m256i bytes = _mm256_loadu_si256((const __m256i *)(text + i));
-        __m256i raised = _mm256_adds_epu8(bytes, _mm256_set1_epi8(127 - BREAK));
-        bits |= (uint64_t)(uint32_t)_mm256_movemask_epi8(raised) << i;
-    }
-#else
-    for (int i = 0; i < 64; i += 8) {
-        /* Every byte of a word is '0' or above, so one of its top three bits is set. */
-        uint64_t bytes = load64(text + i);
-        uint64_t tops = (bytes | bytes << 1 | bytes << 2) & TOP_BITS;
-        bits |= (tops * 0x0002040810204081ull >> 56) << i;
-    }
-#endif
-    return bits;
-}
-
-/* For each value of a byte: the places of its set bits, one in each byte, and their number. */
-#define PLACE(byte, bit)                                                                           \
-    ((uint64_t)((byte) >> bit & 1) * bit << 8 * __builtin_popcount((byte) & ((1 << bit) - 1)))
-#define PLACES(b)                                                                                  \
-    (PLACE(b, 1) | PLACE(b, 2) | PLACE(b, 3) | PLACE(b, 4) | PLACE(b, 5) | PLACE(b, 6) |           \
-     PLACE(b, 7))
-#define EACH_4(f, n) f(n), f(n + 1), f(n + 2), f(n + 3)
-#define EACH_16(f, n) EACH_4(f, n), EACH_4(f, n + 4), EACH_4(f, n + 8), EACH_4(f, n + 12)
-#define EACH_64(f, n) EACH_16(f, n), EACH_16(f, n + 16), EACH_16(f, n + 32), EACH_16(f, n + 48)
-#define EACH_BYTE(f) EACH_64(f, 0), EACH_64(f, 64), EACH_64(f, 128), EACH_64(f, 192)
-static const uint64_t bit_places[256] = {EACH_BYTE(PLACES)};
-static const uint8_t bit_counts[256] = {EACH_BYTE(__builtin_popcount)};
-
-/* Append the places of the set bits. Writing up to 8 more past them saves every branch. */
-INLINE uint32_t *put_places(uint32_t *out, uint64_t bits, uint32_t base) {
-#ifdef USE_AVX2
-    __m256i bases = _mm256_set1_epi32(base);
-#endif
-#pragma GCC unroll 8
-    for (int shift = 0; shift < 64; shift += 8) {
-        uint8_t byte = bits >> shift;
-#ifdef USE_AVX2
-        __m256i places =
-            _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)(bit_places + byte)));
-        _mm256_storeu_si256((__m256i *)out, _mm256_add_epi32(places, bases));
-        bases = _mm256_add_epi32(bases, _mm256_set1_epi32(8));
-#else
-        uint8_t places[8];
-        memcpy(places, bit_places + byte, 8);
-        for (int i = 0; i < 8; i++) out[i] = base + shift + places[i];
-#endif
-        out += bit_counts[byte];
-    }
-    return out;
-}
-
-/* For each length up to 16, masks for the bytes of a word in its two halves. */
-#define LOW_MASK(n) ((n) >= 8 ? ~0ull : (1ull << 8 * ((n) & 7)) - 1)
-#define HIGH_MASK(n) ((n) < 8 ? 0 : LOW_MASK((n) - 8))
-static const uint64_t word_masks[2][17] = {{EACH_16(LOW_MASK, 0), ~0ull},
-                                           {EACH_16(HIGH_MASK, 0), ~0ull}};
-
 static ptrdiff_t hash_words(const Spec *spec, Scratch *scratch, const uint8_t *text,
                             size_t length) {
     if (length > UINT32_MAX) return -1;
     const uint64_t keys[] = {spec->keys[KEY_LEFT], spec->keys[KEY_RIGHT]};
-    uint32_t edges[SCAN_BYTES + 16], *last = edges;
+    uint32_t edges[SCAN_BYTES + 64], *last = edges;
     size_t count = 0;
     uint64_t inside = 0;
     for (size_t at = 0; at <= length;) {
@@ -82,14 +20,8 @@ static ptrdiff_t hash_words(const Spec *spec, Scratch *scratch, const uint8_t *t
         size_t words = (last - edges) / 2;
         uint64_t *out = reserve(&scratch->hashes, 8 * (count + words));
         if (!out) return -1;
-        out += count, count += words;
-        for (size_t i = 0; i < words; i++) {
-            const uint8_t *word = text + edges[2 * i];
-            uint32_t size = edges[2 * i + 1] - edges[2 * i];
-            out[i] = UNLIKELY(size > 16) ? hash_string(keys, word, size)
-                                         : absorb(keys, 0, load64(word) & word_masks[0][size],
-                                                  load64(word + 8) & word_masks[1][size]);
-        }
+        hash_listed_words(keys, text, edges, words, out + count);
+        count += words;
         /* A word that is still open keeps its start. */
         if (inside) edges[0] = last[-1];
         last = edges + inside;
@@ -153,10 +85,17 @@ static ptrdiff_t hash_bytes(const Spec *spec, Scratch *scratch, const uint8_t *d
     return length;
 }
 
+static void hash_integers(const uint64_t *keys, uint64_t *numbers, size_t count, bool is_signed) {
+    const uint64_t key = keys[KEY_INT], negative_key = keys[KEY_INT + is_signed];
+    for (size_t i = 0; i < count; i++)
+        numbers[i] = hash_number(numbers[i], (int64_t)numbers[i] < 0 ? negative_key : key);
+}
+
 /* Replace token hashes by shingle hashes. Fewer than `width` tokens make one shingle. */
 static size_t roll_shingles(uint64_t *hashes, size_t count, size_t width) {
     if (!count) return 0;
     if (width > count) width = count;
+    if (hash_windows(hashes, count - width + 1, width)) return count - width + 1;
     uint64_t polynomial = 0, power = 1;
     for (size_t i = 0; i < width; i++) {
         polynomial = polynomial * SHINGLE_BASE + hashes[i];
@@ -175,7 +114,9 @@ static size_t roll_shingles(uint64_t *hashes, size_t count, size_t width) {
 static ptrdiff_t hash_shingles(const Spec *spec, Scratch *scratch, const Document *document) {
     ptrdiff_t count;
     if (spec->unit == UNIT_BYTE) {
-        count = hash_bytes(spec, scratch, document->data, document->length);
+        const uint8_t *data = document->data;
+        if (document->is_utf8 && !is_utf8(data, data + document->length)) return -1;
+        count = hash_bytes(spec, scratch, data, document->length);
     } else {
         ptrdiff_t length = normalize(spec, scratch, document);
         if (length < 0) return -1;
