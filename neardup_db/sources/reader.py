@@ -143,7 +143,7 @@ def write_source(
     that has passed `check_annotatable`.
     """
     if source.side_file:
-        if not is_copied(source.name):
+        if not is_copied(source.name, annotations):
             return False
         with open_source(source) as file:
             out.write(rewritten(source.name, file.read(), annotations))

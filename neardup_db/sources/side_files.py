@@ -142,8 +142,10 @@ def _without_place(error: Exception) -> str:
     return f"a side file with no field {found[1]}" if found else f"unreadable: {error}"
 
 
-def is_copied(name: str) -> bool:
+def is_copied(name: str, annotations: Annotations | None = None) -> bool:
     """Whether a side file belongs beside data from which rows were removed."""
+    if annotations and PurePosixPath(name).name == "_common_metadata":
+        return False
     return not _STALE.fullmatch(name) and format_by_name(name) != "xlsx"
 
 

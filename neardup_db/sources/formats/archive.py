@@ -185,7 +185,7 @@ class Archive(HasCaptures):
                 pass
             if outcome.skipped:
                 file.seek(0)
-                if member.side_file and is_copied(member.name):
+                if member.side_file and is_copied(member.name, self.annotations):
                     put(entry, BytesIO(rewritten(member.name, file.read(), self.annotations)))
                 elif not member.side_file and not fault:
                     put(entry, file)

@@ -29,7 +29,8 @@ class Arrow(Columnar):
         reach: Callable[[int], None],
     ) -> None:
         super().__init__(source, options, compression, reach)
-        self._file, self._size = file, file.seek(0, io.SEEK_END)
+        self._size = file.seek(0, io.SEEK_END)
+        self._file = _Bounded(file, self._size)
         file.seek(0)
         if (start := file.read(len(FILE_START))).startswith(b"FEA1"):
             raise NoDocumentsError("a Feather file of version 1; pyarrow can save it as version 2")
@@ -105,3 +106,22 @@ class Arrow(Columnar):
                 if message.type != "schema" and message.body.size:
                     return _CODECS.get(message.body[8:12].to_pybytes())
         return None
+
+
+class _Bounded(io.RawIOBase):
+    """A file that sets no memory aside for bytes past its end, which a damaged size asks for."""
+
+    def __init__(self, file: BinaryIO, size: int) -> None:
+        self._file, self._size = file, size
+
+    def read(self, size: int = -1) -> bytes:
+        return self._file.read(min(size, max(self._size - self._file.tell(), 0)))
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return self._file.seek(offset, whence)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True

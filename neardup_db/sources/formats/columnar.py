@@ -11,7 +11,7 @@ import numpy as np
 
 from neardup_db.arrays import Ints, Ragged
 from neardup_db.arrow import plain, ragged
-from neardup_db.errors import InputError
+from neardup_db.errors import InputError, LimitError
 from neardup_db.extras import require
 from neardup_db.sources.annotations import refuse_clash
 from neardup_db.sources.formats.base import Keep, Piece
@@ -77,8 +77,8 @@ class Columnar(InStretches):
         try:
             yield
         except MemoryError:
-            cause = "is damaged, or has a batch that does not fit in memory"
-            raise DamageError(f"the {self.title} file {cause}") from None
+            # Not damage, for with more memory the rest of the file could be read.
+            raise LimitError(f"{self.source.label}: its next rows do not fit in memory") from None
         except (self.arrow.ArrowException, OSError, UnicodeDecodeError) as error:
             cause = str(error).strip()
             raise DamageError(f"not a readable {self.title} file ({cause})") from None

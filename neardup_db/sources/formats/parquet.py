@@ -136,7 +136,7 @@ class Parquet(Columnar):
                 if not (left := metadata.row_group(group).num_rows):
                     continue
                 start = partial(reader.iter_batches, 1, [group], leaves, use_threads=False)
-                size = partial(self._batch_rows, dictionaries, group, leaves)
+                size = partial(self._most_rows, dictionaries, group, leaves)
                 for batch in filter(len, self._up_to_damage(reader, start, size)):
                     left -= len(batch)
                     yield batch
@@ -144,27 +144,29 @@ class Parquet(Columnar):
                     raise DamageError(f"row group {group} does not have the rows that it states")
 
     def _up_to_damage(
-        self, reader: Any, start: Callable[[], Iterator[Any]], batch_rows: Callable[[], int]
+        self, reader: Any, start: Callable[[], Iterator[Any]], most_rows: Callable[[], int]
     ) -> Iterator[Any]:
         """A row group's batches. Damage is met at the same row whatever their size."""
-        # One row comes first: pyarrow aborts if asked about a damaged chunk that it has not read.
-        yield from islice(batches := start(), 1)
-        reader.set_batch_size(size := batch_rows())
-        sound = 0
+        sizes: list[int] = []
+        most = 0
         try:
-            for batch in batches:
+            # One row comes first, as pyarrow aborts if asked about a damaged chunk not yet read.
+            for batch in start():
+                most = most or most_rows()
+                fitting = BATCH_BYTES * len(batch) // max(batch.get_total_buffer_size(), 1)
+                reader.set_batch_size(max(min(fitting, most), 1))
+                sizes.append(len(batch))
                 yield batch
-                sound += 1
         except (self.arrow.ArrowException, OSError):
-            next(batches := start())
-            reader.set_batch_size(size)
-            for _ in range(sound):
-                next(batches)
+            again = start()
+            for size in sizes:
+                reader.set_batch_size(size)
+                next(again)
             reader.set_batch_size(1)
-            yield from batches
+            yield from again
 
-    def _batch_rows(self, dictionaries: Any, group: int, leaves: list[int]) -> int:
-        """How many rows to decode at once. A small file can repeat a large value many times."""
+    def _most_rows(self, dictionaries: Any, group: int, leaves: list[int]) -> int:
+        """How many rows are safe to decode at once, though one large value fills them all."""
         about, stored, worst = self._metadata.row_group(group), 1, 1
         for leaf in leaves:
             chunk = about.column(leaf)
