@@ -78,10 +78,3 @@ class Piece:
     value: Any = None
     fault: InputError | None = None
     is_row: bool = True
-
-
-def __getattr__(name: str) -> Any:
-    """`Tabular` has moved; this serves its last importer."""
-    if name != "Tabular":
-        raise AttributeError(name)
-    return __import__("neardup_db.sources.formats.tabular", fromlist=[name]).Tabular

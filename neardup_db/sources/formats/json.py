@@ -14,10 +14,11 @@ from neardup_db.arrays import Ragged
 from neardup_db.errors import InputError, LimitError
 from neardup_db.sources.annotations import COLUMNS, Annotation, refuse_clash
 from neardup_db.sources.formats.base import Piece
+from neardup_db.sources.formats.json_shapes import doubt_of, records_advice
+from neardup_db.sources.formats.names import format_by_name
 from neardup_db.sources.formats.stretches import InStretches
 from neardup_db.sources.formats.tabular import TabularText
 from neardup_db.sources.model import MAX_NESTING, Block, Span, place, too_deep, too_large
-from neardup_db.sources.paths import first_step, look_up
 from neardup_db.sources.streams import HEAD, lines_in
 
 try:
@@ -27,17 +28,11 @@ try:
 except ImportError:
     _lift = None  # type: ignore[assignment]
 
-BY_COLUMNS = (
-    "the file holds a table column by column; write it as JSON Lines, in pandas with "
-    'read_json(OLD).to_json(NEW, orient="records", lines=True)'
-)
 # Tabs and other control characters are often left unescaped, and mean only one thing.
 _DECODER = json.JSONDecoder(strict=False)
 _BLOCK_ROWS = 1 << 16
 _CONTAINERS = frozenset((dict, list))
 _ADDED_KEYS = [f'"{name}"'.encode() for name in COLUMNS]
-# What marks a list of objects as the turns of one chat.
-_SPEAKERS = frozenset(("role", "from", "speaker"))
 
 
 @cache
@@ -197,52 +192,16 @@ class JsonLines(InStretches, TabularText):
                     refuse_clash(place(self.source, None, piece.line), self.fields(piece))
 
     def advice(self, fields: dict[str, Any]) -> str:
-        for field in self.options.required_fields:
-            if path := _list_with(field, fields):
-                return f"; if the rows are the list at {path!r}, give --records {path}"
-        return ""
+        return records_advice(fields, self.options)
 
     def check_only_row(self, fields: dict[str, Any]) -> None:
-        """A file of one object may be one document, or a whole table that is wrapped in it."""
         options = self.options
-        if options.records or options.format or options.content == "features":
+        is_meant = options.records or options.format or format_by_name(self.source.name) == "jsonl"
+        if is_meant or options.content == "features" or not (doubt := doubt_of(fields, options)):
             return
-        name, rest = first_step(options.text_fields[0])
-        value = look_up(fields, name)
-        if not isinstance(value, list | dict) or (isinstance(value, dict) and rest):
-            if not (path := _list_with(rest.rpartition(".")[2], {name: value})):
-                return
-            name, value = path, look_up(fields, path)
-            rest = options.text_fields[0].removeprefix(f"{path}.")
-        if len(value) < 2 or rest.startswith("["):
-            return
-        items = list(value.values()) if isinstance(value, dict) else value
-        if not rest and all(isinstance(item, str) for item in items):
-            alike = [
-                type(each) is type(value) and len(each) == len(value) for each in fields.values()
-            ]
-            if all(alike) and (len(alike) > 1 or "0" in value):
-                raise InputError(BY_COLUMNS)
-            self.warn(
-                f"read as one document; if each text in {name!r} is one, give --records {name}"
+        if doubt.is_sure and not self.source.listed:
+            raise InputError(
+                f"this is the file's only row; {doubt.advice}; "
+                "or to read it as one document, give --input-format json"
             )
-        elif rest and isinstance(items[0], dict) and _SPEAKERS.isdisjoint(items[0]):
-            way = f"give --records {name} --text-field {rest}"
-            if "id" in items[0] and "id" not in fields and not self.source.listed:
-                raise InputError(
-                    f"the file is one object that holds a list of rows; {way}, "
-                    "or to read it as one document, --input-format json"
-                )
-            self.warn(f"read as one document; if each item of {name!r} is one, {way}")
-
-
-def _list_with(field: str, fields: dict[str, Any], depth: int = 3) -> str | None:
-    """The path of a list of objects that have this field."""
-    for name, value in fields.items() if depth else ():
-        inner = value[0] if isinstance(value, list) and value else value
-        if isinstance(inner, dict):
-            if inner is not value and field in inner:
-                return name
-            if path := _list_with(field, inner, depth - 1):
-                return f"{name}.{path}"
-    return None
+        self.warn(f"read as one document; {doubt.advice}")

@@ -7,7 +7,8 @@ from typing import Any
 from neardup_db.errors import InputError
 from neardup_db.sources.annotations import no_columns
 from neardup_db.sources.formats.base import Keep, Piece
-from neardup_db.sources.formats.json import BY_COLUMNS, JsonLines
+from neardup_db.sources.formats.json import JsonLines
+from neardup_db.sources.formats.json_shapes import BY_COLUMNS
 from neardup_db.sources.model import (
     MAX_NESTING,
     MAX_ROW_BYTES,
@@ -77,6 +78,9 @@ class JsonValues(JsonLines):
 
     def _records(self, path: str) -> Iterator[Piece]:
         while (start := self._find(_CONTENT, 0)) >= 0:
+            if self._buffer[start] not in b"[{":
+                self._take(start, is_row=False)
+                raise DamageError("invalid JSON: an object or an array was expected")
             yield from self._value(start, path)
         if not self._lists and self.text.stream.head.strip():
             keys = ", ".join(map(repr, self._passed)) or "none"

@@ -5,7 +5,7 @@ import io
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import accumulate, islice
+from itertools import accumulate
 from typing import Any, BinaryIO
 
 from neardup_db.extras import require

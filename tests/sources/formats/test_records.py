@@ -69,3 +69,5 @@ def test_a_list_of_texts_gets_a_hint_and_a_chat_does_not(tmp_path):
     assert [row.content for row in read(path, records="text")] == ["a", "b"]
     save(path, json.dumps({"turns": [{"id": n, "role": "user", "say": "a"} for n in range(2)]}))
     assert [row.content for row in read(path, text_fields=("turns.say",))] == ["a\na"]
+    path = save(tmp_path / "a.jsonl", json.dumps({"text": ["a", "b"], "tags": [0, 1]}))
+    assert [row.content for row in read(path)] == ["a\nb"]
