@@ -103,9 +103,14 @@ class Guard:
         if not self.vet(b"", TO_FIND):
             self.vet = Ways(file, tree).vet
 
-    def before_put(self, key: bytes, size: int) -> None:
-        self.vet(key, TO_PUT)
-        self._allocate(size // self._file.page_size + 2)
+    def before_put(self, items: list[tuple[bytes, bytes]]) -> int:
+        """Vet the ways to all these keys, and the free pages for their values. Gives their size."""
+        size, vet = 0, self.vet
+        for key, body in items:
+            vet(key, TO_PUT)
+            size += len(body)
+        self._allocate(size // self._file.page_size + 2 * len(items))
+        return size
 
     def before_delete(self, key: bytes) -> None:
         self.vet(key, TO_DELETE)

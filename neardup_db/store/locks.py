@@ -38,6 +38,10 @@ _ACTIVITIES = {"write": "writing to", "compact": "compacting or repairing"}
 class _Line(list["Hold"]):
     """The threads that want a lock, in the order of their coming. The first has its turn."""
 
+    def __init__(self) -> None:
+        #: At least those in the line, so that a newcomer need not search it for itself.
+        self.threads: set[int] = set()
+
 
 # By the folder's identity and the lock's name, so that all handles on one folder share a line.
 _lines: weakref.WeakValueDictionary[object, _Line] = weakref.WeakValueDictionary()
@@ -206,6 +210,7 @@ class Hold(Scope["Hold"]):
             carrier = self._withdraw_errand()
             if self in line:
                 line.remove(self)
+                line.threads.discard(self._thread)
             for first in line[:1]:
                 first._wake()
             # After an interrupt, the errand must be done or undone before its caller goes on.
@@ -223,7 +228,7 @@ class Hold(Scope["Hold"]):
 
     def _wait_for_threads(self, deadline: float) -> None:
         line = self.lock.line() if self.errand is None else self.lock.likely_line()
-        for other in line[:]:
+        for other in line[:] if self._thread in line.threads else ():
             if other._thread == self._thread:
                 if other.owner is not None:
                     raise UsageError(
@@ -232,6 +237,7 @@ class Hold(Scope["Hold"]):
                     )
                 other.end()
         self._line = line
+        line.threads.add(self._thread)
         line.append(self)
         while (first := line[0]) is not self:
             if (patience := min(deadline - time.monotonic(), _LONG_WAIT)) <= 0:

@@ -114,7 +114,7 @@ class RawTransaction:
         if not self._changed:
             self._file.require_fit_to_write(self._meta)
             self._mapped, self._changed = None, True
-        return self._cursor()
+        return self._guarded or self._cursor()
 
     def _explain(self, error: Exception) -> NearDupError:
         is_damage = isinstance(error, ValueError)
@@ -123,11 +123,9 @@ class RawTransaction:
     def _put(self, items: list[tuple[bytes, bytes]]) -> None:
         put = self._live().put
         try:
-            before_put = self._cursor_to_change().guard.before_put
+            self.bytes_written += self._cursor_to_change().guard.before_put(items)
             for key, body in items:
-                before_put(key, len(body))
                 put(key, checksum(body) + body)
-                self.bytes_written += len(body)
         except FAULTS as error:
             raise self._explain(error) from error
 

@@ -13,6 +13,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -50,6 +51,8 @@ def on_threads(index: Index, pages: Pages, stack: ExitStack) -> Callable[[], obj
         return [index.add_if_new(*page) for page in pages[first::CRAWLERS]]
 
     pool = stack.enter_context(ThreadPoolExecutor(CRAWLERS))
+    # The threads are started before the clock.
+    list(pool.map(threading.Barrier(CRAWLERS).wait, [None] * CRAWLERS))
     return lambda: list(pool.map(crawl, range(CRAWLERS)))
 
 
