@@ -18,8 +18,8 @@ from neardup_db.cli import VERBS, main
 
 DOCUMENTS = 240
 SETTINGS: dict[str, Any] = {"exact": True, "containment": True, "containment_modulus": 1}
-# These have no index to be damaged.
-WITHOUT_INDEX = {"plan", "shuffle", "boilerplate", "tune", "decontaminate"}
+# These have no index to be damaged, or in the case of `serve`, only make the calls below.
+WITHOUT_INDEX = {"plan", "shuffle", "boilerplate", "tune", "decontaminate", "serve"}
 
 _NOT_IN_FIRST_RELEASE = {
     *("add_many_if_new", "set_meta", "nearest", "collapse"),
