@@ -9,13 +9,12 @@ from xxhash import xxh3_128
 
 from neardup_db import arrow
 from neardup_db.arrays import Ints, distinct_with_places
-from neardup_db.bulk import Batch, Bulk, Judge, key_of
+from neardup_db.bulk import Batch, Bulk, Judge, Original, key_of
 from neardup_db.columns import Columns
 from neardup_db.errors import InputError
 from neardup_db.jobs.dedupe.unfinished import Unfinished
 from neardup_db.jobs.table.contents import at_row
 from neardup_db.jobs.table.verdicts import KEPT, Verdicts
-from neardup_db.results import Id
 from neardup_db.signing import Signatures
 
 _ROWS_PER_COMMIT = 32768
@@ -65,7 +64,7 @@ def judge_against(
     runs = Unfinished(index, [], Path())
     judge.void = runs.ranges(runs.abandoned)
     verdicts, numbers = Verdicts.all_kept(count), np.full(count, KEPT)
-    earlier: dict[int, Id] = {}
+    earlier: dict[int, Original] = {}
     kept_before = reused = 0
     for start in range(0, count, _ROWS_PER_COMMIT):
         rows = order[start : start + _ROWS_PER_COMMIT]
@@ -80,7 +79,7 @@ def judge_against(
         dropped = rows[list(outcome.dropped)]
         verdicts.originals[dropped] = [each.number for each in originals]
         verdicts.scores[dropped] = [each.similarity for each in originals]
-        earlier.update((each.number, each.id) for each in originals)
+        earlier.update((each.number, each) for each in originals)
         kept_before, reused = kept_before + outcome.kept_before, reused + outcome.reused_ids
 
     _name_by_row(verdicts, numbers, earlier)
@@ -114,7 +113,7 @@ def _name(digests: Ints, ids: Any) -> str:
     return f"table:{hashed.hexdigest()}"
 
 
-def _name_by_row(verdicts: Verdicts, numbers: Ints, ids: dict[int, Id]) -> None:
+def _name_by_row(verdicts: Verdicts, numbers: Ints, found: dict[int, Original]) -> None:
     """Turn the originals from numbers in the index into rows, where the rows have `numbers`."""
     dropped = (verdicts.originals != KEPT).nonzero()[0]
     wanted, places = distinct_with_places(verdicts.originals[dropped])
@@ -124,7 +123,7 @@ def _name_by_row(verdicts: Verdicts, numbers: Ints, ids: dict[int, Id]) -> None:
     others = (rows == KEPT).nonzero()[0]
     rows[others] = len(numbers) + np.arange(len(others))
     verdicts.originals[dropped] = rows[places]
-    verdicts.earlier = [ids[number] for number in wanted[others].tolist()]
+    verdicts.earlier = [found[number].id for number in wanted[others].tolist()]
 
 
 def _warnings(verdicts: Verdicts, has_id: bool, kept_before: int, reused: int) -> list[str]:

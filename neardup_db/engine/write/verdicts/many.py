@@ -27,6 +27,9 @@ from neardup_db.engine.write.verdicts.step import NO_ORIGINAL, ROW, Step
 from neardup_db.signing import Signatures
 from neardup_db.store.rows import Rows
 
+# Rows that a step leaves unjudged are looked up again, so larger steps waste more than they save.
+_ROWS_PER_STEP = 8192
+
 
 @dataclass
 class Outcome:
@@ -70,7 +73,7 @@ class Judge(OwnCopies):
         count = len(waiting)
         while len(waiting):
             # Many rows that share keys are taken a few at a time, and the rest asked for again.
-            rows = waiting[:count]
+            rows = waiting[: min(count, _ROWS_PER_STEP)]
             step, judged = self._step(batch, rows, sources, has_id, past, guard)
             new = judged[step.originals[judged] == NO_ORIGINAL]
             copies = judged[step.originals[judged] != NO_ORIGINAL]
@@ -116,18 +119,19 @@ class Judge(OwnCopies):
 
     def _add(self, new: Batch, writer: Writer, stored: Snapshot | None, outcome: Outcome) -> None:
         """Store these rows, under another id where theirs is taken."""
-        if not (ids := new.given_ids()):
+        if not len(new):
             return
-        first: dict[bytes, int] = {}
-        taken = {at for at, id in enumerate(new.ids) if first.setdefault(id, at) != at}
-        taken.update(writer.documents_named(new.ids, new.id_keys)[0].tolist())
+        taken = set(writer.documents_named(new.ids, new.id_keys)[0].tolist())
+        if len(distinct(new.id_keys)) < len(new):
+            first: dict[bytes, int] = {}
+            taken.update(at for at, id in enumerate(new.ids) if first.setdefault(id, at) != at)
         if stored is not None and stored is not writer:
             places, documents = stored.documents_named(new.ids, new.id_keys)
             taken.update(places[self.counts(documents.keys)].tolist())
         if taken:
             digests = writer.signer.record.digests(new.signatures).tolist()
-            ids = [alias(id, digests[at]) if at in taken else id for at, id in enumerate(ids)]
-            new = new.with_ids(ids)
+            ids = enumerate(new.given_ids())
+            new = new.with_ids([alias(id, digests[at]) if at in taken else id for at, id in ids])
         # The labels of files whose rows were all dropped need no room.
         used = distinct(new.documents.cells[:, BATCH : SOURCE + 1].ravel()).tolist()
         new.labels = {key: new.labels[key] for key in used if key}

@@ -54,14 +54,15 @@ class OwnCopies:
     ) -> set[int]:
         """The rows whose match is the row itself, as an earlier run over its file stored it."""
         own = set()
-        labels = batch.documents.cells[:, BATCH : SOURCE + 1].tolist() if matches else []
-        ids = batch.given_ids() if matches else []
-        for row, match in matches.items():
-            batch_key, source_key = labels[row]
+        documents = batch.documents.take(np.fromiter(matches, np.int64))
+        labels, ids = documents.cells[:, BATCH : SOURCE + 1].tolist(), codec.decode(documents)[0]
+        for (row, match), (batch_key, source_key), id in zip(
+            matches.items(), labels, ids, strict=True
+        ):
             if (
                 match.source == source_key
                 # A made id changes when a line above it is removed.
-                and (str(match.id) == str(ids[row]) or (not has_id[row] and match.similarity == 1))
+                and (str(match.id) == str(id) or (not has_id[row] and match.similarity == 1))
                 and (match.batch == batch_key or match.batch in self.earlier_labels[sources[row]])
                 and self.claim(match.number, match.number + 1)
             ):
@@ -108,7 +109,7 @@ def outside(ranges: Ints, numbers: Ints) -> Mask:
 
 
 def _given_id(stored: Id) -> Id:
-    alias = _ALIAS.fullmatch(stored) if isinstance(stored, str) else None
+    alias = _ALIAS.fullmatch(stored) if isinstance(stored, str) and "#" in stored else None
     if alias is None:
         return stored
     return int(alias[1]) if alias[2] == "i" else alias[1]
