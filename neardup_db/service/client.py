@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 from typing import Any, Self
 
 from neardup_db import arguments
-from neardup_db.bulk import Fetch, Rescorer, encode_label, pipeline
-from neardup_db.errors import InputError, LimitError, RecallWarning, SettingsError
+from neardup_db.bulk import Fetch, Rescorer, encode_label
+from neardup_db.errors import InputError, RecallWarning, SettingsError
 from neardup_db.extras import require
 from neardup_db.index import Fields, Moment
 from neardup_db.layout import whole_number
@@ -32,18 +32,8 @@ from neardup_db.signing.html import Html
 # Without the extra this class can be imported, and making one says what to install.
 with suppress(ImportError):
     from neardup_db.service import wire
-    from neardup_db.service.connection import Connection, StaleSigningError
-    from neardup_db.service.sending import (
-        Terms,
-        packed,
-        pieces,
-        plain_id,
-        plain_time,
-        with_list,
-        without_none,
-    )
-
-_FIRST_RETRIES = 3
+    from neardup_db.service.connection import Connection
+    from neardup_db.service.sending import Sender, packed, plain_id, plain_time
 
 
 class RemoteIndex:
@@ -71,12 +61,8 @@ class RemoteIndex:
             raise SettingsError("timeout must be above 0: it is the wait for an answer.")
         retries = whole_number("retries", retries, 0, 10**6)
         self._connection = Connection(url, token, timeout, retries)
-        # A wrong URL should show at once.
-        terms = self._connection.ask(
-            "terms", None, wire.Terms, retries=min(retries, _FIRST_RETRIES)
-        )
-        self._terms = Terms.of(terms, None)
-        self._terms.signer.settings.require(**settings)
+        self._sender = Sender(self._connection)
+        self._sender.terms.signer.settings.require(**settings)
 
     @property
     def url(self) -> str:
@@ -85,7 +71,7 @@ class RemoteIndex:
     @property
     def settings(self) -> Settings:
         """The settings as of now."""
-        return self._fresh_terms().signer.settings
+        return self._sender.fresh_terms().signer.settings
 
     # Writing
 
@@ -99,7 +85,9 @@ class RemoteIndex:
         seen: Moment | None = None,
     ) -> bool:
         document, fields = Document(id, content, meta, seen), _label(batch)
-        return bool(self._signed("add", lambda by: by.document(document) | fields, bool, True))
+        return bool(
+            self._sender.signed("add", lambda by: by.document(document) | fields, bool, True)
+        )
 
     def add_many(
         self,
@@ -108,7 +96,7 @@ class RemoteIndex:
         *,
         workers: int | None = None,
     ) -> AddResult:
-        answers = self._stream("add_many", "documents", documents, _label(batch), AddResult)
+        answers = self._sender.stream("add_many", "documents", documents, _label(batch), AddResult)
         return sum(answers, AddResult())
 
     def add_if_new(
@@ -124,7 +112,7 @@ class RemoteIndex:
     ) -> Verdict:
         document = Document(id, content, meta, seen)
         fields = _label(batch) | self._scope(threshold, None, where)
-        verdict: wire.Verdict = self._signed(
+        verdict: wire.Verdict = self._sender.signed(
             "add_if_new", lambda by: by.document(document) | fields, wire.Verdict, True
         )
         return verdict.result()
@@ -141,7 +129,9 @@ class RemoteIndex:
         fields, shape = _label(batch) | self._scope(threshold, None, where), list[wire.Verdict]
         verdicts: list[Verdict] = []
         try:
-            for answer in self._stream("add_many_if_new", "documents", documents, fields, shape):
+            for answer in self._sender.stream(
+                "add_many_if_new", "documents", documents, fields, shape
+            ):
                 verdicts += (each.result() for each in answer)
         except Exception as error:
             vars(error)["verdicts"] = verdicts
@@ -149,24 +139,26 @@ class RemoteIndex:
         return verdicts
 
     def set_meta(self, id: Id, meta: Any) -> None:
-        self._ask("set_meta", {"id": plain_id(id), **packed("meta", meta)}, None, writes=True)
+        self._sender.ask(
+            "set_meta", {"id": plain_id(id), **packed("meta", meta)}, None, writes=True
+        )
 
     def delete(self, id: Id) -> bool:
-        return bool(self._ask("delete", {"id": plain_id(id)}, bool, writes=True))
+        return bool(self._sender.ask("delete", {"id": plain_id(id)}, bool, writes=True))
 
     def delete_many(self, ids: Iterable[Id]) -> int:
-        return sum(self._stream("delete_many", "ids", _many("delete_many", ids), {}, int))
+        return sum(self._sender.stream("delete_many", "ids", _many("delete_many", ids), {}, int))
 
     def delete_batch(self, batch: str) -> int:
         encode_label(batch)
-        return int(self._ask("delete_batch", {"batch": batch}, int, writes=True))
+        return int(self._sender.ask("delete_batch", {"batch": batch}, int, writes=True))
 
     def expire(
         self, not_seen_for: timedelta | float | None = None, *, before: Moment | None = None
     ) -> int:
         age = None if not_seen_for is None else arguments.seconds("not_seen_for", not_seen_for)
         fields = {"not_seen_for": age, "before": plain_time(before)}
-        return int(self._ask("expire", fields, int, writes=True))
+        return int(self._sender.ask("expire", fields, int, writes=True))
 
     # Searching
 
@@ -182,7 +174,7 @@ class RemoteIndex:
         scope = self._scope(threshold, limit, where)
         if fetch is None:
             return self._search("query", content, scope)
-        signer = self._fresh_terms().signer
+        signer = self._sender.fresh_terms().signer
         rescorer = Rescorer(signer, fetch, scope["threshold"] or signer.settings.threshold)
         wide = scope | {"threshold": max(rescorer.estimate_threshold, 1e-9), "limit": None}
         return rescorer.matches(content, self._search("query", content, wide), scope["limit"])
@@ -197,7 +189,7 @@ class RemoteIndex:
         where: Fields | None = None,
     ) -> list[list[Match]]:
         scope, shape = self._scope(threshold, limit, where), list[list[wire.Match]]
-        answers = self._stream(
+        answers = self._sender.stream(
             "query_many", "contents", _many("query_many", contents), scope, shape
         )
         return [_matches(each) for answer in answers for each in answer]
@@ -211,7 +203,7 @@ class RemoteIndex:
         where: Fields | None = None,
     ) -> list[Match]:
         fields = {"id": plain_id(id), **self._scope(threshold, limit, where)}
-        return _matches(self._ask("neighbors", fields, list[wire.Match]))
+        return _matches(self._sender.ask("neighbors", fields, list[wire.Match]))
 
     def nearest(
         self, content: Content, limit: int | None = 10, *, where: Fields | None = None
@@ -245,25 +237,29 @@ class RemoteIndex:
     def collapse(self, ids: Iterable[Id], threshold: float | None = None) -> list[Cluster]:
         fields = {"ids": list(map(plain_id, _many("collapse", ids)))}
         fields |= self._scope(threshold, None, None)
-        return list(self._ask("collapse", fields, list[Cluster]))
+        return list(self._sender.ask("collapse", fields, list[Cluster]))
 
     # Reading
 
     def sign(self, content: Content) -> Signature:
         # Of all that `configure` changes, only the rules for HTML bear on signing.
-        signer = (self._fresh_terms() if isinstance(content, Html) else self._terms).signer
+        signer = (
+            self._sender.fresh_terms() if isinstance(content, Html) else self._sender.terms
+        ).signer
         return signer.signature(signer.sign([content]), 0)
 
     def get(self, id: Id) -> StoredDocument | None:
-        found: wire.Stored | None = self._ask("get", {"id": plain_id(id)}, wire.Stored | None)
+        found: wire.Stored | None = self._sender.ask(
+            "get", {"id": plain_id(id)}, wire.Stored | None
+        )
         return None if found is None else found.result()
 
     def canonical(self, id: Id) -> Id | None:
-        found: Id | None = self._ask("canonical", {"id": plain_id(id)}, Id | None)
+        found: Id | None = self._sender.ask("canonical", {"id": plain_id(id)}, Id | None)
         return found
 
     def aliases(self, id: Id) -> list[Id]:
-        return list(self._ask("aliases", {"id": plain_id(id)}, list[Id]))
+        return list(self._sender.ask("aliases", {"id": plain_id(id)}, list[Id]))
 
     def batches(self) -> dict[str, int]:
         return dict(self._connection.ask("batches", None, dict[str, int]))
@@ -299,51 +295,10 @@ class RemoteIndex:
     def __repr__(self) -> str:
         return f"RemoteIndex({self.url!r})"
 
-    def _fresh_terms(self) -> Terms:
-        terms = self._terms = Terms.of(self._connection.ask("terms", None, wire.Terms), self._terms)
-        return terms
-
-    def _send(self, call: str, body: bytes, shape: Any, writes: bool, by: Terms | None) -> Any:
-        if len(body) > (most := self._terms.most_bytes):
-            raise LimitError(f"A request to {self.url} may have at most {most:,} bytes.")
-        signing = wire.signing_of(by.signer) if by else None
-        return self._connection.ask(call, body, shape, writes=writes, signing=signing)
-
-    def _ask(self, call: str, fields: dict[str, Any], shape: Any, *, writes: bool = False) -> Any:
-        return self._send(call, wire.dumps(without_none(fields)), shape, writes, None)
-
-    def _signed(
-        self, call: str, fields: Callable[[Terms], dict[str, Any]], shape: Any, writes: bool
-    ) -> Any:
-        """Make a request with one signature, and make it again if the settings have changed."""
-
-        def send(by: Terms) -> Any:
-            return self._send(call, wire.dumps(without_none(fields(by))), shape, writes, by)
-
-        try:
-            return send(self._terms)
-        except StaleSigningError:
-            return send(self._fresh_terms())
-
-    def _stream(
-        self, call: str, name: str, items: Iterable[Any], fields: dict[str, Any], shape: Any
-    ) -> Iterator[Any]:
-        """The answer for each piece. As in `Index`, all of a stream is signed as at its start."""
-        done = 0
-        try:
-            terms = self._fresh_terms()
-            forms: dict[str, Callable[[Any], Any]]
-            forms = {"documents": terms.document, "contents": terms.content, "ids": plain_id}
-            for piece in pieces(items, lambda item: wire.dumps(forms[name](item)), terms.is_full):
-                body = with_list(fields, name, piece)
-                yield self._send(call, body, shape, name != "contents", None)
-                done += len(piece)
-        except Exception as error:
-            pipeline.note_committed(error, done)
-            raise
-
     def _search(self, call: str, content: Content, scope: dict[str, Any]) -> list[Match]:
-        found = self._signed(call, lambda by: by.content(content) | scope, list[wire.Match], False)
+        found = self._sender.signed(
+            call, lambda by: by.content(content) | scope, list[wire.Match], False
+        )
         return _matches(found)
 
     def _scope(
@@ -351,7 +306,7 @@ class RemoteIndex:
     ) -> dict[str, Any]:
         if threshold is not None:
             threshold = arguments.threshold(threshold)
-            if threshold < (own := self._terms.signer.settings).threshold:
+            if threshold < (own := self._sender.terms.signer.settings).threshold:
                 message = (
                     f"The threshold {threshold:g} is below the index's own ({own.threshold:g}): "
                     f"the expected recall is at most {own.layout.probability(threshold):.1%}."
