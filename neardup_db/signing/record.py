@@ -1,5 +1,6 @@
 """The record: the part of a signature that has a fixed size, and the keys that find it."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from neardup_db.signing.signature import Signatures
 #: How many keys one table of megashingles has. A key is its table times this, plus a hash.
 TABLE_SPACE = 1 << 32
 
-_KEY = np.dtype("<i8")
+_EVERY_BYTE = bytes(range(256))
 
 
 class Record:
@@ -31,9 +32,7 @@ class Record:
         self._members = np.array(layout.combinations)
         multipliers = [xxh3_64_intdigest(b"%d" % place) | 1 for place in range(layout.agree)]
         self._multipliers = np.array(multipliers, np.uint64)
-        self._table_bytes = self.first_keys.astype(_KEY).tobytes()
-        fills_a_key = layout.agree * layout.supershingle_bits == 32
-        self._key_bytes = self._find_key_bytes() if fills_a_key else None
+        self._key_bytes: dict[int, bytes | None] = {}
 
     def field(self, signatures: Signatures, name: str) -> NDArray[Any]:
         return signatures.records.view(self.dtype)[name][:, 0]
@@ -76,16 +75,24 @@ class Record:
     def is_empty(self, signature: Signatures) -> bool:
         return not any(signature.records.tobytes()[self._size_bytes])
 
-    def keys_of_one(self, signature: Signatures) -> Ints:
-        if self._key_bytes is None:
-            return self.keys(signature).ravel()
-        octets = np.frombuffer(signature.records.tobytes() + self._table_bytes, np.uint8)
-        return octets.take(self._key_bytes).view(_KEY).astype(np.int64, copy=False)
+    def keys_of_one(self, signature: Signatures, base: int = 0) -> Ints:
+        """Each plus `base`, a multiple of `TABLE_SPACE`."""
+        if base not in self._key_bytes:
+            self._key_bytes[base] = self._find_key_bytes(base)
+        if (places := self._key_bytes[base]) is None:
+            return self.keys(signature).ravel() + base
+        octets = signature.records.tobytes()[self._supershingle_bytes] + _EVERY_BYTE
+        return np.frombuffer(places.translate(octets[:256]), np.int64)
 
-    def _find_key_bytes(self) -> Ints:
-        """Where each byte of each key is, in a record that is followed by `_table_bytes`."""
-        size = self._supershingle.itemsize
-        starts = self._supershingle_bytes.start + size * self._members[:, ::-1, None]
-        places = self.size + np.arange(8 * self.tables).reshape(-1, 8)
-        places[:, :4] = (starts + np.arange(size)).reshape(-1, 4)
-        return places.ravel()
+    def _find_key_bytes(self, base: int) -> bytes | None:
+        """Where each byte of each key is, among the supershingles and then `_EVERY_BYTE`.
+
+        None unless supershingles fill a key as they are, and `translate` can reach every place.
+        """
+        size, span = self._supershingle.itemsize, self._supershingle_bytes
+        if self._members.shape[1] * size != 4 or sys.byteorder != "little":
+            return None
+        places = (self.first_keys + base).view(np.uint8).astype(np.int64).reshape(-1, 8)
+        places += span.stop - span.start
+        places[:, :4] = (size * self._members[:, ::-1, None] + np.arange(size)).reshape(-1, 4)
+        return places.astype(np.uint8).tobytes() if places.max() < 256 else None
