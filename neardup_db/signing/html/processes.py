@@ -6,6 +6,7 @@ or be forked from a process with threads and locks.
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 import threading
@@ -25,9 +26,43 @@ from neardup_db.system import cores
 # So much markup takes about as long as a process does to start.
 _BYTES_PER_PROCESS = 3 << 19
 _BYTES_PER_TASK = 1 << 18
+_PIPE_BYTES = 1 << 20
 _TEXT = "surrogatepass"
 _FIELDS = attrgetter("markup", "charset", "select", "drop")
 _SERVE = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
+
+
+def can_start_children() -> bool:
+    """In a frozen or embedding program, the executable is that program."""
+    is_python = Path(sys.executable or "").name.lower().startswith("python")
+    return is_python and not hasattr(sys, "frozen")
+
+
+class Child:
+    """One process. It has a session of its own, so a Ctrl-C that its caller survives spares it."""
+
+    def __init__(self) -> None:
+        from subprocess import DEVNULL, PIPE, Popen
+
+        self.process: Any = Popen(
+            [sys.executable, "-c", _SERVE, *map(str, sys.path)],
+            stdin=PIPE,
+            stdout=PIPE,
+            stderr=DEVNULL,
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+            start_new_session=True,
+            pipesize=_PIPE_BYTES,
+        )
+
+    def texts(self, pages: list[Html], rules: tuple[str, int]) -> list[str | None]:
+        """None for a page that fails. After an exception, the child is of no more use."""
+        _send(self.process.stdin, (rules, list(map(_FIELDS, pages))))
+        return list(_receive(self.process.stdout))
+
+    def close(self) -> None:
+        self.process.kill()
+        with suppress(OSError), self.process:
+            pass
 
 
 class Extractor:
@@ -38,11 +73,9 @@ class Extractor:
 
     def __init__(self, settings: Settings, workers: int | None) -> None:
         self._rules, self._workers = (settings.html, settings.html_rules), workers
-        self._processes: list[Any] = []
+        self._processes: list[Child] = []
         self._lock = threading.Lock()
-        # In a frozen or embedding program, the executable is that program.
-        is_python = Path(sys.executable or "").name.lower().startswith("python")
-        self._may_start = is_python and not hasattr(sys, "frozen")
+        self._may_start = can_start_children()
 
     def __enter__(self) -> Self:
         return self
@@ -50,10 +83,8 @@ class Extractor:
     def __exit__(self, *exception: object) -> None:
         with self._lock:
             self._may_start = False
-        for process in self._processes:
-            process.kill()
-            with suppress(OSError), process:
-                pass
+        for child in self._processes:
+            child.close()
 
     def texts(self, contents: Any) -> Any:
         """The same contents, with pages replaced by their texts. One thread calls it at a time."""
@@ -67,20 +98,19 @@ class Extractor:
 
         results, tasks = list(contents), iter(list(_tasks(pages)))
 
-        def feed(process: Any) -> None:
+        def feed(child: Child) -> None:
             try:
                 for places in tasks:
-                    asked = [_FIELDS(pages[at]) for at in places]
-                    _send(process.stdin, (self._rules, asked))
-                    for at, text in zip(places, _receive(process.stdout), strict=True):
+                    texts = child.texts([pages[at] for at in places], self._rules)
+                    for at, text in zip(places, texts, strict=True):
                         results[at] = pages[at] if text is None else text
             except Exception:
                 # Its next answer could be that to this task.
-                process.kill()
+                child.process.kill()
 
         with suppress(RuntimeError), ThreadPoolExecutor(len(self._processes)) as threads:
-            for process in self._processes:
-                threads.submit(feed, process)
+            for child in self._processes:
+                threads.submit(feed, child)
         return results
 
     def _start(self, worthwhile: int) -> None:
@@ -88,14 +118,9 @@ class Extractor:
         wanted = min(whole_number("workers", workers, 1, 2**16), cores(), worthwhile)
         if wanted < 2:
             return
-        from subprocess import DEVNULL, PIPE, Popen
-
-        command = [sys.executable, "-c", _SERVE, *map(str, sys.path)]
-        pipes: dict[str, Any] = {"stdin": PIPE, "stdout": PIPE, "stderr": DEVNULL}
-        variables = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
         with self._lock, suppress(OSError):
             while self._may_start and len(self._processes) < wanted:
-                self._processes.append(Popen(command, env=variables, **pipes))
+                self._processes.append(Child())
 
 
 def _tasks(pages: dict[int, Html]) -> Iterator[list[int]]:
@@ -110,6 +135,8 @@ def _tasks(pages: dict[int, Html]) -> Iterator[list[int]]:
 
 def serve() -> None:
     """Answer tasks until the pipe closes, as it does also if the caller is killed."""
+    # A page makes many objects and few cycles.
+    gc.set_threshold(200_000)
     while True:
         rules, pages = _receive(sys.stdin.buffer)
         texts: list[str | None] = [None] * len(pages)
