@@ -7,7 +7,7 @@ import numpy as np
 
 from neardup_db.arrays import NONE, Ints, Mask, Ragged, distinct
 from neardup_db.engine.format.alias_rows import Families
-from neardup_db.engine.format.batch import Batch
+from neardup_db.engine.format.batch import Batch, batch_of_parts
 from neardup_db.engine.format.portable import (
     Portable,
     PortableAlias,
@@ -36,6 +36,7 @@ from neardup_db.engine.write.ingest import Preference, store_stream
 from neardup_db.engine.write.merge_index import merge_batches
 from neardup_db.engine.write.verdicts.confirmed import confirmed_originals
 from neardup_db.engine.write.verdicts.crowds import Guard
+from neardup_db.engine.write.verdicts.informed import InformedJudge, Told, state_of
 from neardup_db.engine.write.verdicts.length import too_short
 from neardup_db.engine.write.verdicts.many import Judge, Outcome
 from neardup_db.engine.write.verdicts.own_copies import Original, key_of, outside, resembled
@@ -45,11 +46,37 @@ from neardup_db.signing import Signatures
 from neardup_db.store.rows import Rows
 
 __all__ = [
-    "Batch", "Bulk", "Families", "Fetch", "Guard", "Judge", "Original", "Outcome", "Portable",
-    "PortableAlias", "Preference", "Rescorer", "Survey", "aliases_from_portable",
-    "aliases_to_portable", "confirmed_originals", "decode_label", "decode_meta", "decode_time",
-    "encode_id", "encode_label", "encode_meta", "encode_time", "from_portable", "key_of",
-    "pipeline", "to_portable", "too_short",
+    "Batch",
+    "Bulk",
+    "Families",
+    "Fetch",
+    "Guard",
+    "InformedJudge",
+    "Judge",
+    "Original",
+    "Outcome",
+    "Portable",
+    "PortableAlias",
+    "Preference",
+    "Rescorer",
+    "Survey",
+    "Told",
+    "aliases_from_portable",
+    "aliases_to_portable",
+    "batch_of_parts",
+    "confirmed_originals",
+    "decode_label",
+    "decode_meta",
+    "decode_time",
+    "encode_id",
+    "encode_label",
+    "encode_meta",
+    "encode_time",
+    "from_portable",
+    "key_of",
+    "pipeline",
+    "to_portable",
+    "too_short",
 ]  # fmt: skip
 
 _DELETIONS_PER_COMMIT = 1 << 16
@@ -159,6 +186,10 @@ class Bulk:
         for start, stop in ranges.reshape(-1, 2).tolist():
             for first in range(start, stop, _DELETIONS_PER_COMMIT):
                 self.delete(np.arange(first, min(first + _DELETIONS_PER_COMMIT, stop)))
+
+    def state(self) -> list[int]:
+        """What an `InformedJudge` expects of the index as it is now."""
+        return self._database.read(state_of)
 
     def next_number(self) -> int:
         return self._database.read(lambda snapshot: snapshot.manifest.next_number)

@@ -18,6 +18,7 @@ from neardup_db.errors import (
     StorageError,
 )
 from neardup_db.index import Index
+from neardup_db.settings import Settings
 from neardup_db.sources.finding import PathLike
 
 
@@ -50,15 +51,20 @@ def open_for_run(
 ) -> tuple[Index | None, float | None]:
     """As `open_existing`, with the run's own threshold if it is stricter than the index's."""
     opened = open_existing(index, settings | {"threshold": None}, timeout, stack, readonly=readonly)
-    if opened is None or settings.get("threshold") is None:
-        return opened, None
-    asked, least = arguments.threshold(settings["threshold"]), opened.settings.threshold
+    return opened, None if opened is None else stricter_threshold(opened.settings, settings)
+
+
+def stricter_threshold(index: Settings, given: dict[str, Any]) -> float | None:
+    """The `given` threshold if it is above that of the index. One below it is refused."""
+    if given.get("threshold") is None:
+        return None
+    asked, least = arguments.threshold(given["threshold"]), index.threshold
     if asked < least:
         raise SettingsError(
             f"The index has threshold={least}, not {asked}. A run may be stricter than "
             "its index, but not looser: leave threshold out, or change it with configure."
         )
-    return opened, asked if asked > least else None
+    return asked if asked > least else None
 
 
 @contextmanager

@@ -18,13 +18,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import fsspec
 import numpy as np
 from distributed import Client, as_completed
 
 from neardup_db.jobs.distributed.cluster import connect
-from neardup_db.jobs.distributed.shuffle.exchange import Exchange, Folder, Partition, flatten, load
-from neardup_db.jobs.distributed.shuffle.job import PARTITION_BYTES
+from neardup_db.jobs.distributed.shuffle.course import PARTITION_BYTES
+from neardup_db.jobs.distributed.shuffle.exchange import Exchange, Partition, flatten, load
+from neardup_db.jobs.distributed.shuffle.folders import Folder
 from neardup_db.jobs.distributed.shuffle.megashingles import KeySigner
 from neardup_db.jobs.distributed.shuffle.tables import Frame, numbers, table_of
 from neardup_db.settings import Settings
@@ -60,10 +60,10 @@ def _count(exchange: Exchange, partition: Partition) -> int:
 def through_files(
     client: Client, folder: Path, make: Any, tasks: int, on_count: Callable[[], None]
 ) -> int:
-    exchange = Exchange(Folder(fsspec.filesystem("file"), str(folder)).make(), PARTITION_BYTES)
+    exchange = Exchange(Folder.of(folder).make(), PARTITION_BYTES)
     with connect(client) as cluster:
         spills = flatten(cluster.run(partial(_spill, exchange, make), range(tasks)))
-        partitions = exchange.partitions(cluster, spills, [])
+        partitions = exchange.partitions(cluster, spills, [], 4)
         return sum(cluster.run(partial(_count, exchange), partitions, lambda count: on_count()))
 
 

@@ -74,6 +74,11 @@ def _settings(argument: str, section: str, names: tuple[str, ...]) -> Decorator:
     "--threshold", type=Share(), help="Compare whole rows instead: this similarity is a hit."
 )
 @workers_option
+@click.option(
+    "--scheduler",
+    metavar="ADDRESS",
+    help="Judge and write the sources on the workers of this Dask scheduler.",
+)
 @source_options_without("--meta-field")
 @_settings("words", "What counts as a word", WORD_SETTINGS)
 @_settings("rows", "With --threshold", ROW_SETTINGS)

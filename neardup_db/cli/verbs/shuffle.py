@@ -4,31 +4,47 @@ from typing import Any
 
 import click
 
-from neardup_db.cli.options import SETTINGS, bundle, verb
+from neardup_db.cli.deduping import STAGES, report_dedupe, resumable, verdict_options
+from neardup_db.cli.options import SETTINGS, batch_option, bundle, verb
 from neardup_db.cli.output.messages import say
 from neardup_db.cli.output.progress import stage_bars
 from neardup_db.cli.output.text import counted, size_text
 from neardup_db.cli.reading import Reading, source_options_without, sources_argument
+from neardup_db.jobs.dedupe import DedupeSummary
 
-_STAGES = {
-    "sign": "Signing",
-    "settle": "Settling ids",
-    "collapse": "Collapsing copies",
-    "sift": "Sifting keys",
-    "fetch": "Fetching signatures",
-    "score": "Scoring",
-}
 _SETTINGS = {flag: details for flag, details in SETTINGS.items() if "containment" not in flag}
+
+_DEDUPE_OPTIONS = ("against", "signatures", "dropped", "keep", "annotate", "batch")
 
 
 @verb(
     "shuffle",
     "neardup-db shuffle 'dump/*.jsonl.gz' --out pairs/ --scheduler tcp://127.0.0.1:8786",
+    "neardup-db shuffle april/ --dedupe --out clean/april --against kept/march "
+    "--signatures kept/april --scheduler tcp://127.0.0.1:8786",
 )
 @sources_argument
-@click.option("--out", required=True, metavar="DIR", help="A new folder or URL for the pairs.")
+@click.option("--out", required=True, metavar="DIR", help="A new folder or URL for the outputs.")
 @click.option("--scheduler", required=True, metavar="ADDRESS", help="The Dask scheduler.")
 @click.option("--work", metavar="DIR", help="A folder or URL for the shuffle. Default: in --out.")
+@click.option(
+    "--dedupe",
+    is_flag=True,
+    help="Write the sources again without their near-duplicates, in place of pairs. The next six "
+    "options go with it.",
+)
+@click.option(
+    "--against",
+    multiple=True,
+    metavar="DIR",
+    help="Earlier survivors: a folder from --signatures, or a file from export. Repeatable, "
+    "oldest first.",
+)
+@click.option(
+    "--signatures", metavar="DIR", help="Save the survivors' signatures in this new folder or URL."
+)
+@verdict_options
+@batch_option
 @click.option(
     "--collapse-copies",
     is_flag=True,
@@ -51,22 +67,33 @@ _SETTINGS = {flag: details for flag, details in SETTINGS.items() if "containment
 def command(
     patterns: tuple[str, ...],
     out: str,
+    dedupe: bool,
     partition_mb: int,
     reading: Reading,
     settings: dict[str, Any],
     **job: Any,
 ) -> None:
-    """Find all similar pairs on a Dask cluster, with no index.
+    """Find all similar pairs, or dedupe, on a Dask cluster with no index.
 
-    The pairs are those that add and then pairs would give, as files of JSON Lines in --out. Every
-    worker must reach the sources and the folders, as URLs or under the same paths.
+    The pairs are those that add and then pairs would give, as files of JSON Lines in --out. With
+    --dedupe, the outputs are those of dedupe. Every worker must reach the sources and the folders,
+    as URLs or under the same paths. The same command resumes an interrupted job.
     """
+    from neardup_db.jobs.distributed.dedupe.job import shuffle_dedupe
     from neardup_db.jobs.distributed.shuffle.job import shuffle_pairs
 
-    with stage_bars(_STAGES) as on_progress:
-        job |= reading.keywords | settings | {"partition_bytes": partition_mb << 20}
-        summary = shuffle_pairs(patterns, out, on_progress=on_progress, **job)
+    for name in ("collapse_copies",) if dedupe else _DEDUPE_OPTIONS:
+        if job.pop(name) not in (None, False, (), "first"):
+            needs = "is for pairs, not for" if dedupe else "goes with"
+            raise click.UsageError(f"--{name.replace('_', '-')} {needs} --dedupe.")
+    job |= reading.keywords | settings | {"out": out, "partition_bytes": partition_mb << 20}
+    with stage_bars(STAGES) as on_progress, resumable():
+        run = shuffle_dedupe if dedupe else shuffle_pairs
+        summary = run(patterns, on_progress=on_progress, **job)
     reading.report(summary)
+    if isinstance(summary, DedupeSummary):
+        report_dedupe(summary, job)
+        return
     if left_out := summary.rows - summary.documents:
         say(f"Left out {counted(left_out, 'row')}: empty, or replaced by a later one with its id.")
     say(

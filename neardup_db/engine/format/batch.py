@@ -125,6 +125,17 @@ class Batch:
         return self if mask.all() else self.take(mask.nonzero()[0])
 
 
+def batch_of_parts(
+    cells: Ints,
+    payload: NDArray[np.uint8],
+    signatures: Signatures,
+    ids: list[bytes],
+    labels: dict[int, bytes],
+) -> Batch:
+    """The batch that had these arrays, which a job has kept in a file."""
+    return Batch(Rows(cells, payload), signatures, ids, id_keys(ids), labels)
+
+
 _Encoded = tuple[Ints, list[bytes], list[Any], list[bytes]]
 
 

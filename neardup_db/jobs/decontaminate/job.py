@@ -2,8 +2,9 @@
 
 import os
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from neardup_db.jobs.decontaminate.reference import ReferenceFiles
 from neardup_db.jobs.decontaminate.resemblance import Resemblance, exact_settings
 from neardup_db.jobs.decontaminate.run import Run
 from neardup_db.jobs.decontaminate.summary import DecontaminationSummary
-from neardup_db.jobs.dedupe.inputs import Input
+from neardup_db.jobs.dedupe.hands import Hands
 from neardup_db.jobs.dedupe.outputs import choose_names
 from neardup_db.jobs.dedupe.planning import Targets
 from neardup_db.jobs.intake import Intake
@@ -47,6 +48,7 @@ def decontaminate(
     rejects: PathLike | None = None,
     against_field: str | Sequence[str] | None = None,
     against_format: str | None = None,
+    scheduler: Any = None,
     options: ReadOptions | None = None,
     workers: int | None = None,
     on_progress: OnProgress | None = None,
@@ -60,7 +62,8 @@ def decontaminate(
     the file `rejects`, or else raise InputError, as any in the reference does. With `out=None`,
     only those two files are written.
 
-    The reference's text is in `against_field`, or else where `options` has the sources'.
+    The reference's text is in `against_field`, or else where `options` has the sources'. With
+    `scheduler`, a Dask address or Client, its workers judge and write the sources.
     `on_progress` is given a stage ("read" or "write"), how much of it is done, and its total.
     """
     ngram = whole_number("ngram", ngram, 1, 256)
@@ -101,7 +104,16 @@ def decontaminate(
             scratch = Index(_temporary(stack, None) / "index", **chosen.keywords())
             matcher = Resemblance.of_files(files, stack.enter_context(scratch), workers)
         work = _temporary(stack, folder)
-        inputs = [Input.of(each, options, work / f"pipe-{at}") for at, each in enumerate(found)]
+        run: Callable[..., Run] = Run
+        if scheduler is None:
+            inputs = Hands().inputs(found, options, work)
+        else:
+            from neardup_db.jobs.distributed.cluster import connect
+            from neardup_db.jobs.distributed.decontaminating import ClusterRun
+            from neardup_db.jobs.distributed.reading import inputs_on
+
+            cluster = stack.enter_context(connect(scheduler))
+            inputs, run = inputs_on(cluster, found, options), partial(ClusterRun, cluster=cluster)
         names = choose_names(inputs, [each.origin for each in inputs], lambda name: (None, False))
         targets.check_outputs(names, [*(each.source for each in inputs), *reference])
         for each, name in zip(inputs, names, strict=True):
@@ -109,7 +121,7 @@ def decontaminate(
                 refuse_foreign(targets.out / name, each.source, options)
         reading = Intake(options, rejects is not None, workers=workers)
         report = on_progress or (lambda stage, done, total: None)
-        return Run(matcher, reading, targets, inputs, names, work, report).finish(notices)
+        return run(matcher, reading, targets, inputs, names, work, report).finish(notices)
 
 
 def _patterns(against: Index | PathLike | Iterable[PathLike]) -> list[str]:

@@ -44,10 +44,13 @@ class Counts:
     read: intake.Tally = field(default_factory=intake.Tally)
     dropped: int = 0
     hits: Tally = field(default_factory=Tally)
+    #: WARC records that may point into another file.
+    revisits: int = 0
 
     def add(self, other: Counts) -> None:
         self.read += other.read
         self.dropped += other.dropped
+        self.revisits += other.revisits
         self.hits.add(other.hits)
 
 
@@ -133,6 +136,7 @@ def _judge(matcher: Matcher, reading: Intake, items: list[Item]) -> list[_Piece]
     notices = tuple(notice for end in ends for notice in end.notices)
     skipped = sum(notice.skipped for notice in notices), sum(end.skipped_records for end in ends)
     counts = Counts(intake.Tally(len(rows), len(bad), *skipped, notices), len(found), tally)
+    counts.revisits = sum(len(end.revisits) for end in ends)
     return [_Piece([(rows[at].number, rows[at].id, hit) for at, hit in found.items()], bad, counts)]
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
+from typing import BinaryIO
 
 from neardup_db.jobs.decontaminate.hits import Matcher
 from neardup_db.jobs.decontaminate.judging import Counts, Verdicts, judge_source
@@ -11,7 +12,7 @@ from neardup_db.jobs.decontaminate.summary import DecontaminationSummary
 from neardup_db.jobs.dedupe.inputs import Input
 from neardup_db.jobs.dedupe.outputs import publish_lines
 from neardup_db.jobs.dedupe.planning import Targets
-from neardup_db.jobs.dedupe.writing import sync_outputs, write_output
+from neardup_db.jobs.dedupe.rewriting import sync_outputs, write_output
 from neardup_db.jobs.destinations import Destination
 from neardup_db.jobs.intake import Intake
 from neardup_db.results import OnProgress
@@ -40,15 +41,12 @@ class Run:
                 for report, name in ((targets.dropped, "dropped"), (targets.rejects, "rejects"))
             )
             verdicts, counts, of_sources = [], Counts(), list[Notice]()
-            for each, name, reach in self._in_turn("read"):
-                judged, own = judge_source(
-                    self.matcher, self.reading, each.source, name, dropped, rejects, reach
-                )
+            for judged, own in self.judged(dropped, rejects):
                 verdicts.append(judged)
                 of_sources += own.read.notices
                 counts.add(replace(own, read=replace(own.read, notices=())))
             refuse_all_skipped([each.source for each in self.inputs], of_sources)
-            outputs = self._write(targets.out, verdicts, of_sources) if targets.out else []
+            outputs = self._write(targets.out, verdicts, counts, of_sources) if targets.out else []
             for report, lines in ((targets.dropped, dropped), (targets.rejects, rejects)):
                 if report and lines:
                     lines.seek(0)
@@ -69,19 +67,32 @@ class Run:
             advice=tuple(findings.warnings),
         )
 
-    def _write(
-        self, out: Destination, verdicts: list[Verdicts], notices: list[Notice]
-    ) -> list[Path | str]:
-        written, options, lost_records = [], self.reading.options, set[bytes]()
+    def judged(
+        self, dropped: BinaryIO | None, rejects: BinaryIO | None
+    ) -> Iterator[tuple[Verdicts, Counts]]:
+        """Those of each source in turn, whose lines go to the two files."""
+        for each, name, reach in self._in_turn("read"):
+            yield judge_source(
+                self.matcher, self.reading, each.source, name, dropped, rejects, reach
+            )
+
+    def written(self, out: Destination, verdicts: list[Verdicts], counts: Counts) -> Iterator[bool]:
+        """For each source in turn, whether a file is left of it."""
+        options, lost_records = self.reading.options, set[bytes]()
         for (each, name, reach), judged in zip(self._in_turn("write"), verdicts, strict=True):
             how = {"damaged": judged.damaged, "reach": reach, "dropped_records": lost_records}
-            if write_output(each, options, judged.keep(), out / name, self.work, **how):
-                written.append((out / name).where)
-                if each.name != each.source.name:
-                    form = PurePosixPath(each.name).suffix
-                    notices.append(Notice(each.source.label, f"written in another form, as {form}"))
-        sync_outputs(written, out)
-        return written
+            yield write_output(each, options, judged.keep(), out / name, self.work, **how)
+
+    def _write(
+        self, out: Destination, verdicts: list[Verdicts], counts: Counts, notices: list[Notice]
+    ) -> list[Path | str]:
+        outputs, are_left = [], self.written(out, verdicts, counts)
+        for each, name, is_left in zip(self.inputs, self.names, are_left, strict=True):
+            if is_left:
+                outputs.append((out / name).where)
+                notices += each.change_of_form()
+        sync_outputs(outputs, out)
+        return outputs
 
     def _in_turn(self, stage: str) -> Iterator[tuple[Input, str, Callable[[int], object]]]:
         """Each input, its output's name, and a function to tell how far into it the stage is."""

@@ -7,6 +7,7 @@ from xxhash import xxh3_64_intdigest
 from neardup_db.errors import SettingsError
 from neardup_db.jobs.dedupe.inputs import rows_of
 from neardup_db.jobs.dedupe.journal import Journal
+from neardup_db.jobs.dedupe.marks import keeping
 from neardup_db.jobs.dedupe.recognition import Entry
 from neardup_db.signing.html import Html
 from neardup_db.sources import ReadOptions, Source
@@ -23,7 +24,7 @@ def refuse_loss(entry: Entry, at: int, journal: Journal, options: ReadOptions) -
     """Compare the rows of an existing output with those that are to replace them."""
     if entry.output is None or entry.input.source.side_file or not entry.output.is_file():
         return
-    keep, source = journal.keeps(at), entry.input.source
+    keep, source = keeping(journal.rows_left_out(at)), entry.input.source
     before = (text for _, text in text_hashes(entry.output.as_source(), options))
     now = ((keep(number), text) for number, text in text_hashes(source, options))
     rows, dropped, gone = journal.compare(before, now)

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 import xxhash
 
 from neardup_db.errors import InputError, MissingExtraError
-from neardup_db.sources import Reader, ReadOptions, Row, Source, output_name
+from neardup_db.sources import Notice, Reader, ReadOptions, Row, Source, output_name
 from neardup_db.sources.compression import SUFFIXES
 from neardup_db.sources.formats.detect import open_format
 from neardup_db.sources.model import DamageError
@@ -37,9 +37,7 @@ class Input:
     def of(cls, source: Source, options: ReadOptions, spare_path: Path) -> Input:
         """A pipe is first copied to `spare_path`."""
         if source.size is not None or source.is_url:
-            origin = source.path if source.is_url else f"file://{os.path.realpath(source.path)}"
-            stamp = _stamp(source)
-            return cls(source, output_name(source, options), origin, cls.hash_of(source), stamp)
+            return cls.of_file(source, options)
         try:
             with spare_path.open("wb") as copy:
                 content = _hash(source, copy.write)
@@ -49,6 +47,14 @@ class Input:
         if not PurePosixPath(source.name).suffix:
             source = replace(source, name=f"stdin{_extension(source, options)}")
         return cls(source, output_name(source, options), f"stdin-{content}", content, "")
+
+    @classmethod
+    def of_file(cls, source: Source, options: ReadOptions, *, hashed: bool = True) -> Input:
+        """Unless it is `hashed`, only a file without a stamp is read."""
+        origin = source.path if source.is_url else f"file://{os.path.realpath(source.path)}"
+        stamp = _stamp(source)
+        content = cls.hash_of(source) if hashed or not stamp else ""
+        return cls(source, output_name(source, options), origin, content, stamp)
 
     @staticmethod
     def hash_of(source: Source) -> str:
@@ -62,6 +68,11 @@ class Input:
     def place(self) -> Path | str:
         local = self.origin.removeprefix("file://")
         return self.origin if local == self.origin else Path(local)
+
+    def change_of_form(self) -> list[Notice]:
+        """A notice, if its output is in another format."""
+        message = f"written in another form, as {PurePosixPath(self.name).suffix}"
+        return [] if self.name == self.source.name else [Notice(self.source.label, message)]
 
     def require_unchanged(self) -> None:
         source = self.source

@@ -10,14 +10,15 @@ from typing import Any
 from neardup_db.bulk import Bulk, encode_label
 from neardup_db.errors import SettingsError, UsageError
 from neardup_db.index import Index
+from neardup_db.jobs.dedupe.hands import Hands
 from neardup_db.jobs.dedupe.history import History
-from neardup_db.jobs.dedupe.inputs import Input
 from neardup_db.jobs.dedupe.planning import Targets
 from neardup_db.jobs.dedupe.recognition import Recognition
 from neardup_db.jobs.dedupe.resuming import work_folder
 from neardup_db.jobs.dedupe.rules import Rules
 from neardup_db.jobs.dedupe.run import Run
 from neardup_db.jobs.dedupe.summary import DedupeSummary
+from neardup_db.jobs.destinations import Destination
 from neardup_db.jobs.intake import Intake
 from neardup_db.jobs.keeping import Keep
 from neardup_db.jobs.opening import explained, open_for_run
@@ -41,6 +42,8 @@ def dedupe(
     annotate: bool = False,
     batch: str | None = None,
     dry_run: bool = False,
+    scheduler: Any = None,
+    work: PathLike | None = None,
     options: ReadOptions | None = None,
     workers: int | None = None,
     timeout: float | None = None,
@@ -58,14 +61,18 @@ def dedupe(
     Of similar rows, `keep` chooses the "first", the "longest", or the one with the "max:FIELD" or
     "min:FIELD". With `annotate`, duplicates stay in the outputs, and each row gets `duplicate_of`,
     `similarity` and `cluster_size`. A `threshold` may be stricter than an existing index's.
+    With `scheduler`, a Dask address or Client, its workers do the job, to the same effect. They
+    share files through the folder `work`, or else `out`.
 
     `index` is open, or a path that is opened or created with `settings` and `timeout`. A dry run
-    neither changes nor creates it, and needs no `out`. `on_progress` is given a stage ("revise",
-    "read", "screen" or "write"), how much of it is done, and its total.
+    neither changes nor creates it, and needs no `out`. `on_progress` is given a stage (such as
+    "read" or "write"), how much of it is done, and its total.
     """
     survivor = Keep.parse(keep)
     if out is None and not dry_run:
         raise SettingsError("dedupe needs an output folder, unless it is a dry run.")
+    if work is not None and scheduler is None:
+        raise SettingsError("A work folder is only for a run with a scheduler.")
     if workers is not None:
         workers = whole_number("workers", workers, 1, 2**16)
     if batch is not None:
@@ -85,8 +92,9 @@ def dedupe(
         options = replace(options, rank_field=survivor.field)
         found, passed_over = targets.find(sources, options)
         intake = Intake(options, rejects is not None, batch, workers, lengths=keep == "longest")
-        work, journal = stack.enter_context(work_folder(targets, dry_run))
-        inputs = [Input.of(each, options, work / f"pipe-{at}") for at, each in enumerate(found)]
+        hands = Hands() if scheduler is None else _hands_of(scheduler, targets, work, stack)
+        folder, journal = stack.enter_context(work_folder(targets, dry_run))
+        inputs = hands.inputs(found, options, folder)
         rules = Rules(survivor, annotate, threshold)
         rules.check([each.source for each in inputs], options)
         history = History(stored, index_path.resolve())
@@ -103,8 +111,26 @@ def dedupe(
             created = stack.enter_context(Index(index_path, timeout=timeout, **settings))
             target = stored = history.index = Bulk(created)
         return Run(
-            target, stored, targets, recognition, entries, intake, rules, work, journal, report
+            target,
+            stored,
+            targets,
+            recognition,
+            entries,
+            intake,
+            rules,
+            hands,
+            folder,
+            journal,
+            report,
         ).finish()
+
+
+def _hands_of(scheduler: Any, targets: Targets, work: PathLike | None, stack: ExitStack) -> Hands:
+    from neardup_db.jobs.distributed.cluster import connect
+    from neardup_db.jobs.distributed.dedupe.hands import ClusterHands
+
+    shared = None if work is None else Destination.of(work)
+    return ClusterHands(stack.enter_context(connect(scheduler)), targets.out, shared)
 
 
 def _require_readable(sources: list[Source], intake: Intake) -> None:

@@ -4,18 +4,20 @@ import json
 import os
 import sqlite3
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from enum import IntEnum
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import xxhash
 
 from neardup_db.errors import UsageError
-from neardup_db.results import Id
-from neardup_db.sources import Annotations, Notice
+from neardup_db.jobs.dedupe.marks import Mark
+from neardup_db.sources import Notice
 
 _TABLES = {
     "progress": "(state)",
@@ -28,6 +30,7 @@ _TABLES = {
     "dropped_for": "(source, batch, rows, PRIMARY KEY (source, batch)) WITHOUT ROWID",
     "members": "(source, row, survivor, mark, PRIMARY KEY (source, row)) WITHOUT ROWID",
     "duplicates": "(survivor INTEGER PRIMARY KEY, rows)",
+    "numbered": "(source, row, number, PRIMARY KEY (source, row)) WITHOUT ROWID",
     "compared": "(text INTEGER PRIMARY KEY, fate)",
 }
 _FILE = "journal.sqlite"
@@ -69,11 +72,16 @@ class Checkpoint:
     #: The kinds of value that rows were ranked by, and whether any id is no 64-bit integer.
     kinds: list[int] = field(default_factory=list)
     text_ids: bool = False
+    #: A WARC file has revisit records, which may point into another.
+    has_revisits: bool = False
     #: Dropped rows stay in the outputs.
     annotates: bool = False
-    #: The index's next number when the run began, and the one after its last survivor's.
-    start: int = 0
+    #: The number after that of its last survivor.
     reached: int = 0
+    #: The index's state when the run began, and that in which a cluster's verdicts still hold.
+    began_with: list[int] = field(default_factory=lambda: [0, 0])
+    expected: list[int] | None = None
+    crowded_elsewhere: int = 0
 
 
 def is_in_use(folder: Path) -> bool:
@@ -139,18 +147,6 @@ class Journal:
         rows = self._db.execute(query, (source, self.progress.annotates and Reason.DROPPED))
         return (row for (row,) in rows)
 
-    def keeps(self, source: int) -> Callable[[int], bool]:
-        """A test of whether the rows of a source are kept, for rising numbers."""
-        left_out, following = self.rows_left_out(source), 0
-
-        def keep(number: int) -> bool:
-            nonlocal following
-            while following < number:
-                following = next(left_out, REST)
-            return following != number
-
-        return keep
-
     def digest(self, source: int) -> str:
         """A hash of which rows of a source are left out."""
         digest = xxhash.xxh3_64()
@@ -188,7 +184,7 @@ class Journal:
         rows = self._db.execute("SELECT batch, rows FROM dropped_for WHERE source = ?", [source])
         return {str(batch): count for batch, count in rows}
 
-    def join_clusters(self, rows: Sequence[tuple[int, int, int, tuple[Id, float] | None]]) -> None:
+    def join_clusters(self, rows: Sequence[Sequence[Any]]) -> None:
         """Each is a source, a row, its survivor's number, and if dropped its id and score."""
         self._db.executemany(
             "INSERT INTO members VALUES (?, ?, ?, ?)",
@@ -200,28 +196,31 @@ class Journal:
             Counter(row[2] for row in rows if row[3]).items(),
         )
 
-    def annotations(self, source: int) -> Annotations:
-        """The added columns for the rows of a source."""
+    def marks(self, source: int) -> Iterator[Mark]:
         members = self._db.execute(
             "SELECT row, mark, rows + 1 FROM members JOIN duplicates USING (survivor) "
             "WHERE source = ? ORDER BY row",
             [source],
         )
-        following = (0, "", 1)
+        return ((row, *json.loads(mark or "[null, null]"), size) for row, mark, size in members)
 
-        def of(number: int) -> tuple[Id | None, float | None, int]:
-            nonlocal following
-            while following[0] < number:
-                following = next(members, (REST, "", 1))
-            _, mark, size = following if following[0] == number else (number, "", 1)
-            original, similarity = json.loads(mark) if mark else (None, None)
-            return original, similarity, size
+    def number_survivors(self, rows: Iterable[Sequence[int]]) -> None:
+        """Each is a source, a row that has duplicates, and the number that it is stored under."""
+        self._db.executemany("INSERT INTO numbered VALUES (?, ?, ?)", rows)
 
-        return Annotations(of, integer_ids=not self.progress.text_ids)
+    def number_of(self, source: int, row: int) -> int:
+        return int(
+            self._one("SELECT number FROM numbered WHERE source = ? AND row = ?", source, row)
+        )
 
-    def note(self, source: int, notices: Iterable[Notice]) -> None:
-        text = json.dumps(list(map(asdict, notices)))
-        self._db.execute("INSERT OR REPLACE INTO notices VALUES (?, ?)", (source, text))
+    def note(self, notices: Iterable[tuple[int, Notice]]) -> None:
+        """Each comes with its source. One that is read in spans may give the same from each."""
+        for source, group in groupby(notices, itemgetter(0)):
+            stored = self._one("SELECT notices FROM notices WHERE source = ?", source)
+            known = json.loads(stored or "[]")
+            new = [each for _, notice in group if (each := asdict(notice)) not in known]
+            text = json.dumps(known + new)
+            self._db.execute("INSERT OR REPLACE INTO notices VALUES (?, ?)", (source, text))
 
     def notices(self) -> list[Notice]:
         rows = self._db.execute("SELECT notices FROM notices ORDER BY source")
@@ -237,8 +236,8 @@ class Journal:
     def count(self, reason: Reason) -> int:
         return int(self._one("SELECT count(*) FROM left_out WHERE reason = ?", reason))
 
-    def skip_records(self, source: int, count: int) -> None:
-        self._db.execute("INSERT OR REPLACE INTO skipped VALUES (?, ?)", (source, count))
+    def skip_records(self, counts: Iterable[tuple[int, int]]) -> None:
+        self._db.executemany("INSERT OR REPLACE INTO skipped VALUES (?, ?)", counts)
 
     def skipped_records(self) -> int:
         return int(self._one("SELECT total(records) FROM skipped"))

@@ -1,7 +1,7 @@
 """The first half of a run: every row is read, signed and judged, and the journal says how."""
 
-import json
 from collections import Counter
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,62 +12,46 @@ from neardup_db.arrays import Ints
 from neardup_db.bulk import (
     Batch,
     Bulk,
-    Judge,
-    Original,
+    InformedJudge,
     Outcome,
+    Told,
     from_portable,
     pipeline,
     to_portable,
 )
 from neardup_db.errors import NearDupError
-from neardup_db.jobs.advice import Sample
-from neardup_db.jobs.dedupe.journal import REST, Journal, Reason
-from neardup_db.jobs.dedupe.recognition import Entry
+from neardup_db.jobs.dedupe.hands import Hands, Request
+from neardup_db.jobs.dedupe.journal import Journal, Reason
+from neardup_db.jobs.dedupe.marks import fits_integer_column
+from neardup_db.jobs.dedupe.outputs import dropped_line
+from neardup_db.jobs.dedupe.stretches import KEPT, OF_ROW, OF_SOURCE, SCORE, SIZE, STORED, Stretch
 from neardup_db.jobs.dedupe.unfinished import NOTE, Unfinished
-from neardup_db.jobs.intake import HAS_ID, LENGTH, NUMBER, SOURCE, Intake, Part, Position
-from neardup_db.jobs.keeping import Keep
-from neardup_db.results import Id, OnProgress
-from neardup_db.sources.rejects import reject_line
+from neardup_db.jobs.intake import HAS_ID, NUMBER, SOURCE
 
 _HELD_BYTES = 8 << 20
 _TEXT = "surrogatepass"
-
-
-def fits_integer_column(id: Id) -> bool:
-    return isinstance(id, int) and -(1 << 63) <= id < 1 << 63
 
 
 @dataclass
 class Judging:
     """What gets the verdicts of a run from the index, and keeps the journal in step with it."""
 
-    #: Where survivors go. In a dry run it is a scratch index, and `stored` is only read.
+    #: Where survivors go. In a dry run it is a scratch index, and the request's is only read.
     target: Bulk
-    stored: Bulk | None
+    request: Request
     journal: Journal
-    judge: Judge
-    entries: list[Entry]
-    intake: Intake
+    judge: InformedJudge
+    #: Those of the sources' outputs.
+    names: list[str]
+    hands: Hands
     runs: Unfinished
-    keep: Keep
-    on_progress: OnProgress
 
-    def run(self, sample: Sample) -> None:
-        journal, signer = self.journal, self.target.signer
-        sources = [entry.input.source for entry in self.entries]
-        origins = [entry.dump.origin for entry in self.entries]
-        self._places = {source.path: at for at, source in enumerate(sources)}
-        start, size = (
-            Position(journal.progress.source, journal.progress.row),
-            sum(source.size or 0 for source in sources),
-        )
-        items = self.intake.read(
-            sources, start, lambda done: self.on_progress("read", done, size), blocks=True
-        )
-        items = sample.watch(items)
+    def run(self) -> None:
+        journal = self.journal
         try:
-            for part, more_follows in self.intake.sign(signer, sources, items, origins):
-                self._take(part, more_follows)
+            with closing(self.hands.stretches(self.request)) as stretches:
+                for stretch, more_follows in stretches:
+                    self._take(stretch, more_follows)
         except NearDupError as error:
             error.__notes__ = ["No output was written. Run dedupe again once this is put right."]
             raise
@@ -77,54 +61,50 @@ class Judging:
                 *(msgpack.unpackb(each, unicode_errors=_TEXT) for each in held), strict=True
             )
             done += len(held)
-            self._judge(from_portable(signer, documents), np.array(rows), done < total)
+            # If only some came with a verdict, none of those is used.
+            columns = np.array(list(zip(*rows, strict=False))).T
+            self._judge(from_portable(self.target.signer, documents), columns, done < total)
             journal.commit()
-            self.on_progress("screen", done, total)
+            self.request.on_progress("screen", done, total)
 
-    def _take(self, part: Part, more_follows: bool) -> None:
-        journal, places = self.journal, self._places
-        journal.leave_out(
-            (places[each.source.path], each.number or REST, Reason.REJECTED, reject_line(each))
-            for each in part.rejects
-        )
-        for file in part.files:
-            if file.skipped:
-                journal.leave_out([(places[file.source.path], REST, Reason.BINARY, b"")])
-            if file.notices:
-                journal.note(places[file.source.path], file.notices)
-            if file.skipped_records:
-                journal.skip_records(places[file.source.path], file.skipped_records)
-        if self.keep.rule != "first":
-            self._hold(part)
-        elif len(part.batch):
-            self._judge(part.batch, part.rows, more_follows)
-        self.target.touch([each for file in part.files for each in file.revisits])
-        journal.progress.batches += 1
-        journal.progress.source, journal.progress.row = part.end
+    def _take(self, stretch: Stretch, more_follows: bool) -> None:
+        journal, progress = self.journal, self.journal.progress
+        journal.leave_out(stretch.aside)
+        journal.note(stretch.notices)
+        journal.skip_records(stretch.skipped_records)
+        if stretch.ranks:
+            documents = to_portable(self.target.signer, stretch.batch)
+            held = zip(stretch.rows.tolist(), documents, strict=True)
+            packed = (msgpack.packb(each, unicode_errors=_TEXT) for each in held)
+            journal.hold(zip(stretch.ranks, packed, strict=True))
+        elif len(stretch.batch):
+            self._judge(stretch.batch, stretch.rows, more_follows)
+        self.target.touch(stretch.revisits)
+        progress.kinds = sorted({*progress.kinds, *stretch.kinds})
+        progress.has_revisits |= bool(stretch.revisits)
+        progress.batches += 1
+        progress.source, progress.row = stretch.end
         journal.commit()
 
-    def _hold(self, part: Part) -> None:
-        values = part.ranks if self.keep.field else part.rows[:, LENGTH].tolist()
-        ranked, progress = list(map(self.keep.rank, values)), self.journal.progress
-        progress.kinds = sorted({*progress.kinds, *(kind for _, kind in ranked)})
-        held = zip(part.rows.tolist(), to_portable(self.target.signer, part.batch), strict=True)
-        self.journal.hold(
-            (rank, msgpack.packb(each, unicode_errors=_TEXT))
-            for (rank, _), each in zip(ranked, held, strict=True)
-        )
-
     def _judge(self, batch: Batch, rows: Ints, more_follows: bool) -> None:
-        progress = self.journal.progress
+        progress, judge = self.journal.progress, self.judge
         if not progress.commits:
             progress.retired = self.target.deleted()
 
         def advance(runs: Any, start: int, stop: int) -> Any:
             return self.runs.advanced(runs, progress.token, progress.commits + 1, start, stop)
 
+        judge.expected = progress.expected
+        judge.told = self._told(rows) if progress.expected and rows.shape[1] > SIZE else None
         judged = batch, rows[:, SOURCE], rows[:, HAS_ID]
         outcome, deleted = self.target.judge(
-            self.judge, judged, self.stored, (NOTE, advance), more_follows
+            judge, judged, self.request.stored, (NOTE, advance), more_follows
         )
+        progress.expected = judge.expected
+        if judge.told:
+            heads = (rows[:, OF_SOURCE] == KEPT) & (rows[:, SIZE] > 1)
+            numbered = np.column_stack((rows[heads, SOURCE : NUMBER + 1], outcome.kept[heads]))
+            self.journal.number_survivors(numbered.tolist())
         progress.retired += deleted
         progress.too_short += outcome.too_short
         progress.crowded += outcome.crowded
@@ -134,39 +114,42 @@ class Judging:
         progress.empty += outcome.empty
         progress.reused_ids += outcome.reused_ids
         progress.kept_before += outcome.kept_before
-        dropped = np.fromiter(outcome.dropped, np.int64)
-        ids, places = batch.given_ids(), rows[dropped, SOURCE : NUMBER + 1].tolist()
-        holders = (original.source for original in outcome.dropped.values())
-        self.journal.rely(set(zip(holders, rows[dropped, SOURCE].tolist(), strict=True)))
-        batches = (original.batch for original in outcome.dropped.values())
-        self.journal.count_drops(Counter(zip(rows[dropped, SOURCE].tolist(), batches, strict=True)))
+        self._note_dropped(batch, rows, outcome)
         if progress.annotates:
-            self._note_clusters(ids, rows, outcome)
+            self._note_clusters(batch, rows, outcome)
+
+    def _told(self, rows: Ints) -> Told:
+        """The cluster names an original of this run by its row, and the index by its number."""
+        numbers = np.where(rows[:, OF_SOURCE] == STORED, rows[:, OF_ROW], -1)
+        places, heads = np.full(len(rows), -1), (rows[:, SIZE] > 1).nonzero()[0]
+        named = map(tuple, rows[heads, SOURCE : NUMBER + 1].tolist())
+        here = dict(zip(named, heads.tolist(), strict=True))
+        copies = (rows[:, OF_SOURCE] >= 0).nonzero()[0]
+        wanted = list(map(tuple, rows[copies, OF_SOURCE : OF_ROW + 1].tolist()))
+        earlier = {each: self.journal.number_of(*each) for each in set(wanted) - here.keys()}
+        places[copies] = [here.get(each, -1) for each in wanted]
+        numbers[copies] = [earlier.get(each, -1) for each in wanted]
+        return Told.of(numbers, places, rows[:, SCORE].copy().view(np.float64))
+
+    def _note_dropped(self, batch: Batch, rows: Ints, outcome: Outcome) -> None:
+        dropped, originals = np.fromiter(outcome.dropped, np.int64), outcome.dropped.values()
+        sources, numbers = rows[dropped, SOURCE : NUMBER + 1].T.tolist()
+        ids, names = batch.take(dropped).given_ids(), self.names
+        self.journal.rely(set(zip((each.source for each in originals), sources, strict=True)))
+        batches = (each.batch for each in originals)
+        self.journal.count_drops(Counter(zip(sources, batches, strict=True)))
         self.journal.leave_out(
-            (source, row, Reason.DROPPED, self._dropped_line(ids[at], source, row, original))
-            for (source, row), (at, original) in zip(places, outcome.dropped.items(), strict=True)
+            (source, row, Reason.DROPPED, dropped_line(id, names[source], row, original))
+            for id, source, row, original in zip(ids, sources, numbers, originals, strict=True)
         )
 
-    def _note_clusters(self, ids: list[Id], rows: Ints, outcome: Outcome) -> None:
+    def _note_clusters(self, batch: Batch, rows: Ints, outcome: Outcome) -> None:
         places, originals = rows[:, SOURCE : NUMBER + 1].tolist(), outcome.dropped
-        kept = [
-            (*places[at], own, None) for at, own in enumerate(outcome.kept.tolist()) if own >= 0
-        ]
+        owned = enumerate(outcome.kept.tolist())
+        kept = [(*places[at], own, None) for at, own in owned if own >= 0]
         dropped = [
             (*places[at], each.number, (each.id, each.similarity)) for at, each in originals.items()
         ]
-        self.journal.join_clusters(kept + dropped)
-        named = (*ids, *(each.id for each in originals.values()))
+        self.journal.join_clusters([*kept, *dropped])
+        named = (*batch.given_ids(), *(each.id for each in originals.values()))
         self.journal.progress.text_ids |= not all(map(fits_integer_column, named))
-
-    def _dropped_line(self, id: Id, source: int, row: int, original: Original) -> bytes:
-        fields: dict[str, Any] = {
-            "id": id,
-            "duplicate_of": original.id,
-            "similarity": original.similarity,
-            "source": self.entries[source].name,
-            "row": row,
-        }
-        if fields["duplicate_of"] != original.stored_id:
-            fields["stored_as"] = original.stored_id
-        return json.dumps(fields).encode() + b"\n"

@@ -5,12 +5,15 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from itertools import chain, count, islice
+from json.encoder import encode_basestring_ascii
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
 from neardup_db import system
+from neardup_db.bulk import Original
 from neardup_db.jobs.dedupe.inputs import Input
 from neardup_db.jobs.destinations import Destination
+from neardup_db.results import Id
 
 _NAMES_REMEMBERED = 64
 _STREAMS = {"/dev/stdout": 1, "/dev/stderr": 2}
@@ -100,3 +103,17 @@ def publish_lines(report: Destination, lines: Iterable[bytes]) -> None:
         opened = (report.resolved() if path else report).whole()
     with opened as file:
         file.writelines(lines)
+
+
+def dropped_line(id: Id, name: str, row: int, original: Original) -> bytes:
+    """The line of the dropped file for a row of the output `name`, as `json.dumps` has it."""
+    given, stored = original.id, original.stored_id
+    alias = "" if given == stored else f', "stored_as": {_json(stored)}'
+    return (
+        f'{{"id": {_json(id)}, "duplicate_of": {_json(given)}, "similarity": '
+        f'{original.similarity!r}, "source": {_json(name)}, "row": {row}{alias}}}\n'
+    ).encode()
+
+
+def _json(id: Id) -> str:
+    return encode_basestring_ascii(id) if isinstance(id, str) else str(id)

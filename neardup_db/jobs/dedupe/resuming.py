@@ -48,7 +48,8 @@ def work_folder(targets: Targets, dry_run: bool) -> Iterator[tuple[Path, Journal
             if not lasts or journal.progress.batches <= 1:
                 shutil.rmtree(work, ignore_errors=True)
             raise
-    shutil.rmtree(work)
+    # A worker that was given a task twice may still have a draft here.
+    shutil.rmtree(work, ignore_errors=True)
 
 
 def digest(*values: object) -> str:

@@ -1,10 +1,11 @@
 """What the caller asks of a run's verdicts, and the checks of that against its sources."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from neardup_db.errors import InputError
-from neardup_db.jobs.keeping import Keep
+from neardup_db.jobs.dedupe.splits import split_warning
+from neardup_db.jobs.keeping import Keep, Kind
 from neardup_db.sources import Reader, ReadOptions, Row, Source, check_annotatable
 
 
@@ -22,6 +23,11 @@ class Rules:
             check_annotatable(source, options)
         if self.keep.field:
             _require_field(sources, options, self.keep.field)
+
+    def doubts(self, sources: Sequence[Source], kinds: Iterable[int]) -> list[str]:
+        """Warnings about the sources, whose rows were ranked by values of these kinds."""
+        by_field = self.keep.doubt(list(map(Kind, kinds))) if self.keep.field else None
+        return list(filter(None, (split_warning(sources), by_field)))
 
 
 def _require_field(sources: Sequence[Source], options: ReadOptions, field: str) -> None:

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from neardup_db.arrays import NONE
-from neardup_db.bulk import Bulk, Judge, key_of
-from neardup_db.jobs.advice import Sample
+from neardup_db.bulk import Bulk, InformedJudge, key_of
 from neardup_db.jobs.dedupe.guard import refuse_loss
+from neardup_db.jobs.dedupe.hands import Hands, Request
 from neardup_db.jobs.dedupe.history import History
 from neardup_db.jobs.dedupe.journal import Checkpoint, Journal, Reason
 from neardup_db.jobs.dedupe.judging import Judging
@@ -19,12 +19,10 @@ from neardup_db.jobs.dedupe.recognition import Entry, Recognition
 from neardup_db.jobs.dedupe.resuming import can_resume, described, digest, run_keys
 from neardup_db.jobs.dedupe.revision import Revision
 from neardup_db.jobs.dedupe.rules import Rules
-from neardup_db.jobs.dedupe.splits import split_warning
 from neardup_db.jobs.dedupe.summary import DedupeSummary
 from neardup_db.jobs.dedupe.unfinished import Unfinished, forget
 from neardup_db.jobs.dedupe.writing import Writing
 from neardup_db.jobs.intake import Intake
-from neardup_db.jobs.keeping import Kind
 from neardup_db.results import OnProgress
 from neardup_db.sources import Notice
 from neardup_db.sources.notices import refuse_all_skipped
@@ -50,6 +48,7 @@ class Run:
     entries: list[Entry]
     intake: Intake
     rules: Rules
+    hands: Hands
     work: Path
     journal: Journal
     on_progress: OnProgress
@@ -61,18 +60,21 @@ class Run:
 
     def finish(self) -> DedupeSummary:
         journal, targets, is_real = self.journal, self.targets, self.target is self.stored
-        settings, sample = self.target.signer.settings, Sample()
+        settings, hands = self.target.signer.settings, self.hands
         reading = described(replace(self.intake.options, rank_field=None))
         self._reading = digest(reading, settings.html_rules)
         judging = self._prepare()
         resumed = journal.progress.kept + journal.count(Reason.DROPPED)
-        judging.run(sample)
-        refuse_all_skipped([entry.input.source for entry in self.entries], journal.notices())
+        judging.run()
+        sources = [entry.input.source for entry in self.entries]
+        refuse_all_skipped(sources, journal.notices())
         verdicts = [journal.digest(at) for at in range(len(self.entries))]
         self._guard(verdicts)
         if is_real:
             self._remember(verdicts)
-        written = Writing(journal, self.entries, self.intake.options, self.work, self.on_progress)
+        written = Writing(
+            journal, self.entries, self.intake.options, self.work, hands, self.on_progress
+        )
         outputs = written.run(targets.out) if targets.out else []
         for file, reason in ((targets.dropped, Reason.DROPPED), (targets.rejects, Reason.REJECTED)):
             if file:
@@ -80,15 +82,11 @@ class Run:
         if is_real:
             forget(self.target, [journal.progress.token])
         notices = [*journal.notices(), *self.notices, *written.notices]
-        advice = [*filter(None, self._doubts()), *sample.advice(settings)]
-        return DedupeSummary.of(journal, resumed, outputs, notices, advice)
-
-    def _doubts(self) -> list[str | None]:
-        keep, progress = self.rules.keep, self.journal.progress
-        return [
-            split_warning([entry.input.source for entry in self.entries]),
-            keep.doubt(list(map(Kind, progress.kinds))) if keep.field else None,
+        advice = [
+            *self.rules.doubts(sources, journal.progress.kinds),
+            *hands.sample.advice(settings),
         ]
+        return DedupeSummary.of(journal, resumed, outputs, notices, advice)
 
     def _prepare(self) -> Judging:
         journal, target, stored, intake = self.journal, self.target, self.stored, self.intake
@@ -103,37 +101,45 @@ class Run:
             target.delete(stale)
         keys = run_keys(target, self.entries, intake, self.rules)
         if not can_resume(journal, keys, target, runs, str(out), intake.lenient):
-            start = stored.next_number() if stored else 0
-            journal.start_over(Checkpoint(annotates=self.rules.annotate, start=start))
             if target is stored:
                 target.delete_ranges(runs.ranges(runs.ours))
                 forget(target, runs.ours)
-        journal.progress.key = keys[0]
-        labels = [entry.dump.labels for entry in self.entries]
+            state = stored.state() if stored else [0, 0]
+            # Only this process can tell a row's earlier self, or a document that does not count.
+            is_plain = not any(entry.is_known for entry in self.entries) and not (
+                len(runs.ranges(runs.abandoned)) or (target is not stored and len(void))
+            )
+            expected = state if is_plain and self.hands.can_judge else None
+            journal.start_over(
+                Checkpoint(annotates=self.rules.annotate, began_with=state, expected=expected)
+            )
+        progress = journal.progress
+        progress.key = keys[0]
         for entry in self.entries:
             # A resumed run has stored some of its rows already.
-            entry.dump.start = min(entry.dump.start, journal.progress.start)
-        judge = Judge(
-            [set(map(key_of, each)) for each in labels],
+            entry.dump.start = min(entry.dump.start, progress.began_with[0])
+        judge = InformedJudge(
+            [set(map(key_of, entry.dump.labels)) for entry in self.entries],
             journal.claim,
             threshold=self.rules.threshold,
-            starts=[max(entry.dump.start, journal.progress.reached) for entry in self.entries],
+            starts=[max(entry.dump.start, progress.reached) for entry in self.entries],
         )
         if target is stored:
-            judge.void = runs.ranges(set(runs.abandoned) - {journal.progress.token})
+            judge.void = runs.ranges(set(runs.abandoned) - {progress.token})
         else:
             judge.void = np.sort(np.concatenate((void, stale, stale + 1)))
-        return Judging(
-            target=target,
-            stored=stored,
-            journal=journal,
-            judge=judge,
-            entries=self.entries,
+        request = Request(
+            sources=[entry.input.source for entry in self.entries],
+            origins=[entry.dump.origin for entry in self.entries],
             intake=intake,
-            runs=runs,
-            keep=self.rules.keep,
+            signer=target.signer,
+            rules=self.rules,
+            stored=stored,
+            progress=progress,
             on_progress=self.on_progress,
         )
+        names = [entry.name for entry in self.entries]
+        return Judging(target, request, journal, judge, names, self.hands, runs)
 
     def _guard(self, verdicts: list[str]) -> None:
         out = self.targets.out and self.targets.out.resolved()

@@ -64,7 +64,7 @@ class DedupeSummary:
             skipped_records=journal.skipped_records(),
             outputs=tuple(outputs),
             too_short=progress.too_short,
-            crowded=progress.crowded,
+            crowded=max(progress.crowded, progress.crowded_elsewhere),
             notices=tuple(notices),
             advice=tuple(advice),
         )

@@ -17,8 +17,8 @@ from typing import Any
 from neardup_db.errors import InputError, NearDupError
 from neardup_db.extras import require
 from neardup_db.jobs.distributed.cluster import Cluster
-from neardup_db.jobs.distributed.reading import PART_BYTES, parts_of, shares_of
-from neardup_db.jobs.intake import SOURCE, Intake, Part, Position
+from neardup_db.jobs.distributed.reading import PART_BYTES, Share, parts_of, shares_of
+from neardup_db.jobs.intake import Intake, Part, Position
 from neardup_db.settings import Settings
 from neardup_db.signing import Signer
 from neardup_db.sources import Source
@@ -51,7 +51,7 @@ class _Chain:
     """The tasks of one share."""
 
     number: int
-    share: list[Source]
+    share: Share
     name: str = field(default_factory=lambda: uuid.uuid4().hex)
     #: Where the next task starts, and the worker that has the file open there.
     start: Position | None = field(default_factory=Position)
@@ -67,13 +67,23 @@ def signed_on(
     settings: Settings,
     sources: Sequence[Source],
     on_progress: Callable[[int], object],
+    origins: Sequence[str] | None = None,
+    start: Position = Position(),  # noqa: B008
 ) -> Generator[tuple[Part, bool], None, None]:
     """What `intake` would give here, from the workers."""
     intake = replace(intake, workers=1, part_bytes=min(PART_BYTES, _PIECE_BYTES))
     task = partial(_sign_piece, settings.to_dict(), intake, _PIECE_BYTES)
-    shares = shares_of(sources, _SHARE_BYTES)
-    first_source = bytes_before = 0
-    waiting = (_Chain(number, share) for number, share in enumerate(shares))
+    shares = shares_of(cluster, sources, intake.options, _SHARE_BYTES, origins)
+    bytes_before, given = sum(share.size for share in shares if share.end <= start), start
+    waiting = (
+        _Chain(
+            number,
+            share,
+            start=max(Position(start.source - share.start.source, start.after), Position()),
+        )
+        for number, share in enumerate(shares)
+        if share.end > start
+    )
     chains: deque[_Chain] = deque()
     owners: dict[Any, _Chain] = {}
     finished = cluster.completions()
@@ -105,17 +115,19 @@ def signed_on(
             future, expected = head.ready.popleft()
             piece = future.result()
             if piece.end != expected and piece.error is None:
-                raise InputError(f"{head.share[0].label} or a later file changed during the job.")
-            if piece.part is not None:
-                piece.part.rows = piece.part.rows.copy()
-                piece.part.rows[:, SOURCE] += first_source
-                yield piece.part, expected is not None or head.number + 1 < len(shares)
-            if piece.error is not None:
+                raise InputError(
+                    f"{head.share.sources[0].label} or a later file changed during the job."
+                )
+            # Nothing is read of a file after damage to an earlier span.
+            is_wanted = given.source < head.share.start.source + len(head.share.sources)
+            if is_wanted and piece.part is not None:
+                given = (part := head.share.placed(piece.part)).end
+                yield part, expected is not None or head.number + 1 < len(shares)
+            if is_wanted and piece.error is not None:
                 raise piece.error
             on_progress(bytes_before + piece.reached)
             if expected is None:
-                first_source += len(chains.popleft().share)
-                bytes_before += sum(source.size or 0 for source in head.share)
+                bytes_before += chains.popleft().share.size
                 width = _SHARES_PER_THREAD * cluster.threads()
     finally:
         for each in chains:
@@ -134,7 +146,7 @@ def _sign_piece(
     intake: Intake,
     room: int,
     name: str,
-    share: list[Source],
+    share: Share,
     start: Position,
 ) -> _Piece:
     now = time.monotonic()
@@ -152,7 +164,7 @@ def _sign_piece(
         for part, piece.reached in parts:
             taken.append(part)
             room -= part.batch.nbytes + sum(512 + len(reject.raw) for reject in part.rejects)
-            if room <= 0 and part.end.source < len(share):
+            if room <= 0 and part.end.source < len(share.sources):
                 with _paused_lock:
                     _paused[name, part.end], piece.end = (time.monotonic(), parts), part.end
                 break

@@ -1,6 +1,7 @@
 """The connection to a Dask scheduler, and running tasks through it."""
 
 import asyncio
+import errno
 import logging
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -9,12 +10,16 @@ from contextlib import ExitStack, contextmanager
 from itertools import islice
 from typing import Any, TypeVar
 
-from neardup_db.errors import NearDupError, SettingsError
+from neardup_db.errors import DiskFullError, NearDupError, SettingsError, StorageError
 from neardup_db.extras import require
 
 Result = TypeVar("Result")
 
 _CLIENT_LOG = logging.getLogger("distributed.client")
+
+
+class MissingFileError(StorageError):
+    """A file that one machine wrote is not there for another."""
 
 
 class Cluster:
@@ -40,24 +45,40 @@ class Cluster:
         inputs: Iterable[Any],
         on_result: Callable[[Result], object] | None = None,
     ) -> list[Result]:
-        """`task` of each input, in order. Inputs are drawn only as the workers need them."""
+        return list(self.each(task, inputs, on_result))
+
+    def each(
+        self,
+        task: Callable[..., Result],
+        inputs: Iterable[Any],
+        on_result: Callable[[Result], object] | None = None,
+        shared: Any = None,
+    ) -> Iterator[Result]:
+        """`task` of each input, in order. Inputs are drawn only as the workers need them.
+
+        The value of the future `shared` is a second argument, which goes to each worker once.
+        """
+        more = () if shared is None else (shared,)
         numbered, finished = enumerate(inputs), self.completions()
         places: dict[Any, int] = {}
-        results: dict[int, Result] = {}
-        window = 4 * self.threads()
+        early: dict[int, Result] = {}
+        window, given = 4 * self.threads(), 0
         try:
             while True:
                 for place, item in islice(numbered, max(0, window - len(places))):
-                    places[future := self.submit(task, item)] = place
+                    places[future := self.submit(task, item, *more)] = place
                     finished.add(future)
                 if not places:
-                    return [results[place] for place in range(len(results))]
+                    return
                 future = next(finished)
-                results[places.pop(future)] = result = future.result()
+                early[places.pop(future)] = result = future.result()
                 if on_result is not None:
                     on_result(result)
-                if len(results) % window == 0:
+                if (given + len(early)) % window == 0:
                     window = 4 * self.threads()
+                while given in early:
+                    yield early.pop(given)
+                    given += 1
         finally:
             for future in places:
                 future.release()
@@ -100,6 +121,27 @@ def connect(scheduler: Any) -> Iterator[Cluster]:
             ) from error
         except (CancelledError, dask.comm.CommClosedError, dask.client.ClosedClientError) as error:
             raise NearDupError("The Dask scheduler was lost, or cancelled the job.") from error
+
+
+@contextmanager
+def storage_errors() -> Iterator[None]:
+    try:
+        yield
+    except NearDupError:
+        raise
+    except FileNotFoundError as error:
+        raise MissingFileError(
+            f"A file or folder is missing ({error}). The job's output and work folders must be "
+            "URLs, or be shared by this machine and every worker."
+        ) from error
+    except OSError as error:
+        kind = DiskFullError if error.errno in (errno.ENOSPC, errno.EDQUOT) else StorageError
+        raise kind(f"The job cannot read or write its files: {error}") from error
+
+
+def worker_folder() -> str:
+    """On a worker: a local folder for scratch files, which Dask clears even after a kill."""
+    return str(require("distributed", "dask", "A task").get_worker().local_directory)
 
 
 def _is_news(record: logging.LogRecord) -> bool:

@@ -97,7 +97,7 @@ def test_a_killed_worker_changes_nothing(tmp_path, index, client, kill_worker):
 
 def test_a_slow_writer_holds_the_workers_back(tmp_path, monkeypatch, index, client):
     def submit(self, task, *arguments, **placement):
-        submitted.append(task is not adding._end_of)
+        submitted.append(placement.get("priority", 1) <= 0)
         return real(self, task, *arguments, **placement)
 
     real, submitted, ahead = adding.Cluster.submit, [], []

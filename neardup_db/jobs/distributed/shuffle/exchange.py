@@ -8,11 +8,8 @@ task that is killed or run twice does no harm.
 
 from __future__ import annotations
 
-import errno
-import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -21,56 +18,13 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_digest
 
 from neardup_db.arrays import offsets_of
-from neardup_db.errors import CorruptionError, DiskFullError, NearDupError, StorageError
 from neardup_db.jobs.distributed.cluster import Cluster
+from neardup_db.jobs.distributed.shuffle.folders import Folder, damaged
 from neardup_db.jobs.distributed.shuffle.tables import Frame, Keys, arrow, numbers
 
 _BUCKETS = 256
+_WORTH_A_TASK = 1 << 20
 _CHECKSUM_BYTES = 8
-
-
-@dataclass(frozen=True, slots=True)
-class Folder:
-    """A folder of an fsspec file system, which every worker can reach."""
-
-    files: Any
-    path: str
-
-    def __truediv__(self, name: str) -> Folder:
-        return replace(self, path=self.file(name))
-
-    def file(self, name: str) -> str:
-        return f"{self.path}/{name}"
-
-    def fresh(self) -> str:
-        return self.file(uuid.uuid4().hex)
-
-    def make(self) -> Folder:
-        self.files.makedirs(self.path, exist_ok=True)
-        return self
-
-    def remove(self) -> None:
-        # A task that ran twice may still be writing.
-        for _ in range(3):
-            with suppress(OSError):
-                self.files.rm(self.path, recursive=True)
-                return
-
-
-@contextmanager
-def storage_errors() -> Iterator[None]:
-    try:
-        yield
-    except NearDupError:
-        raise
-    except FileNotFoundError as error:
-        raise StorageError(
-            f"A file or folder is missing ({error}). The job's output and work folders must be "
-            "URLs, or be shared by this machine and every worker."
-        ) from error
-    except OSError as error:
-        kind = DiskFullError if error.errno in (errno.ENOSPC, errno.EDQUOT) else StorageError
-        raise kind(f"The job cannot read or write its files: {error}") from error
 
 
 class Blocks(NamedTuple):
@@ -133,7 +87,7 @@ def load(files: Any, ranges: list[Blocks]) -> Frame:
             middle = at + 8 + _CHECKSUM_BYTES
             end = middle + int.from_bytes(view[at : at + 8], "little")
             if xxh3_64_digest(view[middle:end]) != view[at + 8 : middle]:
-                raise CorruptionError(f"The job's work file {path} is damaged. Run the job again.")
+                raise damaged(path)
             tables.append(arrow().ipc.open_stream(arrow().py_buffer(view[middle:end])).read_all())
             at = end
     return arrow().concat_tables(tables).combine_chunks()
@@ -157,14 +111,14 @@ class Exchange:
         return [*spills, self._write(held, level)] if held else spills
 
     def partitions(
-        self, cluster: Cluster, spills: list[Spill], written: list[int], level: int = 0
+        self, cluster: Cluster, spills: list[Spill], written: list[int], ways: int, level: int = 0
     ) -> Iterator[Partition]:
         """The partitions of these spills. The size of each further spill is put in `written`."""
         if not spills:
             return
         sizes = sum((np.diff(spill.offsets) for spill in spills), np.zeros(_BUCKETS, np.int64))
-        # A small job is still spread over the workers.
-        wanted = min(self.limit, int(sizes.sum()) // (2 * cluster.threads()) + 1)
+        # A small job is still spread over the workers, so many `ways`.
+        wanted = min(self.limit, max(int(sizes.sum()) // ways + 1, _WORTH_A_TASK))
         for first, stop in _runs(sizes.tolist(), wanted):
             ranges = [Blocks(s.path, int(s.offsets[first]), int(s.offsets[stop])) for s in spills]
             ranges = [each for each in ranges if each.stop > each.start]
@@ -175,7 +129,7 @@ class Exchange:
             elif chunks:
                 finer = flatten(cluster.run(partial(self._spill_again, level + 1), chunks))
                 written += (spill.size for spill in finer)
-                yield from self.partitions(cluster, finer, written, level + 1)
+                yield from self.partitions(cluster, finer, written, ways, level + 1)
 
     def _spill_again(self, level: int, chunk: list[Blocks]) -> list[Spill]:
         return self.spill([load(self.folder.files, chunk)], level)

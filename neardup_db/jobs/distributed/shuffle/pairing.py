@@ -10,7 +10,7 @@ import numpy as np
 
 from neardup_db.arrays import Ints, Mask, Scores, firsts
 from neardup_db.bulk import decode_label
-from neardup_db.jobs.distributed.shuffle.exchange import Folder
+from neardup_db.jobs.distributed.shuffle.folders import Folder
 from neardup_db.jobs.distributed.shuffle.megashingles import KeySigner
 from neardup_db.jobs.distributed.shuffle.tables import Frame, numbers, ragged, signatures_in
 from neardup_db.signing.buckets import Buckets
@@ -28,10 +28,13 @@ class PairsFile(NamedTuple):
     pairs: int
 
 
-def similar(signer: KeySigner, table: Frame, split: int | None = None) -> Iterator[Found]:
+def similar(
+    signer: KeySigner, table: Frame, split: int | None = None, least: float | None = None
+) -> Iterator[Found]:
     """The similar rows with equal keys, each pair only from the first table that it collides in.
 
     With `split`, all rows have one key, and those before it are paired with those from it on.
+    `least` is a score to use in place of the threshold.
     """
     signatures, key = signatures_in(table), numbers(table, "key")
     keys, digests = signer.keys(signatures), signer.record.digests(signatures)
@@ -53,7 +56,9 @@ def similar(signer: KeySigner, table: Frame, split: int | None = None) -> Iterat
 
     buckets = Buckets(signer, signatures, keys.T.copy(), order, tables)
     for starts, stops in spans:
-        yield from buckets.similar(starts, stops, signer.settings.threshold)
+        yield from buckets.similar(
+            starts, stops, signer.settings.threshold if least is None else least
+        )
 
 
 def lines(table: Frame, found: Iterable[Found]) -> Iterator[bytes]:

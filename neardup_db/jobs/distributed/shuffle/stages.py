@@ -3,32 +3,20 @@
 A table of documents has a `key`, an `age` that rises through the input, the `id` and the signature.
 """
 
-import time
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from neardup_db.arrays import Ints, Ragged, firsts, repeated
-from neardup_db.jobs.distributed.reading import parts_of
+from neardup_db.jobs.distributed.reading import Share, parts_of
 from neardup_db.jobs.distributed.shuffle import pairing
-from neardup_db.jobs.distributed.shuffle.exchange import (
-    Blocks,
-    Exchange,
-    Folder,
-    Partition,
-    Spill,
-    encode,
-    load,
-    size_of,
-    storage_errors,
-)
+from neardup_db.jobs.distributed.shuffle.course import Job, Output
+from neardup_db.jobs.distributed.shuffle.exchange import Blocks, Partition, encode, size_of
 from neardup_db.jobs.distributed.shuffle.megashingles import KeySigner
-from neardup_db.jobs.distributed.shuffle.pairing import PairsFile
 from neardup_db.jobs.distributed.shuffle.tables import (
     Frame,
+    Keys,
     arrow,
     numbers,
     ragged,
@@ -36,78 +24,27 @@ from neardup_db.jobs.distributed.shuffle.tables import (
     table_of,
     with_key,
 )
-from neardup_db.jobs.intake import Intake, Position, Tally
-from neardup_db.settings import Settings
+from neardup_db.jobs.intake import Part, Position
+from neardup_db.signing import Signatures
 from neardup_db.signing.hashing import mix
-from neardup_db.sources import Source
 from neardup_db.sources.rejects import reject_line
 
 # An age is a share's number and then a row's; an address is a shelf's number and then a row's.
-_ROW_BITS = 36
-
-FOLDERS = ("ids", "contents", "keys", "requests", "buckets", "shelves", "rejects")
-
-
-@dataclass(slots=True)
-class Output:
-    """What a task did."""
-
-    spills: list[Spill] = field(default_factory=list)
-    pairs: list[PairsFile] = field(default_factory=list)
-    rejects: list[str] = field(default_factory=list)
-    tally: Tally = field(default_factory=Tally)
-    documents: int = 0
-    input_bytes: int = 0
-    shelved_bytes: int = 0
-    cpu_seconds: float = 0
+_AGE_BITS = 36
+ROW_BITS = 25
 
 
-@dataclass(frozen=True, slots=True)
-class Job:
-    """What every task needs to know."""
-
-    settings: dict[str, Any]
-    wide: bool
-    intake: Intake
-    work: Folder
-    #: Holds the files of pairs until all are written.
-    pending: Folder
-    limit: int
-
-    def signer(self) -> KeySigner:
-        # from_dict refuses settings that this worker's version would sign in another way.
-        return KeySigner(Settings.from_dict(self.settings), self.wide)
-
-    def exchange(self, name: str) -> Exchange:
-        return Exchange(self.work / name, self.limit)
-
-    def load(self, chunk: list[Blocks]) -> Frame:
-        return load(self.work.files, chunk)
-
-    def shelf(self, number: int) -> str:
-        return (self.work / "shelves").file(str(number))
-
-
-def run_task(task: Callable[..., Output], job: Job, arguments: tuple[Any, ...]) -> Output:
-    started = time.thread_time()
-    with storage_errors():
-        # Other workers have written files since this one listed a folder.
-        job.work.files.invalidate_cache()
-        output = task(job, *arguments)
-    output.cpu_seconds = time.thread_time() - started
-    return output
-
-
-def sign(job: Job, number: int, share: list[Source]) -> Output:
+def sign(job: Job, number: int, share: Share) -> Output:
     """From sources to documents, by id."""
-    output, signer = Output(), job.signer()
+    output, signer = Output(facts={"rejects": []}), job.signer()
 
     def documents() -> Iterator[Frame]:
-        age = number << _ROW_BITS
+        age = number << _AGE_BITS
         for part, output.input_bytes in parts_of(job.intake, signer, share, Position()):
+            note_reach(output, share, share.placed(part))
             output.tally += part.tally
             if part.rejects:
-                output.rejects.append(path := (job.work / "rejects").fresh())
+                output.facts["rejects"].append(path := (job.work / "rejects").fresh())
                 job.work.files.pipe_file(path, b"".join(map(reject_line, part.rejects)))
             if batch := part.batch:
                 yield table_of(
@@ -133,7 +70,7 @@ def settle(job: Job, number: int, partition: Partition, by_content: bool) -> Out
         output = Output(job.exchange("contents").spill([with_key(table, digests)]))
     else:
         output = _shelve(job, signer, number, table)
-    output.documents, output.input_bytes = len(table), size_of(*partition.chunks)
+    output.facts["documents"], output.input_bytes = len(table), size_of(*partition.chunks)
     return output
 
 
@@ -152,7 +89,7 @@ def collapse(job: Job, number: int, partition: Partition) -> Output:
 
     originals = _fold(job, partition, oldest)
     output = _shelve(job, job.signer(), number, originals)
-    output.pairs = pairing.write_pairs(job.pending, lines())
+    output.facts["pairs"] = pairing.write_pairs(job.pending, lines())
     output.input_bytes = size_of(*partition.chunks)
     return output
 
@@ -165,30 +102,28 @@ def sift(job: Job, chunk: list[Blocks], crowded: bool) -> Output:
         order = keys.argsort()
         order = order[repeated(keys[order])]
         keys, addresses = keys[order], addresses[order]
-    shelves = mix((addresses >> _ROW_BITS).view(np.uint64))
-    requests = table_of(key=shelves, address=addresses, megashingle=keys)
+    requests = requests_for(addresses, keys)
     return Output(job.exchange("requests").spill([requests]), input_bytes=size_of(chunk))
 
 
-def fetch(job: Job, chunk: list[Blocks], crowded: bool) -> Output:
-    """From requests by shelf to whole documents by megashingle."""
+def fetch(job: Job, chunk: list[Blocks], into: str) -> Output:
+    """From requests by shelf to whole documents, by the key that each is wanted under."""
     requests = job.load(chunk)
-    addresses, megashingles = numbers(requests, "address"), numbers(requests, "megashingle")
-    shelves, rows = np.divmod(addresses, 1 << _ROW_BITS)
+    addresses, keys = numbers(requests, "address"), numbers(requests, "wanted")
+    shelves, rows = np.divmod(addresses, 1 << ROW_BITS)
 
     def documents() -> Iterator[Frame]:
         for number in np.unique(shelves).tolist():
-            path = job.shelf(number)
-            shelf = job.load([Blocks(path, 0, job.work.files.size(path))])
+            shelf = shelf_at(job, number)
             wanted = (shelves == number).nonzero()[0]
             lengths = np.full(len(shelf), shelf["record"].type.byte_width + 32)
-            for name in {"id", "features"}.intersection(shelf.column_names):
+            for name in {"id", "features", "rank"}.intersection(shelf.column_names):
                 lengths += ragged(shelf, name).lengths
             steps = lengths[rows[wanted]].cumsum() // max(1, job.limit // 4)
             for some in np.split(wanted, firsts(steps).nonzero()[0][1:]):
-                yield with_key(shelf.take(rows[some]), megashingles[some])
+                yield with_key(shelf.take(rows[some]), keys[some])
 
-    return Output(job.exchange("buckets").spill(documents()), input_bytes=size_of(chunk))
+    return Output(job.exchange(into).spill(documents()), input_bytes=size_of(chunk))
 
 
 def score(job: Job, chunk: list[Blocks], other: list[Blocks] | None) -> Output:
@@ -198,7 +133,7 @@ def score(job: Job, chunk: list[Blocks], other: list[Blocks] | None) -> Output:
         table, split = arrow().concat_tables([table, job.load(other)]).combine_chunks(), len(table)
     found = pairing.similar(job.signer(), table, split)
     pairs = pairing.write_pairs(job.pending, pairing.lines(table, found))
-    return Output(pairs=pairs, input_bytes=size_of(chunk) if other is None else 0)
+    return Output(facts={"pairs": pairs}, input_bytes=size_of(chunk) if other is None else 0)
 
 
 def publish(job: Job, path: str, target: str) -> Output:
@@ -210,23 +145,52 @@ def publish(job: Job, path: str, target: str) -> Output:
     return Output()
 
 
+def note_reach(output: Output, share: Share, part: Part) -> None:
+    """Note for `before_damage` which sources a task has, and how far it has come in the run."""
+    output.facts["reach"] = share.start.source + len(share.sources), part.end.source
+
+
+def before_damage(signed: list[Output]) -> list[Output]:
+    """Without the spans of a file that follow a damaged one, since reading ends there."""
+    wanted, finished = [], 0
+    for output in signed:
+        stop, reached = output.facts["reach"]
+        if finished < stop:
+            wanted.append(output)
+            finished = reached
+    return wanted
+
+
+def postings(job: Job, signer: KeySigner, rows: Signatures, addresses: Ints) -> Iterator[Frame]:
+    step = max(1, job.limit // (64 * signer.record.tables))
+    for start in range(0, len(rows), step):
+        keys = signer.keys(Signatures(rows.records[start : start + step]))
+        own = addresses[start : start + step].repeat(signer.record.tables)
+        yield table_of(key=keys.ravel(), address=own)
+
+
+def requests_for(addresses: Ints, keys: Keys) -> Frame:
+    """What has `fetch` send the documents at these addresses by these keys."""
+    return table_of(key=shelf_keys(addresses), address=addresses, wanted=keys)
+
+
+def shelf_keys(addresses: Ints) -> Keys:
+    return mix((addresses >> ROW_BITS).view(np.uint64))
+
+
+def shelf_at(job: Job, number: int) -> Frame:
+    return job.load_file((job.work / "shelves").file(str(number)))
+
+
 def _shelve(job: Job, signer: KeySigner, number: int, table: Frame) -> Output:
     """Put documents where an address finds them, and send those addresses by megashingle."""
     if not len(table):
         return Output()
-    # A second run writes the same bytes, and the move keeps readers from seeing a part of them.
-    files = job.work.files
-    files.pipe_file(draft := (job.work / "shelves").fresh(), block := encode(table))
-    files.mv(draft, job.shelf(number))
-
-    def postings(step: int) -> Iterable[Frame]:
-        for start in range(0, len(table), step):
-            keys = signer.keys(signatures_in(table.slice(start, step)))
-            addresses = (number << _ROW_BITS) + start + np.arange(len(keys))
-            yield table_of(key=keys.ravel(), address=addresses.repeat(signer.record.tables))
-
-    step = max(1, job.limit // (64 * signer.record.tables))
-    return Output(job.exchange("keys").spill(postings(step)), shelved_bytes=len(block))
+    # A second run writes the same bytes.
+    (job.work / "shelves").put(str(number), block := encode(table))
+    addresses = (number << ROW_BITS) + np.arange(len(table))
+    spills = job.exchange("keys").spill(postings(job, signer, signatures_in(table), addresses))
+    return Output(spills, shelved_bytes=len(block))
 
 
 def _fold(job: Job, partition: Partition, reduce: Callable[[Frame], Frame]) -> Frame:

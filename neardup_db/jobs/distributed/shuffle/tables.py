@@ -38,15 +38,25 @@ def ragged(table: Frame, name: str) -> Ragged:
     array = _whole(table[name])
     _, offsets, data = array.buffers()
     bounds = np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset)
-    return Ragged(np.frombuffer(data, np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0])
+    return Ragged(np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0])
+
+
+def matrix(table: Frame, name: str) -> NDArray[np.uint8]:
+    array = _whole(table[name])
+    width, data = array.type.byte_width, array.buffers()[1] or b""
+    return np.frombuffer(data, np.uint8, width * len(array), width * array.offset).reshape(
+        -1, width
+    )
+
+
+def joined(left: Frame, right: Frame) -> Frame:
+    """The columns of both, side by side."""
+    return arrow().table([*left.columns, *right.columns], [*left.column_names, *right.column_names])
 
 
 def signatures_in(table: Frame) -> Signatures:
-    array = _whole(table["record"])
-    width = array.type.byte_width
-    records = np.frombuffer(array.buffers()[1], np.uint8, width * len(array), width * array.offset)
     features = ragged(table, "features") if "features" in table.column_names else None
-    return Signatures(records.reshape(-1, width), features)
+    return Signatures(matrix(table, "record"), features)
 
 
 def _whole(column: Any) -> Any:

@@ -17,7 +17,7 @@ from neardup_db import (
 )
 from neardup_db.arrays import Ragged
 from neardup_db.jobs.distributed.shuffle import pairing
-from neardup_db.jobs.distributed.shuffle.exchange import Folder
+from neardup_db.jobs.distributed.shuffle.folders import Folder
 from neardup_db.jobs.distributed.shuffle.megashingles import KeySigner
 from neardup_db.jobs.distributed.shuffle.tables import table_of
 from neardup_db.settings import Settings
