@@ -47,6 +47,12 @@ class LocalCluster:
         options = "--no-nanny", "--nthreads", "1", "--name", name, "--local-directory", name
         self.workers[name] = self._start("worker", self.address, *options)
 
+    def wait_for_workers(self) -> None:
+        from distributed import Client
+
+        with Client(self.address, set_as_default=False) as client:
+            client.wait_for_workers(sum(each.poll() is None for each in self.workers.values()), 120)
+
     def replace_worker(self, name: str | None = None) -> None:
         """Kill a worker with SIGKILL, by default the oldest, and start another."""
         alive = (each for each in self.workers.values() if each.poll() is None)

@@ -17,7 +17,6 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
-import psutil
 from distributed import Client
 
 from neardup_db import Index, add_on_dask, shuffle_pairs
@@ -43,18 +42,6 @@ def write_files(lines: Iterable[bytes], folder: Path) -> None:
         (folder / f"{number:06}.jsonl").write_bytes(data)
 
 
-def cpu_seconds(cluster: LocalCluster) -> float:
-    """Of the scheduler, the workers and this process."""
-    others = sum(sum(psutil.Process(each.pid).cpu_times()[:2]) for each in cluster.processes)
-    return float(others) + time.process_time()
-
-
-def peak_megabytes(cluster: LocalCluster) -> float:
-    """The largest resident size that a worker has had. Linux only."""
-    statuses = (Path(f"/proc/{each.pid}/status").read_text() for each in cluster.workers.values())
-    return max(int(status.split("VmHWM:")[1].split()[0]) for status in statuses) * 1024 / 1e6
-
-
 def measure(folder: Path, arguments: argparse.Namespace) -> None:
     sources, out = folder / "in", folder / "out"
     with LocalCluster(folder, arguments.workers) as cluster, Client(cluster.address) as client:
@@ -62,10 +49,10 @@ def measure(folder: Path, arguments: argparse.Namespace) -> None:
         # The workers' imports are paid once, whatever the size of the job.
         write_files(generated(2 * _ROWS_PER_FILE), folder / "warm")
         shuffle_pairs(folder / "warm", folder / "warm-out", client)
-        started, spent = time.perf_counter(), cpu_seconds(cluster)
+        started, spent = time.perf_counter(), cluster.cpu_seconds()
         summary = shuffle_pairs(sources, out, client, wide_keys=arguments.wide_keys)
-        wall, spent = time.perf_counter() - started, cpu_seconds(cluster) - spent
-        peak, started = peak_megabytes(cluster), time.perf_counter()
+        wall, spent = time.perf_counter() - started, cluster.cpu_seconds() - spent
+        peak, started = cluster.peak_megabytes(), time.perf_counter()
         with Index(folder / "spread") as index:
             add_on_dask(index, sources, client)
         adding = time.perf_counter() - started

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, cast
 
 import numpy as np
 
@@ -116,13 +116,13 @@ class _Reference:
 
     def opened(self, stack: ExitStack) -> Matcher:
         if self.archive is None:
-            matcher: Matcher = self.matcher
-            return matcher
+            return cast(Matcher, self.matcher)
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=worker_folder())))
         (folder / "index.tar").write_bytes(self.archive)
         shutil.unpack_archive(folder / "index.tar", folder / "index")
-        matcher = self.matcher(stack.enter_context(Index(folder / "index", readonly=True)))
-        return matcher
+        return cast(
+            Matcher, self.matcher(stack.enter_context(Index(folder / "index", readonly=True)))
+        )
 
 
 def _judge(
