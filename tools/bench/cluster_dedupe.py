@@ -40,7 +40,7 @@ _WAYS = {
 
 
 def generate(folder: Path, rows: int, copies: bool) -> None:
-    """Texts of 100 words. Every tenth is an earlier one, or with `copies` all are one, but a word."""
+    """Texts of 100 words. But for a word, each tenth repeats one, or with `copies` all do."""
     folder.mkdir()
     chance = np.random.default_rng(0)
     page = chance.integers(97, 123, (_WORDS, 5), np.uint8)
