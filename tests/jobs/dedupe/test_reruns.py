@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from neardup_db import Index, InputError, SettingsError, UsageError, dedupe
+from neardup_db.arrays import Ragged
 from neardup_db.engine.write import pipeline
 from neardup_db.jobs.advice import Sample
 from neardup_db.jobs.dedupe.journal import Journal
@@ -93,7 +94,8 @@ def test_a_resumed_run_starts_inside_the_file(tmp_path, monkeypatch):
     signed, sign = [], Signer.sign
 
     def counting(signer, contents, workers):
-        signed.extend(content for content in contents if isinstance(content, str))
+        texts = map(bytes.decode, contents.tolist()) if isinstance(contents, Ragged) else contents
+        signed.extend(content for content in texts if isinstance(content, str))
         return sign(signer, contents, workers)
 
     monkeypatch.setattr(Signer, "sign", counting)
