@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from neardup_db.jobs.decontaminate.job import decontaminate
     from neardup_db.jobs.decontaminate.summary import DecontaminationSummary
     from neardup_db.jobs.dedupe import DedupeSummary, Rerun, UndoSummary, dedupe, undo_batches
+    from neardup_db.jobs.distributed.dedupe.job import shuffle_dedupe
     from neardup_db.jobs.distributed.shuffle.job import ShuffleSummary, shuffle_pairs
     from neardup_db.jobs.plan.job import Plan, plan
     from neardup_db.jobs.report.job import report
@@ -131,6 +132,7 @@ __all__ = [
     "neighborhood",
     "plan",
     "report",
+    "shuffle_dedupe",
     "shuffle_pairs",
     "signature_settings",
     "tune",
@@ -151,6 +153,7 @@ _LAZY = {
     "jobs.decontaminate.job": ("decontaminate",),
     "jobs.decontaminate.summary": ("DecontaminationSummary",),
     "jobs.dedupe": ("DedupeSummary", "Rerun", "UndoSummary", "dedupe", "undo_batches"),
+    "jobs.distributed.dedupe.job": ("shuffle_dedupe",),
     "jobs.distributed.shuffle.job": ("ShuffleSummary", "shuffle_pairs"),
     "jobs.plan.job": ("Plan", "plan"),
     "jobs.report.job": ("report",),
