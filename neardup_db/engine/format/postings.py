@@ -48,10 +48,10 @@ def sorted_postings(
         pairs: Ints = np.empty((2 + signer.record.tables, 2), np.int64)
         digest, keys = (
             signer.record.digest_of_one(signatures),
-            signer.record.keys_of_one(signatures),
+            signer.record.keys_of_one(signatures, MEGASHINGLES),
         )
         pairs[0, 0], pairs[1, 0] = id_keys.item(), CONTENTS | digest & (WIDE_SPACE - 1)
-        pairs[2:, 0], pairs[:, 1] = keys + MEGASHINGLES, numbers
+        pairs[2:, 0], pairs[:, 1] = keys, numbers
         return pairs
 
     others = sort_pairs(*_other_postings(signer, documents, id_keys, numbers, signatures))

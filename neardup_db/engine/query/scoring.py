@@ -31,7 +31,7 @@ def score_candidates(
     signer = snapshot.signer
     if signer.record.is_empty(query):
         return b""
-    keys = signer.record.keys_of_one(query) + MEGASHINGLES
+    keys = signer.record.keys_of_one(query, MEGASHINGLES)
     if (native := blocks.score_buckets) and (scorer := signer.native_scorer):
         runs, tail = snapshot.manifest.tables, snapshot.tail.covering(keys)
         return snapshot.transaction.run(

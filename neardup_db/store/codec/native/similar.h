@@ -33,9 +33,12 @@ static int holds_records(const Block *block, uint64_t size) {
     return fits ? 0 : malformed();
 }
 
-static inline int score_row(Scoring *scoring, const Block *block, const Walk *walk) {
+static inline int score_row(Scoring *scoring, const Block *block, const Walk *walk, int among_many) {
     const Scorer *scorer = scoring->scorer;
-    double score = scorer->score(scorer, scoring->query, block->payload + walk->row * scorer->record_size);
+    const uint8_t *record = block->payload + walk->row * scorer->record_size;
+    /* The next block is on the next page as a rule, where the processor would not look by itself. */
+    if (among_many) prefetch((Bytes){record + BLOCK_BYTES, scorer->record_size}, BLOCK_BYTES);
+    double score = scorer->score(scorer, scoring->query, record);
     if (!(score >= scoring->least)) return 0;
     Hit *hit = reserve(&scoring->hits, sizeof(Hit));
     if (!hit) return -1;
@@ -54,7 +57,7 @@ static int64_t score_numbers(Search *search, const uint64_t *numbers, int64_t at
     int64_t first = at;
     for (; state > 0 && at < count && numbers[at] <= block->last; at++) {
         while (state > 0 && walk.key < numbers[at]) state = walk_on(block, &walk);
-        if (state > 0 && walk.key == numbers[at] && score_row(scoring, block, &walk)) return -1;
+        if (state > 0 && walk.key == numbers[at] && score_row(scoring, block, &walk, count > FEW_RANGES)) return -1;
     }
     return state > 0 ? at - first : malformed();
 }
@@ -62,16 +65,12 @@ static int64_t score_numbers(Search *search, const uint64_t *numbers, int64_t at
 static int score_range(Search *search, uint64_t start, uint64_t stop, Scoring *scoring) {
     Block *block = &search->block;
     Walk walk;
-    uint64_t size = scoring->scorer->record_size;
     search->floor = search->ceiling = ~0ULL;
     int state = seek(search, start, NULL);
     for (; state > 0; state = block->last + 1 < stop ? step(search) : 0) {
         if (holds_records(block, scoring->scorer->record_size)) return -1;
-        for (state = walk_from(block, start, &walk); state > 0 && walk.key < stop; state = walk_on(block, &walk)) {
-            /* The next block is on the next page as a rule, where the processor would not look by itself. */
-            prefetch((Bytes){block->payload + walk.row * size + BLOCK_BYTES, size}, size);
-            if (score_row(scoring, block, &walk)) return -1;
-        }
+        for (state = walk_from(block, start, &walk); state > 0 && walk.key < stop; state = walk_on(block, &walk))
+            if (score_row(scoring, block, &walk, 1)) return -1;
         if (state < 0) break;
     }
     return state;
