@@ -38,13 +38,8 @@ class Near:
         near = cls.find(snapshot, rows, guard.floor, horizons)
         if not (is_open := horizons[: near.done] < ALL).any():
             return near
-<<<<<<< Updated upstream
         is_match = (near.scores >= guard.threshold) & (near.numbers <= horizons[near.rows])
         matches = is_match.nonzero()[0]
-=======
-        is_sure = near.numbers <= horizons[near.rows]
-        matches = (is_sure & (near.scores >= guard.threshold)).nonzero()[0]
->>>>>>> Stashed changes
         matches = matches[np.lexsort((near.numbers[matches], near.rows[matches]))]
         oldest = matches[firsts(near.rows[matches])]
         is_open[near.rows[oldest[near.scores[oldest] >= guard.ceiling]]] = False
