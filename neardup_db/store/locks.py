@@ -131,9 +131,9 @@ class FileLock:
 
     def report_wait(self, whom: str) -> None:
         if time.monotonic() >= self._next_report:
+            self._next_report = time.monotonic() + _BETWEEN_REPORTS
             import logging
 
-            self._next_report = time.monotonic() + _BETWEEN_REPORTS
             logging.getLogger("neardup_db").warning(
                 "Waiting for another %s that is %s %s.", whom, _ACTIVITIES[self.name], self.index
             )

@@ -142,7 +142,7 @@ def answer_requests(pages: Pages, folder: Path) -> None:
 @click.command(help=__doc__)
 @click.option("--release", metavar="PYTHON", help="Compare with the version that this has.")
 @click.option("--corpus", type=Path, default=".corpus", help="From tools.bench.corpus.")
-@click.option("--pages", "count", default=2560)
+@click.option("--pages", "count", default=1280)
 @click.option("--html", is_flag=True, help="Give the pages as markup, not as their text.")
 @click.option("--rounds", default=5)
 @click.option("--case", "names", multiple=True, type=click.Choice(list(CASES)), help="Only this.")
