@@ -30,7 +30,8 @@ def run_job(program: tuple[object, ...], verb: str, source: Path, scratch: str) 
 @click.argument("other", type=click.Path(exists=True))
 @click.option("--corpus", type=click.Path(exists=True, path_type=Path), default=DEFAULT_FOLDER)
 @click.option("--repeats", default=3, show_default=True)
-def main(other: str, corpus: Path, repeats: int) -> None:
+@click.option("--only", type=click.Choice(["jsonl", "parquet"]))
+def main(other: str, corpus: Path, repeats: int, only: str | None) -> None:
     programs = {"ours": NEARDUP_DB, "other": ("env", "-u", "PYTHONPATH", os.fspath(other))}
     lines = corpus / "corpus.jsonl"
     print("| job | seconds | the other's | times as fast | private MB |\n|---|---|---|---|---|")
@@ -39,7 +40,7 @@ def main(other: str, corpus: Path, repeats: int) -> None:
             table = pa.Table.from_pylist(list(map(json.loads, file)))
         pq.write_table(table, columns := Path(scratch) / "corpus.parquet", _ROW_GROUP_ROWS)
         for verb in ("add", "dedupe"):
-            for source in (lines, columns):
+            for source in (each for each in (lines, columns) if only in (None, each.suffix[1:])):
                 job = partial(run_job, verb=verb, source=source, scratch=scratch)
                 runs = interleave({k: partial(job, v) for k, v in programs.items()}, repeats)
                 ours, theirs = (median(run.seconds for run in each) for each in runs.values())

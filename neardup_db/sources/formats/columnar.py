@@ -18,8 +18,8 @@ from neardup_db.sources.formats.base import Keep, Piece
 from neardup_db.sources.formats.stretches import InStretches
 from neardup_db.sources.model import Block, DamageError, ReadOptions, Source
 
-#: The most that is decoded at once.
-BATCH_BYTES = 8 << 20
+#: How much is decoded at once.
+BATCH_BYTES = 2 << 20
 BATCH_ROWS = 8192
 _OF_BYTES = ("string", "binary")
 

@@ -19,7 +19,7 @@ _ROW_GROUP_BYTES = 32 << 20
 # The most that a batch could hold, if every value in it were the longest of its dictionary.
 _WORST_BYTES = 128 << 20
 _PREFIXED_ROWS = 64
-_BATCHES_AHEAD = 6
+_BATCHES_AHEAD = 16
 _ARROW_SCHEMA = b"ARROW:schema"
 # These would hide added columns from Spark and Avro, which do as well without them.
 _OTHER_SCHEMAS = (b"org.apache.spark.sql.parquet.row.metadata", b"parquet.avro.schema")
