@@ -3,17 +3,11 @@
 
 /* An item of this many words or more is first looked for by a few words at its start. */
 #define LONG_ANCHOR 3
-
-INLINE uint64_t filter_bits(uint64_t hash) {
-    return 1ull << (hash >> 8 & 63) | 1ull << (hash >> 14 & 63) | 1ull << (hash >> 20 & 63);
-}
-
-INLINE bool may_hold(Filter filter, uint64_t hash) {
-    return !(filter_bits(hash) & ~filter.words[hash >> filter.shift]);
-}
+/* How many runs ahead of their use the slots are fetched from memory. */
+#define AHEAD 16
 
 INLINE void put_in_filter(Filter filter, uint64_t hash) {
-    filter.words[hash >> filter.shift] |= filter_bits(hash);
+    filter.words[hash >> filter.shift] |= FILTER_BITS(1ull, hash);
 }
 
 static Filter new_filter(size_t count) {
@@ -99,6 +93,7 @@ static bool index_runs(const Spec *spec, Scratch *scratch, Runs *runs, const int
     uint64_t *sums = words < 0 ? NULL : reserve(&scratch->hashes, 8 * (words + 1));
     if (!sums || !lay_out(runs, lengths, items)) return false;
     accumulate(sums, words);
+    const uint64_t *last_sum = sums + words;
     size_t repeated = 0;
     for (size_t item = 0; item < items; sums += lengths[item++]) {
         int width = lengths[item] < runs->width ? lengths[item] : runs->width;
@@ -108,6 +103,11 @@ static bool index_runs(const Spec *spec, Scratch *scratch, Runs *runs, const int
         for (int k = 1; k < width; k++) after = next_word(after);
         for (int64_t at = 0; at + width <= lengths[item]; at++, first = next_word(first)) {
             after = next_word(after);
+            if (at + width + AHEAD <= last_sum - sums) {
+                uint64_t later = hash_run(runs, sums + at + AHEAD, width);
+                __builtin_prefetch(runs->slots + home_slot(runs, later));
+                __builtin_prefetch(runs->filter.words + (later >> runs->filter.shift));
+            }
             uint64_t hash = hash_run(runs, sums + at, width);
             uint64_t *slot = slot_of(runs, hash, first, after - first - 1, width);
             if (*slot) {
@@ -128,16 +128,14 @@ static bool index_runs(const Spec *spec, Scratch *scratch, Runs *runs, const int
 
 /* Leave one GAP after each word of a normalized text, and list where each starts, and the end. */
 static void close_up(uint8_t *text, size_t length, uint32_t *starts) {
-    size_t out = 0;
-    bool inside = false;
-    for (size_t i = 0; i <= length; i++) {
-        uint8_t byte = text[i];
-        bool in_word = byte > BREAK;
-        *starts = out, starts += in_word & !inside;
-        text[out] = byte & -in_word, out += in_word | inside;
-        inside = in_word;
+    size_t size = close_gaps(text, length + 1);
+    memset(text + size, GAP, 64);
+    for (uint64_t at = 0, inside = 0; at < size; at += 64) {
+        uint64_t bits = word_bits(text + at);
+        starts = put_places(starts, bits & ~(bits << 1 | inside), at);
+        inside = bits >> 63;
     }
-    *starts = out;
+    *starts = size;
 }
 
 /* One text under search. Its `starts` are listed once a hash is found. */
@@ -159,7 +157,7 @@ static bool read_words(const Spec *spec, Scratch *scratch, const Document *docum
 }
 
 static bool list_starts(Scratch *scratch, Search *row) {
-    if (!(row->starts = reserve(&scratch->table, 4 * (row->words + 1)))) return false;
+    if (!(row->starts = reserve(&scratch->table, 4 * (row->words + 64)))) return false;
     close_up(row->text, row->length, row->starts);
     return true;
 }
@@ -222,11 +220,14 @@ static bool find_runs(const Spec *spec, Scratch *scratch, Document *document) {
         const Filter filter = anchor < (size_t)runs->width ? runs->anchor_filter : runs->filter;
         const uint64_t power = runs->powers[anchor];
         row.covered = 0;
-        for (size_t at = 0, words = row.words; at + anchor <= words; at++) {
-            if (!UNLIKELY(may_hold(filter, sums[at + anchor] - sums[at] * power))) continue;
-            for (int width = anchor; width <= runs->width && at + width <= words; width++)
-                if (runs->anchors[width] == anchor && !try_run(runs, scratch, &row, at, width))
-                    return false;
+        for (size_t first = 0, count = row.words - anchor + 1; first < count; first += 64) {
+            uint64_t suspects = sift(filter, sums + first, anchor, power, least(count - first, 64));
+            for (; suspects; suspects &= suspects - 1) {
+                size_t at = first + __builtin_ctzll(suspects);
+                for (int width = anchor; width <= runs->width && at + width <= row.words; width++)
+                    if (runs->anchors[width] == anchor && !try_run(runs, scratch, &row, at, width))
+                        return false;
+            }
         }
     }
     row.longest.words_in_text = row.words;

@@ -31,6 +31,14 @@ INLINE uint8_t fold_ascii(uint8_t code) {
     return (uint8_t)(lower - 'a') < 26 ? lower : (uint8_t)(code - '0') < 10 ? code : GAP;
 }
 
+/* The bits that a hash sets in its word of a Filter. `one` is 1, or a vector of ones. */
+#define FILTER_BITS(one, hash)                                                                     \
+    (one << (hash >> 8 & 63) | one << (hash >> 14 & 63) | one << (hash >> 20 & 63))
+
+INLINE bool may_hold(Filter filter, uint64_t hash) {
+    return !(FILTER_BITS(1ull, hash) & ~filter.words[hash >> filter.shift]);
+}
+
 /* For each value of a byte: the places of its set bits, one in each byte, and their number. */
 #define PLACE(byte, bit)                                                                           \
     ((uint64_t)((byte) >> bit & 1) * bit << 8 * __builtin_popcount((byte) & ((1 << bit) - 1)))

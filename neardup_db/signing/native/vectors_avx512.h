@@ -272,3 +272,31 @@ INLINE int count_bins(const uint8_t *a, const uint8_t *b, int plane_bytes, int b
     *counts = _mm512_reduce_add_epi64(lanes);
     return plane_bytes;
 }
+
+#define sift sift
+INLINE uint64_t sift(Filter filter, const uint64_t *sums, size_t width, uint64_t power,
+                     size_t count) {
+    const Lanes ones = (Lanes)_mm512_set1_epi64(1);
+    uint64_t bits = 0;
+    for (size_t i = 0; i < count; i += 8) {
+        __mmask8 mask = first_lanes(count - i);
+        Lanes hashes = (Lanes)_mm512_maskz_loadu_epi64(mask, sums + i + width) -
+                       (Lanes)_mm512_maskz_loadu_epi64(mask, sums + i) * power;
+        __m512i words = _mm512_i64gather_epi64((__m512i)(hashes >> filter.shift), filter.words, 8);
+        __m512i wanted = (__m512i)FILTER_BITS(ones, hashes);
+        bits |= (uint64_t)_mm512_mask_testn_epi64_mask(mask, wanted, ~words) << i;
+    }
+    return bits;
+}
+
+#define close_gaps close_gaps
+INLINE size_t close_gaps(uint8_t *text, size_t length) {
+    size_t out = 0;
+    for (uint64_t i = 0, inside = 0; i < length; i += 64) {
+        uint64_t bits = word_bits(text + i), kept = bits | bits << 1 | inside;
+        __m512i bytes = _mm512_maskz_mov_epi8(bits, load512(text + i));
+        _mm512_storeu_si512(text + out, _mm512_maskz_compress_epi8(kept, bytes));
+        out += __builtin_popcountll(kept), inside = bits >> 63;
+    }
+    return out;
+}

@@ -155,3 +155,28 @@ INLINE int count_bins(const uint8_t *a, const uint8_t *b, int plane_bytes, int b
     return *counts = 0;
 }
 #endif
+
+/* A bit for each of up to 64 runs of `width` words, given by their running `sums`: may the filter
+ * hold it? */
+#ifndef sift
+INLINE uint64_t sift(Filter filter, const uint64_t *sums, size_t width, uint64_t power,
+                     size_t count) {
+    uint64_t bits = 0;
+    for (size_t i = count; i--;)
+        bits = 2 * bits + may_hold(filter, sums[i + width] - sums[i] * power);
+    return bits;
+}
+#endif
+
+/* Keep the words of a normalized text, and a GAP after each. Returns the length that is left. */
+#ifndef close_gaps
+INLINE size_t close_gaps(uint8_t *text, size_t length) {
+    size_t out = 0;
+    for (size_t i = 0, inside = 0; i < length; i++) {
+        size_t in_word = text[i] > BREAK;
+        text[out] = text[i] & -in_word, out += in_word | inside;
+        inside = in_word;
+    }
+    return out;
+}
+#endif
