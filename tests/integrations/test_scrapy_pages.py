@@ -108,7 +108,7 @@ def test_a_child_gives_the_text_and_its_death_leaves_that_to_the_caller(monkeypa
     assert extractors.text_of(page, settings).result() == "café"
     assert extractors.text_of(Html("<div>" * 100_000), settings).result() is None
     (child,) = extractors._children.values()
-    child.kill()
+    child.process.kill()
     assert extractors.text_of(page, settings).result() is None
     assert extractors.text_of(page, settings) is None
     extractors.close()
