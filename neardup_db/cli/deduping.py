@@ -58,8 +58,8 @@ def verdict_options(command: Any) -> Any:
             metavar="RULE",
             default="first",
             callback=_keep,
-            help="Which of this run's similar rows to keep: first, longest, max:FIELD or min:FIELD. "
-            "Earlier survivors stay. Default: first.",
+            help="Which of similar rows to keep: first, longest, max:FIELD or min:FIELD. "
+            "Earlier runs' survivors stay. Default: first.",
         ),
         click.option(
             "--annotate",

@@ -5,15 +5,13 @@
 
 Each way runs in a new process, with a new cluster whose imports are done. Generated rows are in
 files of 100,000. A corpus is one file, which datatrove is given in eight, as it cannot split one.
-PYTHON is an interpreter that has datatrove.
+PYTHON is an interpreter that has datatrove, orjson, spacy and xxhash<4.
 """
 
 from __future__ import annotations
 
 import argparse
-import json
 import multiprocessing
-import os
 import subprocess
 import tempfile
 import threading
@@ -101,15 +99,16 @@ def datatrove(python: str, corpus: Path, folder: Path) -> str:
         file.seek(0)
         for number in range(8):
             (shards / f"{number}.jsonl").write_bytes(b"".join(islice(file, -(-rows // 8))))
-    script, before = Path(__file__).with_name("datatrove_stages.py"), sum(os.times()[2:4])
-    done = subprocess.run(
-        [python, "-P", script, shards, folder / "work"], capture_output=True, check=True
-    )
-    wall, spent = json.loads(done.stdout.splitlines()[-1]), sum(os.times()[2:4]) - before
+    command = [
+        python,
+        "-P",
+        Path(__file__).with_name("datatrove_stages.py"),
+        shards,
+        folder / "work",
+    ]
+    wall = float(subprocess.check_output(command, stderr=subprocess.DEVNULL).splitlines()[-1])
     kept = sum(len(path.read_bytes().splitlines()) for path in (folder / "work/out").iterdir())
-    return (
-        f"| datatrove | {wall:.1f} | {spent / rows * 1e6:.1f} | | | | {rows - kept:,} of {rows:,} |"
-    )
+    return f"| datatrove | {wall:.1f} | | | | | {rows - kept:,} of {rows:,} |"
 
 
 def main() -> None:

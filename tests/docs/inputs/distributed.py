@@ -22,6 +22,8 @@ def prepare():
         mock.patch.dict(os.environ, SCHEDULER=cluster.address),
     ):
         yield
+    for folder in ("clean", "cleaned/south"):
+        assert '"south-3"' not in Path(folder, "south.jsonl").read_text()
     for name in ("all", "copy", "dump", "march"):
         with Index(f"{name}.ndb", readonly=True) as index:
             assert list(index) == [*north, *south]
