@@ -178,7 +178,7 @@ def main(kills: int, rows: int, seed: int, s3: bool) -> None:
         trials = Trials(folder, top, seed)
         stack.callback(trials.close)
         while trials.report["kills"] < kills or trials.report["trials"] < 2:
-            trials.trial(trials.report["trials"], kills)
+            trials.trial(seed + trials.report["trials"], kills)
     for name, count in trials.report.items():
         click.echo(f"{name}: {count}")
     sys.exit(1 if trials.report["differences"] else 0)
