@@ -16,6 +16,7 @@ from neardup_db.extras import require
 Result = TypeVar("Result")
 
 _CLIENT_LOG = logging.getLogger("distributed.client")
+_LOST = "The Dask scheduler was lost, or cancelled the job."
 
 
 class MissingFileError(StorageError):
@@ -30,7 +31,10 @@ class Cluster:
 
     def threads(self) -> int:
         """How many tasks can run at once. Workers may come and go."""
-        return max(1, sum(self.client.nthreads().values()))
+        try:
+            return max(1, sum(self.client.nthreads().values()))
+        except OSError as error:
+            raise NearDupError(_LOST) from error
 
     def submit(self, task: Callable[..., Any], *arguments: Any, **placement: Any) -> Any:
         return self.client.submit(task, *arguments, pure=False, **placement)
@@ -120,7 +124,7 @@ def connect(scheduler: Any) -> Iterator[Cluster]:
                 f"One task killed each worker that tried it. Are they short of memory? ({error})"
             ) from error
         except (CancelledError, dask.comm.CommClosedError, dask.client.ClosedClientError) as error:
-            raise NearDupError("The Dask scheduler was lost, or cancelled the job.") from error
+            raise NearDupError(_LOST) from error
 
 
 @contextmanager
@@ -135,6 +139,8 @@ def storage_errors() -> Iterator[None]:
             "URLs, or be shared by this machine and every worker."
         ) from error
     except OSError as error:
+        if type(error).__module__.startswith("distributed."):
+            raise NearDupError(_LOST) from error
         kind = DiskFullError if error.errno in (errno.ENOSPC, errno.EDQUOT) else StorageError
         raise kind(f"The job cannot read or write its files: {error}") from error
 

@@ -164,7 +164,9 @@ class _Ending:
             return [([*groups()],)] if decided.has_revisits else (([each],) for each in groups())
 
         outputs = self.course.stage(writing.write, tasks, total)
-        return [is_left for each in outputs for is_left in each.facts["left"]]
+        are_left = [is_left for each in outputs for is_left in each.facts["left"]]
+        sync_outputs([(out / name).where for name in compress(self.names, are_left)], out)
+        return are_left
 
     def publish(self, targets: Targets) -> None:
         shelves, job = self.decided.shelves, self.job
@@ -196,7 +198,6 @@ class _Ending:
     def summary(self, out: Destination, are_left: list[bool], advice: list[str]) -> DedupeSummary:
         decided, tally = self.decided, self.decided.tally
         outputs: list[Path | str] = [(out / name).where for name in compress(self.names, are_left)]
-        sync_outputs(outputs, out)
         forms = (note for each in compress(self.inputs, are_left) for note in each.change_of_form())
         return DedupeSummary(
             kept=tally.rows - decided.dropped,
