@@ -1,5 +1,6 @@
 """The preset "precise" through the calls and jobs, and where it is refused."""
 
+import json
 import pickle
 from pathlib import Path
 
@@ -10,10 +11,12 @@ from neardup_db import (
     SettingsError,
     add_on_dask,
     compare,
+    dedupe,
     export_signatures,
     import_signatures,
     plan,
     shuffle_pairs,
+    tune,
 )
 from tests.cli.commands import jsonl
 from tests.texts import edited, exact_jaccard, text
@@ -44,6 +47,17 @@ def test_it_scores_alike_after_an_export_a_merge_and_pickling(index):
             assert sorted((pair.a, pair.b, pair.similarity) for pair in each.pairs()) == pairs
     with Index("default") as default, pytest.raises(SettingsError, match="sketch_b"):
         default.merge(index)
+
+
+def test_a_crowd_of_long_near_misses_stays_and_a_copy_goes(index):
+    pages = {f"p{n}": f"{text('template', 2600)} {text(n, 370)}" for n in range(250)}
+    assert 0.77 < exact_jaccard(pages["p0"], pages["p1"]) < 0.78
+    source = jsonl(Path("pages.jsonl"), [*pages.items(), ("copy", edited(pages["p200"], 25))])
+    summary = dedupe(index, source, "out", dropped="dropped")
+    rows = [json.loads(line)["row"] for line in Path("dropped").read_text().splitlines()]
+    # The first rows have no crowd yet.
+    assert [row for row in rows if row > 40] == [len(pages) + 1]
+    assert summary.crowded > 20
 
 
 @pytest.mark.parametrize(
@@ -82,6 +96,14 @@ def test_plan_knows_its_error_and_tries_only_thresholds_that_it_serves():
     assert precise.error(0.8) < 0.65 * plan().error(0.8)
     assert precise.reported(0.78) < plan().reported(0.78)
     assert plan(features=10_000, preset="precise").reported(0.3) < 1e-9
+
+
+def test_tune_keeps_to_what_it_serves():
+    documents = {2 * n + k: edited(text(n), 3 * k) for n in range(20) for k in (0, 1)}
+    tuning = tune(documents.items(), {id: id // 2 for id in documents}, preset="precise")
+    assert tuning.f1 > 0.95
+    for each in tuning.ranking:
+        assert each.settings["threshold"] >= 0.75 and "weighted" not in each.settings
 
 
 def test_workers_sign_and_score_as_the_index_does(index, client):

@@ -144,7 +144,7 @@ class Specimen:
             return outcome if whole else f"LOST IN SILENCE, and {outcome}"
         before, after = set(self._everything[0]), set(_everything()[0])
         lists = Path("index").glob("*/lost-ids.jsonl")
-        named = {json.loads(line) for file in lists for line in file.read_text().split()}
+        named = {json.loads(line) for file in lists for line in file.read_text().splitlines()}
         unnamed, said = before - after - named, " ".join(report.lost)
         counted = f"{len(unnamed):,} documents are lost" in said or "may be" in said
         if (after - before and "deleted" not in said) or (unnamed and not counted):

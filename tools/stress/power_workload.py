@@ -135,7 +135,7 @@ class _Log:
         assert self.call("repair", partial(check, path, repair=True)).repaired
         self.note_files(*path.glob("damaged-*/*") if table == _SIGNATURES else ())
         lists = path.glob("damaged-*/lost-ids.jsonl")
-        lost = {json.loads(line) for each in lists for line in each.read_text().split()}
+        lost = {json.loads(line) for each in lists for line in each.read_text().splitlines()}
         assert bool(lost) == (table == _SIGNATURES)
         self.state = {id: version for id, version in self.state.items() if id not in lost}
         self.steps[-1].states[:] = [self.state]

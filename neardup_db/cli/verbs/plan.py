@@ -98,7 +98,8 @@ def command(
     else:
         names = ("similarity", "candidate", "reported")
         curve = [dict(zip(names, point, strict=True)) for point in _curve(planned)]
-        write_object(asdict(planned) | {"curve": curve}, format)
+        error = planned.error(planned.settings.threshold)
+        write_object(asdict(planned) | {"curve": curve, "error": error}, format)
     for line in planned.advice:
         warn(line)
 
@@ -115,6 +116,7 @@ def _show(planned: Plan) -> None:
         "threshold": f"{settings.threshold:g}",
         "layout": f"{','.join(map(str, astuple(layout)))} ({counted(layout.keys, 'key')})",
         "document": f"{planned.features:,.0f} features, an id of {planned.id_bytes:,.0f} bytes",
+        "score": f"a standard error of {planned.error(settings.threshold):.3f} at the threshold",
         "disk": f"{size_text(planned.bytes)} for {counted(planned.documents, 'document')} "
         f"({size_text(round(planned.bytes_per_document))} each), after compaction",
     }

@@ -50,12 +50,15 @@ class Counts:
     def measure(
         cls, settings: dict[str, Any], contents: list[Content], truth: Truth, present: Mask
     ) -> "Counts":
-        resolved = Settings.create(**{"threshold": 0.5} | settings)
+        # One sketch serves every threshold: that of a low one, unless it is a parity sketch.
+        typical = 1 if settings.get("sketch_bits") == 1 else 0.5
+        resolved = Settings.create(**{"threshold": typical} | settings)
         # Every pair is scored, so no keys are needed.
         signer = Signer(replace(resolved, layout=Layout(1, 1), containment=False))
         signed = signer.sign(contents)
         histogram, duplicates = np.zeros((2, FOLDS, _BINS + 1)), np.zeros(FOLDS)
-        thresholds = [settings["threshold"]] if "threshold" in settings else THRESHOLDS
+        served = [each for each in THRESHOLDS if each >= resolved.lowest_threshold]
+        thresholds = [settings["threshold"]] if "threshold" in settings else served
         for left, right, duplicate in truth.judged(present):
             duplicates += np.bincount(truth.folds(left[duplicate], right[duplicate]), None, FOLDS)
             scores = signer.score(signed, left, signed, right)

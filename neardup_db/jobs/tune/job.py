@@ -141,7 +141,8 @@ def _options(
     fixed: dict[str, Any], contents: list[Content], base: Settings
 ) -> Iterator[dict[str, Any]]:
     texts = [content for content in contents if isinstance(content, str)]
-    options: dict[str, Any] = {"weighted": True} if base.unit != "feature" else {}
+    can_weigh = base.unit != "feature" and base.sketch_bits > 1
+    options: dict[str, Any] = {"weighted": True} if can_weigh else {}
     if base.unit in ("word", "char"):
         options["symbols"] = True
         if not all(map(str.isascii, texts)):

@@ -39,6 +39,7 @@ class Guard:
     def __init__(self, signer: Signer, threshold: float) -> None:
         self._error, self.threshold = signer.error, threshold
         self._is_weighted = signer.settings.weighted
+        self._is_parity = signer.settings.sketch_bits == 1
         widest = signer.error(threshold)
         self.floor = threshold - _NEAR * widest
         self.ceiling = min(threshold + _HIGHEST_BAR * widest, 1)
@@ -52,7 +53,8 @@ class Guard:
         median, error = float(crowd[len(crowd) // 2]), self._error(self.threshold, features)
         if median >= self.threshold + _MEDIAN_DOUBT * error:
             return self.threshold
-        noise = _NOISE * error
+        # Parity scores share next to no luck, and their error grows fast as similarity falls.
+        noise = self._error(median, features) if self._is_parity else _NOISE * error
         step = 0 if self._is_weighted else (1 + self.threshold) ** 2 / (2 * features)
         lead = _luckiest(len(crowd)) * noise + _STEPS * step
         if real := _real_share(crowd, noise):
