@@ -12,7 +12,7 @@ _LINK = re.compile(r"\]\((?!https?:)([^)#\s]*)(?:#([^)\s]*))?\)")
 _CODE = re.compile(r"`([^`\n]+)`")
 # A source file, a folder with its closing slash, or anything in a folder of the project.
 _PATH = re.compile(
-    r"[\w/]+\.(?:py|pyi|c|h)|(?:[a-z_]+/)+|(?:neardup_db|tests|tools|docs|\.ci)/[\w./-]+"
+    r"[\w/]+\.(?:py|pyi|c|h)|(?:[a-z][a-z_]*/)+|(?:neardup_db|tests|tools|docs|\.ci)/[\w./-]+"
 )
 _TOOL = re.compile(r"\btools(?:\.[a-z_]+)+")
 

@@ -50,7 +50,7 @@ def _constants(**values: int) -> Iterator[None]:
 
 
 def build(path: Path, *, deep: bool) -> None:
-    """An index with runs, a tail, copies, deletions, labels and many stale pages.
+    """An index with runs, a tail, copies, deletions, labels, aliases and many stale pages.
 
     A deep one has small blocks, for a third level of the tree, and a long list of free pages.
     """
@@ -63,6 +63,11 @@ def build(path: Path, *, deep: bool) -> None:
             )
             index.add_many(documents, str(start))
             index.delete_many(numbers[::9])
+        if hasattr(index, "aliases"):
+            index.configure(aliases=True)
+            index.add_many_if_new(
+                [Document(f"a mirror of the page {n}", uses.text(n), seen=2e9) for n in range(200)]
+            )
         reader = iter(index)
         for number in range(1, 9):
             index.add(number, uses.text(number), "changed", batch="changed")
@@ -191,11 +196,14 @@ def _outcomes(cases: list[tuple[Specimen, str, Damage, bool]]) -> list[str]:
     return found
 
 
-def run(trials: int, seed: int, folder: Path | None = None) -> tuple[Counter[Any], list[str]]:
+def run(
+    trials: int, seed: int, folder: Path | None = None, *, exact: bool = False
+) -> tuple[Counter[Any], list[str]]:
     """How often each kind of damage had each outcome, and a line for each failure."""
     with (
         tempfile.TemporaryDirectory(dir=folder) as scratch,
         patch(f"{check.__module__}.{_AUDIT}", workload.audit_here),
+        patch.dict(uses.SETTINGS, exact=exact),
     ):
         root = Path(scratch).resolve()
         uses.make_inputs(root)
@@ -229,8 +237,9 @@ def run(trials: int, seed: int, folder: Path | None = None) -> tuple[Counter[Any
 @click.option("--trials", default=2000)
 @click.option("--seed", default=0)
 @click.option("--folder", type=Path, help="Where to put the indexes. A tmpfs is fastest.")
-def main(trials: int, seed: int, folder: Path | None) -> None:
-    totals, failures = run(trials, seed, folder)
+@click.option("--exact", is_flag=True, help="Store features too. Queries then take another path.")
+def main(trials: int, seed: int, folder: Path | None, exact: bool) -> None:
+    totals, failures = run(trials, seed, folder, exact=exact)
     for (kind, outcome), number in sorted(totals.items()):
         print(f"{number:6} {kind:36} {outcome}")
     print("\n".join(failures) or f"All {totals.total():,} outcomes are right.")

@@ -17,7 +17,7 @@ from neardup_db import CorruptionError, Document, Index
 from neardup_db.cli import VERBS, main
 
 DOCUMENTS = 240
-SETTINGS: dict[str, Any] = {"exact": True, "containment": True, "containment_modulus": 1}
+SETTINGS: dict[str, Any] = {"containment": True, "containment_modulus": 1}
 # These have no index to be damaged, or in the case of `serve`, only make the calls below.
 WITHOUT_INDEX = {"plan", "shuffle", "boilerplate", "tune", "decontaminate", "serve"}
 
