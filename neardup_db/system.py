@@ -141,6 +141,16 @@ def sync_path(path: Path) -> None:
 sync_folder = sync_path
 
 
+def remove_tree(name: str | Path, within: int | None = None) -> None:
+    """`shutil.rmtree`, which an interrupt can make close a descriptor twice."""
+    for _, folders, files, descriptor in os.fwalk(name, topdown=False, dir_fd=within):
+        for file in files:
+            os.unlink(file, dir_fd=descriptor)
+        for folder in folders:
+            os.rmdir(folder, dir_fd=descriptor)
+    os.rmdir(name, dir_fd=within)
+
+
 def make_folders(path: Path) -> None:
     """Make a folder and its parents, so that they outlast a power cut."""
     missing = [folder for folder in path.parents if not folder.exists()]

@@ -27,6 +27,7 @@ from neardup_db.extras import require
 from neardup_db.index import Index
 from neardup_db.jobs.destinations import Destination
 from neardup_db.results import AddResult, Progress
+from neardup_db.scopes import Closing
 from neardup_db.settings import Settings, shown
 from neardup_db.signing import Signer
 from neardup_db.sources import Source, find_sources
@@ -46,15 +47,21 @@ Decoded = TypeVar("Decoded")
 
 def export_signatures(index: Index, path: PathLike, *, progress: Progress | None = None) -> int:
     """Write all documents as of now, with their aliases, to a new file or URL, and count them."""
-    pa, _ = _libraries()
-    bulk, done = Bulk(index), 0
-    dump = bulk.dump_families()
+    bulk = Bulk(index)
+    with Closing(bulk.dump_families) as dump:
+        return _export(dump, bulk, os.fspath(path), progress)
+
+
+def _export(
+    dump: Iterator[tuple[Families, int, int]], bulk: Bulk, path: str, progress: Progress | None
+) -> int:
+    (pa, _), done = _libraries(), 0
     first = list(islice(dump, 1))
     format = _WITH_ALIASES if any(aliases for _, _, aliases in first) else _PLAIN
     schema = _schema(format)
     with (
-        _new_file(os.fspath(path)) as file,
-        signature_writer(file, schema, index.settings, format) as writer,
+        _new_file(path) as file,
+        signature_writer(file, schema, bulk.signer.settings, format) as writer,
     ):
         held: list[Any] = []
         for families, total, _ in chain(first, dump):

@@ -20,7 +20,7 @@ from neardup_db.store import faults
 from neardup_db.store.environment import DATA_FILE, Environment
 from neardup_db.store.generation import Generation
 from neardup_db.store.locks import FileLock
-from neardup_db.system import free_space, make_folders, sync_path
+from neardup_db.system import free_space, make_folders, remove_tree, sync_path
 
 # The formats that this version opens.
 FORMATS = range(1, 3)
@@ -211,7 +211,7 @@ class Folder:
                     # Renamed first: LMDB would put new files into a half-removed folder.
                     name = f"discarded-{_number(path)}"
                     os.rename(path.name, name, src_dir_fd=folder, dst_dir_fd=folder)
-                    shutil.rmtree(name, dir_fd=folder)
+                    remove_tree(name, folder)
                 else:
                     os.unlink(path.name, dir_fd=folder)
         finally:

@@ -1,7 +1,7 @@
 """Backups: a compacted copy of one snapshot, as an index of its own."""
 
 import os
-import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from neardup_db.engine.lsm.database import Database
@@ -12,7 +12,7 @@ from neardup_db.results import Progress
 from neardup_db.store import faults
 from neardup_db.store.environment import Environment
 from neardup_db.store.folder import Folder
-from neardup_db.system import make_folders, sync_folder
+from neardup_db.system import make_folders, remove_tree, sync_folder
 
 
 def backup(database: Database, path: Path, progress: Progress | None) -> None:
@@ -43,7 +43,8 @@ def backup(database: Database, path: Path, progress: Progress | None) -> None:
                     partial.path.rename(target)
                     sync_folder(target.parent)
                 except BaseException:
-                    shutil.rmtree(partial.path, ignore_errors=True)
+                    with suppress(OSError):
+                        remove_tree(partial.path)
                     raise
         except (LockTimeoutError, UsageError):
             if is_ours:
@@ -58,5 +59,5 @@ def _require_vacant(target: Path) -> None:
 
 def _remove_killed_attempt(partial: Folder) -> None:
     for generation in partial.path.glob("generation-*"):
-        shutil.rmtree(generation)
+        remove_tree(generation)
     (partial.path / POINTER).unlink(missing_ok=True)

@@ -254,7 +254,7 @@ class _Page:
         )
 
     def _notices(self, owners: list[Block]) -> set[Block]:
-        """Clutter that dwells on copyright, terms, cookies or scripts, as on every page of a site."""
+        """Clutter that dwells on copyright, terms, cookies or scripts, as a whole site does."""
         balance: Counter[Block] = Counter()
         for owner, line, size in zip(owners, self.outline.lines, self.outline.sizes, strict=True):
             if owner.kind:
