@@ -4,15 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from neardup_db.jobs.decontaminate.hits import ReferenceHits
+from neardup_db.jobs.removals import Removals
 from neardup_db.sources import Notice
 from neardup_db.sources.notices import warning_sentences
 
-_SUSPICIOUS_SHARE = 0.5
-_FEWEST_ROWS = 5
-
 
 @dataclass(frozen=True, slots=True)
-class DecontaminationSummary:
+class DecontaminationSummary(Removals):
     """The counts of a run: each row is `kept`, `dropped` or `rejected`."""
 
     kept: int
@@ -35,22 +33,7 @@ class DecontaminationSummary:
     advice: tuple[str, ...]
 
     @property
-    def rows(self) -> int:
-        return self.kept + self.dropped + self.rejected
-
-    @property
-    def removal_rate(self) -> float:
-        return self.dropped / max(self.kept + self.dropped, 1)
-
-    @property
     def warnings(self) -> list[str]:
         """Reasons to look at the result before using it."""
-        found = []
-        if self.dropped >= _FEWEST_ROWS and self.removal_rate > _SUSPICIOUS_SHARE:
-            found.append(
-                f"{self.removal_rate:.0%} of the rows were dropped, which is unusually many. "
-                "Check the reference and its field."
-            )
-        if self.empty > _SUSPICIOUS_SHARE * self.rows:
-            found.append(f"{self.empty:,} of {self.rows:,} rows are empty. Check the text field.")
+        found = self._doubts("the reference and its field")
         return [*found, *self.advice, *warning_sentences(self.notices)]

@@ -6,15 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from neardup_db.jobs.dedupe.journal import Journal, Reason
+from neardup_db.jobs.removals import Removals
 from neardup_db.sources import Notice
 from neardup_db.sources.notices import warning_sentences
 
-_SUSPICIOUS_SHARE = 0.5
-_FEWEST_ROWS = 5
-
 
 @dataclass(frozen=True, slots=True)
-class DedupeSummary:
+class DedupeSummary(Removals):
     """The counts of a run: each row is `kept`, `dropped` or `rejected`. The next are of `kept`."""
 
     kept: int
@@ -70,25 +68,12 @@ class DedupeSummary:
         )
 
     @property
-    def rows(self) -> int:
-        return self.kept + self.dropped + self.rejected
-
-    @property
-    def removal_rate(self) -> float:
-        return self.dropped / max(self.kept + self.dropped, 1)
-
-    @property
     def warnings(self) -> list[str]:
         """Reasons to look at the result before using it."""
-        found = []
-        if self.dropped >= _FEWEST_ROWS and self.removal_rate > _SUSPICIOUS_SHARE:
-            found.append(
-                f"{self.removal_rate:.0%} of the rows were dropped, which is unusually many. Check "
-                "the text field and the threshold, and whether the index already held this data "
-                "from another path or batch."
-            )
-        if self.empty > _SUSPICIOUS_SHARE * self.rows:
-            found.append(f"{self.empty:,} of {self.rows:,} rows are empty. Check the text field.")
+        found = self._doubts(
+            "the text field and the threshold, and whether the index already held this data from "
+            "another path or batch"
+        )
         if self.reused_ids:
             found.append(
                 f"{self.reused_ids:,} of the kept rows reuse the id of another text. The output "

@@ -6,7 +6,7 @@ from itertools import count
 
 import numpy as np
 
-from neardup_db.bulk import Batch, Bulk
+from neardup_db.bulk import Batch, Families
 from neardup_db.jobs.dedupe.stretches import KEPT, Stretch
 from neardup_db.jobs.distributed.dedupe import groups, shelves, verdicts
 from neardup_db.jobs.distributed.dedupe.shelves import SHELF_BITS, DedupeJob, Shelf
@@ -90,12 +90,14 @@ def decide(
     )
 
 
-def past_of_index(job: DedupeJob, index: Bulk | None, documents: int) -> Past:
+def past_of_index(
+    job: DedupeJob, dump: Iterable[tuple[Families, int, int]], documents: int
+) -> Past:
     """The caller shelves the documents of an index, and the workers make their postings."""
 
     def batches() -> Iterator[Batch]:
         held, size = [], 0
-        for families, _, _ in index.dump_families() if index else ():
+        for families, _, _ in dump:
             held.append(families.originals)
             if 4 * (size := size + families.originals.nbytes) >= job.limit:
                 yield Batch.concatenate(held)

@@ -1,6 +1,7 @@
 """The workers of a cluster as the hands of a dedupe that has an index."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from neardup_db.jobs.distributed.shuffle import course
 from neardup_db.jobs.distributed.shuffle.folders import Folder
 from neardup_db.jobs.distributed.writing import written_on
 from neardup_db.jobs.intake import Part
+from neardup_db.scopes import Closing
 from neardup_db.sources import ReadOptions, Source
 
 
@@ -63,13 +65,14 @@ class ClusterHands(Hands):
         return written_on(self._cluster, rewrites, work, has_revisits)
 
     def _judged(self, request: Request, work: Folder) -> Iterator[tuple[Stretch, bool]]:
-        limit, progress = course.PARTITION_BYTES, request.progress
+        limit, progress, stored = course.PARTITION_BYTES, request.progress, request.stored
         intake = replace(request.intake, workers=1, part_bytes=min(limit, PART_BYTES))
         settings = request.signer.settings.to_dict()
         job = DedupeJob(settings, False, intake, work, work, limit, request.rules, True)
         with storage_errors(), course.course_of(self._cluster, job, request.on_progress) as stages:
-            past = past_of_index(job, request.stored, progress.began_with[1])
-            decided = decide(stages, request.sources, request.origins, past)
+            with Closing(stored.dump_families) if stored else nullcontext(()) as dump:
+                past = past_of_index(job, dump, progress.began_with[1])
+                decided = decide(stages, request.sources, request.origins, past)
             progress.crowded_elsewhere = decided.crowded
             shelves = [shelf for shelf in decided.shelves if shelf.end > request.start]
             for done, shelf in enumerate(shelves, 1):

@@ -19,7 +19,7 @@ from neardup_db.jobs.dedupe.rules import Rules
 from neardup_db.jobs.dedupe.stretches import STORED, Stretch
 from neardup_db.jobs.distributed.reading import Share, parts_of
 from neardup_db.jobs.distributed.shuffle.course import Job, Output
-from neardup_db.jobs.distributed.shuffle.exchange import encode
+from neardup_db.jobs.distributed.shuffle.exchange import Exchange, encode
 from neardup_db.jobs.distributed.shuffle.megashingles import KeySigner
 from neardup_db.jobs.distributed.shuffle.stages import ROW_BITS, note_reach, postings, shelf_at
 from neardup_db.jobs.distributed.shuffle.tables import (
@@ -50,6 +50,11 @@ class DedupeJob(Job):
     rules: Rules
     #: Whether stretches will be needed whole again, to store or to save their survivors.
     keeps_stretches: bool
+
+    def exchange(self, name: str) -> Exchange:
+        # A task needs several times more room for a byte of these than for one of postings.
+        is_costly = name in ("groups", "verdicts")
+        return Exchange(self.work / name, self.limit // 4 if is_costly else self.limit)
 
     def narrow_signer(self) -> KeySigner:
         """That of the signatures on the shelves, which are an index's even if the keys are wide."""
