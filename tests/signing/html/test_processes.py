@@ -28,7 +28,8 @@ def test_texts_are_the_same_and_what_fails_is_left_to_the_caller():
     with processes.Extractor(Settings.create(html="links"), None) as pages:
         found = pages.texts([*PAGES, "<p>plain</p>", TOO_DEEP])
         assert found == [*(page.text("links") for page in PAGES), "<p>plain</p>", TOO_DEEP]
-        assert len(ours := set(psutil.Process().children()) - before) == 2
+        ours = set(psutil.Process().children()) - before
+        assert len(ours) == 2
         for process in ours:
             process.kill()
         assert pages.texts(PAGES) == PAGES
