@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections.abc import Iterator, Sequence
 
+import msgpack
 import numpy as np
 
 from neardup_db.arrays import NONE, Ints, distinct
@@ -14,10 +15,9 @@ from neardup_db.sources.model import Source, place
 # Most runs never ask, so a part is written as one value and only a question unpacks it.
 _MOST_KEYS = 2_000_000
 _SCHEMA = """
-CREATE TABLE parts (first, part);
+CREATE TABLE parts (names, places);
 CREATE TABLE revisits (part);
-CREATE VIEW rows AS SELECT first + key AS at, json_extract(value, '$[0]') AS name, value
-FROM parts, json_each(part)
+CREATE TABLE rows (at INTEGER PRIMARY KEY, name, source, number, line)
 """
 _REPEATS = """
 SELECT count(*), min(at), name FROM rows WHERE at NOT IN (SELECT min(at) FROM rows GROUP BY name)
@@ -35,10 +35,9 @@ class Ledger:
         self._keys: list[Ints] | None = [NONE]
 
     def note(self, part: Part) -> None:
-        places = part.rows[:, SOURCE : LINE + 1].T.tolist()
-        rows = list(zip(map(bytes.hex, part.batch.ids), *places, strict=True))
-        self._db.execute("INSERT INTO parts VALUES (?, ?)", (self._next, json.dumps(rows)))
-        self._next += len(rows)
+        packed = msgpack.packb(part.batch.ids), part.rows[:, SOURCE : LINE + 1].T.tobytes()
+        self._db.execute("INSERT INTO parts VALUES (?, ?)", packed)
+        self._next += len(part.batch)
         if self._keys is not None:
             self._keys = [*self._keys, part.batch.id_keys] if self._next < _MOST_KEYS else None
         revisits = [[json.dumps(file.revisits)] for file in part.files if file.revisits]
@@ -48,25 +47,29 @@ class Ledger:
         """Those of each file. They wait for the end, as what they refer to may come later."""
         return (json.loads(part) for (part,) in self._db.execute("SELECT part FROM revisits"))
 
-    def place(self, column: str, value: object) -> str:
-        """That of the first row with this value in "at" or "name"."""
-        (row,) = self._db.execute(f"SELECT value FROM rows WHERE {column} = ?", [value]).fetchone()
-        name, at, number, line = json.loads(row)
-        source = self._sources[at]
-        return source.label if _id(name) == source.label else place(source, number, line or None)
-
     def repeats(self) -> tuple[int, str | None]:
         """How many rows have the id of an earlier one, and which is the first."""
         if self._keys is not None and len(distinct(np.concatenate(self._keys))) == self._next - 1:
             return 0, None
+        self._unpack()
         count, first, name = self._db.execute(_REPEATS).fetchone()
         if not count:
             return 0, None
-        return (
-            count,
-            f"{_id(name)[:200]!r} ({self.place('name', name)} and {self.place('at', first)})",
-        )
+        both = f"{self.place('name', name)} and {self.place('at', first)}"
+        return count, f"{decode_label(name)[:200]!r} ({both})"
 
+    def place(self, column: str, value: object) -> str:
+        """That of the first row with this value in "at" or "name"."""
+        self._unpack()
+        found = self._db.execute(f"SELECT * FROM rows WHERE {column} = ?", [value])
+        _, name, at, number, line = found.fetchone()
+        source = self._sources[at]
+        is_file = decode_label(name) == source.label
+        return source.label if is_file else place(source, number, line or None)
 
-def _id(name: str) -> str:
-    return decode_label(bytes.fromhex(name))
+    def _unpack(self) -> None:
+        for names, places in self._db.execute("SELECT * FROM parts"):
+            columns = np.frombuffer(places, np.int64).reshape(3, -1).tolist()
+            rows = zip(msgpack.unpackb(names), *columns, strict=True)
+            self._db.executemany("INSERT INTO rows VALUES (NULL, ?, ?, ?, ?)", rows)
+        self._db.execute("DELETE FROM parts")
