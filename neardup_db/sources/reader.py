@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from threading import get_ident
 from typing import BinaryIO, TypeVar
 
 from neardup_db.errors import InputError
@@ -46,7 +47,7 @@ class Reader:
         self._options = options or ReadOptions()
         self._on_reject = on_reject
         self._on_progress = on_progress
-        self._before = self._reached = 0
+        self._before = self._reached = self._reported = 0
         self.rows = self.rejected = self.skipped_files = self.skipped_records = 0
         self.notices: list[Notice] = []
 
@@ -71,11 +72,14 @@ class Reader:
 
     def blocks(self, after: int = 0) -> Iterator[Row | Block | Reject | FileEnd]:
         """As `items`, but where that is faster, with many rows in a block."""
-        return self._items(after, lambda opened, after: opened.blocks(after))
+        for item in self._items(after, lambda opened, after: opened.blocks(after)):
+            self._report()
+            yield item
 
     def _items(
         self, after: int, read: Callable[[Format, int], Iterator[Read]]
     ) -> Iterator[Read | FileEnd]:
+        self._thread = get_ident()
         for source in self._sources:
             opened, end, self._before = None, FileEnd(source), self._reached
             try:
@@ -103,9 +107,16 @@ class Reader:
         self._on_reject(reject)
 
     def _reach(self, position: int) -> None:
-        if self._on_progress and self._before + position > self._reached:
-            self._reached = self._before + position
-            self._on_progress(self._reached)
+        self._reached = max(self._reached, self._before + position)
+        # A thread that reads ahead must not run the caller's code.
+        if get_ident() == self._thread:
+            self._report()
+
+    def _report(self) -> None:
+        if (reached := self._reached) > self._reported:
+            self._reported = reached
+            if self._on_progress:
+                self._on_progress(reached)
 
 
 def output_name(source: Source, options: ReadOptions) -> str:

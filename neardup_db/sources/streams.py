@@ -3,13 +3,11 @@
 import codecs
 import io
 import sys
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar, cast
+from typing import Any, BinaryIO, cast
 
 from neardup_db.decoding import codec_of_file, decode, decode_or_refuse
 from neardup_db.errors import InputError
@@ -21,8 +19,6 @@ from neardup_db.sources.remote import open_url
 
 CHUNK = 1 << 20
 HEAD = 1 << 16
-
-Item = TypeVar("Item")
 
 
 @contextmanager
@@ -210,24 +206,6 @@ def chunks_of(
             return
         reach(position := position + len(chunk))
         yield chunk
-
-
-def read_ahead(items: Iterator[Item], count: int) -> Iterator[Item]:
-    """The same items, none of them None. Past the first two, a thread stays `count` ahead."""
-    yield from islice(items, 2)
-    if (third := next(items, None)) is None:
-        return
-    from concurrent.futures import ThreadPoolExecutor
-
-    thread = ThreadPoolExecutor(1)
-    try:
-        coming = deque(thread.submit(next, items, None) for _ in range(count))
-        yield third
-        while (item := coming.popleft().result()) is not None:
-            coming.append(thread.submit(next, items, None))
-            yield item
-    finally:
-        thread.shutdown(cancel_futures=True)
 
 
 def file_of(chunks: Iterator[bytes]) -> io.BufferedReader:

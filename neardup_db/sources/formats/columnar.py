@@ -22,6 +22,8 @@ from neardup_db.sources.model import Block, DamageError, ReadOptions, Source
 BATCH_BYTES = 2 << 20
 BATCH_ROWS = 8192
 _OF_BYTES = ("string", "binary")
+# What pyarrow raises for a value that it cannot turn into one of Python's.
+_UNREADABLE = (ValueError, OverflowError, KeyError)
 
 
 class Columnar(InStretches):
@@ -57,14 +59,22 @@ class Columnar(InStretches):
     def pieces_in(self, stretch: Any) -> Iterator[Piece]:
         return iter(self._pieces_of(stretch))
 
-    def block_in(self, stretch: Any, before: int) -> tuple[Block | None, Any]:
+    def size_of(self, stretch: Any) -> int:
+        return int(stretch.get_total_buffer_size())
+
+    def lift(self, stretch: Any) -> Ragged | None:
         name = self._names.get(self.options.text_fields[0])
         try:
-            texts = self._texts(stretch.column(name)) if name else None
-            others = [] if texts is None else self._fields(stretch.drop_columns([name]))
-        except (ValueError, OverflowError, KeyError):
+            return self._texts(stretch.column(name)) if name else None
+        except _UNREADABLE:
+            return None
+
+    def block_in(self, stretch: Any, lifted: Ragged, before: int) -> tuple[Block | None, Any]:
+        try:
+            others = self._fields(stretch.drop_columns([self._names[self.options.text_fields[0]]]))
+        except _UNREADABLE:
             return None, stretch
-        block = None if texts is None else self.block(texts, others, before)
+        block = self.block(lifted, others, before)
         return block, None if block else stretch
 
     def check_annotatable(self) -> None:
@@ -131,7 +141,7 @@ class Columnar(InStretches):
     def _pieces_of(self, batch: Any) -> list[Piece]:
         try:
             return [Piece(None, b"", fields) for fields in self._fields(batch)]
-        except (ValueError, OverflowError, KeyError) as error:
+        except _UNREADABLE as error:
             if len(batch) == 1:
                 return [Piece(None, b"", fault=InputError(f"a value cannot be read ({error})"))]
         # In halves, so that a bad value spoils no other row.

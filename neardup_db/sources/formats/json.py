@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from neardup_db.arrays import Ragged
+from neardup_db.arrays import Ints, Ragged
 from neardup_db.errors import InputError, LimitError
 from neardup_db.sources.annotations import COLUMNS, Annotation, refuse_clash
 from neardup_db.sources.formats.base import Piece
@@ -74,6 +74,16 @@ def _within_depth(value: Any) -> Any:
     raise too_deep()
 
 
+class _Lifted(NamedTuple):
+    """The rows that start a stretch: their texts, a JSON array of all else, and their lines."""
+
+    texts: Ragged
+    rests: bytes
+    lines: Ints
+    lines_read: int
+    bytes_read: int
+
+
 class JsonLines(InStretches, TabularText):
     """An object on each line."""
 
@@ -117,26 +127,32 @@ class JsonLines(InStretches, TabularText):
             else:
                 yield Piece(self.line, raw, None, None, not raw.isspace())
 
-    def block_in(self, stretch: bytes, before: int) -> tuple[Block | None, Any]:
+    def size_of(self, stretch: bytes) -> int:
+        return len(stretch)
+
+    def lift(self, stretch: bytes) -> _Lifted | None:
         if not stretch:
-            return None, stretch
+            return None
         key = self.options.text_fields[0].encode(errors="surrogatepass")
         texts, rests = np.empty(len(stretch), np.uint8), np.empty(len(stretch) + 1, np.uint8)
         table = np.empty((_BLOCK_ROWS, 2), np.int64)
         count, lines, end, size = _lift(stretch, key, MAX_NESTING, texts, rests[1:], table)
         if not count:
-            return None, stretch
+            return None
         rests[0], rests[size] = b"[]"
+        ragged = Ragged(texts[: table[count - 1, 0]], np.append(0, table[:count, 0]))
+        return _Lifted(ragged, rests[: size + 1].tobytes(), table[:count, 1].copy(), lines, end)
+
+    def block_in(self, stretch: bytes, lifted: _Lifted, before: int) -> tuple[Block | None, Any]:
         try:
-            others = self._parse_strictly(rests[: size + 1].tobytes())
+            others = self._parse_strictly(lifted.rests)
         except ValueError:
             return None, stretch
-        lifted = Ragged(texts[: table[count - 1, 0]], np.append(0, table[:count, 0]))
         line = self.line or 0
-        if not (block := self.block(lifted, others, before, line + table[:count, 1])):
+        if not (block := self.block(lifted.texts, others, before, line + lifted.lines)):
             return None, stretch
-        self.line = line + lines
-        return block, stretch[end:] or None
+        self.line = line + lifted.lines_read
+        return block, stretch[lifted.bytes_read :] or None
 
     def _parse_strictly(self, data: bytes) -> Any:
         """Raises ValueError unless it is sound JSON in UTF-8."""

@@ -9,17 +9,16 @@ from itertools import accumulate
 from typing import Any, BinaryIO
 
 from neardup_db.extras import require
+from neardup_db.sources.ahead import read_ahead
 from neardup_db.sources.formats.base import Keep
 from neardup_db.sources.formats.columnar import BATCH_BYTES, BATCH_ROWS, Columnar, lengths_of
 from neardup_db.sources.formats.parquet_footer import Footer
 from neardup_db.sources.model import DamageError, ReadOptions, Source, Span
-from neardup_db.sources.streams import read_ahead
 
 _ROW_GROUP_BYTES = 32 << 20
 # The most that a batch could hold, if every value in it were the longest of its dictionary.
 _WORST_BYTES = 128 << 20
 _PREFIXED_ROWS = 64
-_BATCHES_AHEAD = 16
 _ARROW_SCHEMA = b"ARROW:schema"
 # These would hide added columns from Spark and Avro, which do as well without them.
 _OTHER_SCHEMAS = (b"org.apache.spark.sql.parquet.row.metadata", b"parquet.avro.schema")
@@ -121,7 +120,7 @@ class Parquet(Columnar):
 
     def _batches(self, reader: Any, leaves: list[int]) -> Iterator[Any]:
         done, total = 0, self._metadata.num_rows
-        for batch in read_ahead(self._decoded(reader, leaves), _BATCHES_AHEAD):
+        for batch in read_ahead(self._decoded(reader, leaves), self.size_of):
             yield batch
             done += len(batch)
             self.reach((self.source.size or 0) * done // max(total, done))

@@ -2,12 +2,14 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from contextlib import closing
 from typing import Any
 
 import numpy as np
 
 from neardup_db.arrays import Ints, Ragged
 from neardup_db.errors import InputError
+from neardup_db.sources.ahead import read_ahead
 from neardup_db.sources.fields import id_of, meta_of, rank_of
 from neardup_db.sources.formats.base import Piece
 from neardup_db.sources.formats.tabular import Tabular
@@ -30,7 +32,15 @@ class InStretches(Tabular):
     def pieces_in(self, stretch: Any) -> Iterator[Piece]: ...
 
     @abstractmethod
-    def block_in(self, stretch: Any, before: int) -> tuple[Block | None, Any]:
+    def size_of(self, stretch: Any) -> int:
+        """Its bytes in memory."""
+
+    @abstractmethod
+    def lift(self, stretch: Any) -> Any:
+        """What `block_in` needs of a stretch's texts, or None. It may run ahead, on a thread."""
+
+    @abstractmethod
+    def block_in(self, stretch: Any, lifted: Any, before: int) -> tuple[Block | None, Any]:
         """The plain rows that start a stretch, which follow `before` rows, and any rest of it."""
 
     def pieces(self) -> Iterator[Piece]:
@@ -56,14 +66,21 @@ class InStretches(Tabular):
                     return
 
         yield from self.rows_after(start(), after)
-        for stretch in stretches:
-            block, rest = self.block_in(stretch, number)
-            if block:
-                number += len(block)
-                yield block
-            if rest is not None:
-                pieces = (self.parsed(piece) for piece in counted(rest) if piece.is_row)
-                yield from self.rows(pieces, number)
+        coming = ((stretch, self.lift(stretch)) for stretch in stretches)
+        # A source of no known size may never answer, and its thread could not be stopped.
+        if self.source.size:
+            coming = read_ahead(coming, lambda each: self.size_of(each[0]))
+        with closing(coming):
+            for stretch, lifted in coming:
+                block, rest = None, stretch
+                if lifted is not None:
+                    block, rest = self.block_in(stretch, lifted, number)
+                if block:
+                    number += len(block)
+                    yield block
+                if rest is not None:
+                    pieces = (self.parsed(piece) for piece in counted(rest) if piece.is_row)
+                    yield from self.rows(pieces, number)
 
     @property
     def gives_blocks(self) -> bool:
