@@ -51,7 +51,8 @@ class Record:
     def hashes_by_table(self, signatures: Signatures) -> NDArray[np.uint32]:
         """For each table, the megashingle of every signature."""
         supershingles = signatures.records[:, self._supershingle_bytes].view(self._supershingle)
-        members = supershingles.T.astype(np.uint32, order="C")[self._members.T]
+        # Copied first, so that the transposing passes over them alone, and not over whole records.
+        members = supershingles.copy().T.astype(np.uint32, order="C")[self._members.T]
         # One or two supershingles fill a key as they are; more are hashed into it.
         if len(members) > 2:
             sums = (members * self._multipliers[:, None, None]).sum(axis=0)

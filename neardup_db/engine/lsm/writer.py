@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from neardup_db.arrays import NO_PAIRS, Ints, Ragged, distinct, side_by_side
+from neardup_db.arrays import NO_PAIRS, Ints, Ragged, distinct, firsts, side_by_side
 from neardup_db.engine.format import alias_rows, liveness
 from neardup_db.engine.format import row_codec as codec
 from neardup_db.engine.format.batch import Batch
@@ -218,8 +218,10 @@ class Writer(Snapshot):
         digests = self.signer.record.digests(batch.signatures)
         homes = numbers.copy()
         if len(batch) > 1 and len(distinct(digests)) < len(batch):
-            _, first, group = np.unique(digests, return_index=True, return_inverse=True)
-            homes = numbers[first[group]]
+            order = digests.argsort()
+            starts = firsts(digests[order])
+            oldest = np.minimum.reduceat(numbers[order], starts.nonzero()[0])
+            homes[order] = oldest[starts.cumsum() - 1]
         places, postings = self.lookup(content_keys(self.signer, batch.signatures))
         if len(places):
             order = postings[:, 1].argsort()

@@ -112,6 +112,19 @@ def test_find_gives_what_a_scan_would(codec, environment, seed):
             assert found == plain_find(stored, asked, highs, each, total)
 
 
+@pytest.mark.parametrize("span", [300, 20_000, KEY_LIMIT])
+def test_find_with_many_keys_for_each_block(native, environment, span):
+    chance = np.random.default_rng(span)
+    cells = np.column_stack((np.sort(chance.integers(0, span, 3000)), np.arange(3000)))
+    lows = np.append(chance.integers(0, span, 2000), chance.choice(cells[:, 0], 500))
+    with closing(Transaction(environment, write=True)) as transaction:
+        transaction._put(pack(16, cells, 2, None, 600))
+        for asked in (np.sort(lows), np.sort(lows.reshape(5, -1)).ravel(), lows):
+            highs = np.minimum(asked + chance.choice([0, 0, 0, 9], len(lows)), KEY_LIMIT - 1)
+            found = native.find(transaction._cursor, checksum, (16,), 2, asked, highs, ALL, ALL)
+            assert found == plain_find([(cells, None)], asked, highs, ALL, ALL)
+
+
 @pytest.mark.parametrize(
     ("rows", "data"),
     [

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from neardup_db.arrays import NONE, Ints, Mask, Scores, firsts, offsets_of, sort_pairs
+from neardup_db.arrays import NONE, Ints, Mask, Scores, firsts, offsets_of, repeated, sort_pairs
 from neardup_db.signing import Signatures, Signer
 from neardup_db.store.codec.blocks import unions
 
@@ -19,11 +19,12 @@ def pairs_within(
     if len(rows) < 2 or not hopeful[:-1].any():
         return len(rows), NONE, NONE, np.empty(0)
     tables = signer.record.tables
-    keys, cells = sort_pairs(signer.record.keys(rows).ravel(), np.arange(len(rows) * tables)).T
+    ordered = sort_pairs(signer.record.keys(rows).ravel(), np.arange(len(rows) * tables))
+    keys, cells = ordered.compress(repeated(ordered[:, 0]), axis=0).T
     # Only the hopeful are listed, so those before a row in its bucket are one stretch of the list.
     listed = hopeful[cells // tables]
     members, stops = cells[listed] // tables, offsets_of(listed.astype(np.int64))[:-1]
-    starts, sizes = np.empty((2, len(rows), tables), np.int64)
+    starts, sizes = np.zeros((2, len(rows), tables), np.int64)
     starts.ravel()[cells] = firsts_listed = np.maximum.accumulate(stops * firsts(keys))
     sizes.ravel()[cells] = stops - firsts_listed
     candidates = sizes.sum(axis=1).cumsum()

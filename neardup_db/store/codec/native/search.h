@@ -2,6 +2,8 @@
 
 /* With more ranges than this, neighbors mostly share a block, and few need a descent. */
 enum { FEW_RANGES = 256, BLOCK_BYTES = 4096 };
+/* A sieve of a block's keys pays once a key is sought for every so many of its rows. */
+enum { ROWS_PER_SOUGHT = 12, SIEVE_BITS = 15 };
 
 /* What shows one block after another to the checksum. A memoryview for each would cost as much as that does. */
 typedef struct { PyObject_HEAD Bytes shown; } Window;
@@ -30,6 +32,7 @@ typedef struct {
     /* What is still to be prefetched of the next block, and where the last such block started. */
     Bytes coming;
     const uint8_t *fetched;
+    int has_sieve;
 } Search;
 
 /* The processor waits for only so many lines at once, so they are asked for between other work. */
@@ -45,6 +48,7 @@ static int misplaced(void) { return refuse("a search leads to the wrong block");
 
 static int load_block(Search *search) {
     PyBuffer_Release(&search->view);
+    search->has_sieve = 0;
     if (view_of(&search->cursor, VALUE, &search->view)) return -1;
     Bytes value = {search->view.buf, search->view.len};
     if (value.size < CHECKSUM) return malformed();
@@ -128,12 +132,42 @@ static int put_needles(Growing *out, int64_t needle, int64_t count) {
     return 0;
 }
 
-typedef struct { const uint64_t *highs; uint64_t each, total; Growing out[PARTS]; } Ranges;
+/* `sieve` has a bit set for each key of the current block, if the search says so. */
+typedef struct { const uint64_t *highs; uint64_t each, total; Growing out[PARTS]; uint64_t sieve[1 << SIEVE_BITS >> 6]; } Ranges;
+
+static inline uint64_t sieve_bit(uint64_t key) { return key * 0x9E3779B97F4A7C15ULL >> (64 - SIEVE_BITS); }
+
+static int fill_sieve(const Block *block, uint64_t *sieve) {
+    const Block own = *block;
+    Walk walk = {0, high_word(&own, 0)};
+    memset(sieve, 0, 1 << SIEVE_BITS >> 3);
+    int state = walk_here(&own, &walk);
+    for (; state > 0; state = walk_on(&own, &walk)) sieve[sieve_bit(walk.key) / 64] |= 1ULL << sieve_bit(walk.key) % 64;
+    return state;
+}
+
+/* How many of the next ranges are single keys that this block would hold and surely lacks, or -1. */
+static int64_t count_absent(Search *search, const uint64_t *lows, int64_t at, int64_t count, Ranges *ranges) {
+    const uint64_t floor = search->floor, last = search->block.last, *sieve = ranges->sieve;
+    if (!search->has_sieve) {
+        int64_t far = at + 16 + search->block.count / ROWS_PER_SOUGHT;
+        if (search->block.has_payload || far >= count || lows[far] > last || lows[far] < floor) return 0;
+        if (fill_sieve(&search->block, ranges->sieve)) return -1;
+        search->has_sieve = 1;
+    }
+    int64_t i = at;
+    while (i < count && lows[i] == ranges->highs[i] && lows[i] >= floor && lows[i] <= last &&
+           !(sieve[sieve_bit(lows[i]) / 64] >> sieve_bit(lows[i]) % 64 & 1))
+        i++;
+    return i - at;
+}
 
 static int64_t take_range(Search *search, const uint64_t *lows, int64_t at, int64_t count, void *wanted) {
     Ranges *ranges = wanted;
     uint64_t most = ranges->each, high = ranges->highs[at];
     if ((uint64_t)ranges->out[NEEDLES].used / 8 >= ranges->total) return count - at;
+    int64_t absent = count_absent(search, lows, at, count, ranges);
+    if (absent) return absent;
     int state = 1;
     while (state > 0) {
         int64_t taken = select_rows(&search->block, lows[at], high, most, ranges->out);
