@@ -85,4 +85,4 @@ def test_windows_gets_one_clear_message(tmp_path, use, lines):
     done = subprocess.run(command, capture_output=True, text=True)
     said = done.stderr.splitlines()
     assert done.returncode == 1 and "not on Windows. Use WSL" in said[-1]
-    assert lines in (None, len(said)) and "fcntl" not in done.stderr
+    assert lines in (None, len(said)) and "ModuleNotFoundError" not in done.stderr

@@ -10,7 +10,17 @@ import pytest
 from neardup_db import InputError, SettingsError
 from neardup_db.jobs.keeping import Keep
 
-MISSING = [None, float("nan"), "", " ", "NaN", "NULL", "N/A", np.datetime64("NaT"), Decimal("NaN")]
+MISSING = [
+    None,
+    float("nan"),
+    "",
+    " ",
+    "NaN",
+    "NULL",
+    "N/A",
+    np.datetime64("NaT", "s"),
+    Decimal("NaN"),
+]
 RISING = {
     "numbers": [
         *(-(10**400), "-1e3", -2, "-1.5", False, Decimal("0.25"), ".5", "true", "9", np.int8(10)),

@@ -87,7 +87,8 @@ class Checkpoint:
 def is_in_use(folder: Path) -> bool:
     """Whether a run has the journal in this folder open."""
     try:
-        with closing(sqlite3.connect(f"{(folder / _FILE).as_uri()}?mode=ro", 0, uri=True)) as db:
+        uri = f"{(folder / _FILE).as_uri()}?mode=ro"
+        with closing(sqlite3.connect(uri, timeout=0, uri=True)) as db:
             db.execute("PRAGMA schema_version")
     except sqlite3.DatabaseError as error:
         return error.sqlite_errorcode == sqlite3.SQLITE_BUSY

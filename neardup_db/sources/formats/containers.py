@@ -20,6 +20,8 @@ from neardup_db.sources.streams import CHUNK, Stream, chunks_of, unpacked
 MAX_GROWTH = 1000
 FREE_BYTES = 256 << 20
 _MAX_HEADER_BYTES = 4 * CHUNK
+# GNU's long names and links, and the three kinds of pax header.
+_EXTENDED_HEADERS = (b"L", b"K", b"x", b"g", b"X")
 
 
 class BombError(DamageError, LimitError):
@@ -175,9 +177,15 @@ class _CheckedHeader(tarfile.TarInfo):
                 raise
             raise DamageError(f"the tar data cannot be read ({error})") from None
 
+    def _proc_member(self, archive: tarfile.TarFile) -> Any:
+        """tarfile's hook for subclasses. Next it would load an extended header of any size."""
+        if self.type in _EXTENDED_HEADERS and not 0 <= self.size <= _MAX_HEADER_BYTES:
+            raise DamageError(f"a tar header is larger than {_MAX_HEADER_BYTES >> 20} MiB")
+        return super()._proc_member(archive)  # type: ignore[misc]
+
 
 class _Forward:
-    """A stream that seeks by reading on, and refuses to load a header of any size."""
+    """A stream that seeks by reading on."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._position = file, 0
@@ -189,8 +197,6 @@ class _Forward:
         return True
 
     def read(self, size: int) -> bytes:
-        if not 0 <= size <= _MAX_HEADER_BYTES:
-            raise DamageError(f"a tar header is larger than {_MAX_HEADER_BYTES >> 20} MiB")
         data = self._file.read(size)
         self._position += len(data)
         return data
