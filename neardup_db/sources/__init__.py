@@ -3,7 +3,7 @@
 from neardup_db.sources.annotations import Annotations
 from neardup_db.sources.finding import find_sources, total_size
 from neardup_db.sources.model import FORMATS, Notice, ReadOptions, Reject, Row, Source, Span
-from neardup_db.sources.reader import Reader, check_annotatable, output_name, write_source
+from neardup_db.sources.reader import Reader, check_annotatable, write_source
 from neardup_db.sources.rejects import RejectsFile
 from neardup_db.sources.spans import split_source
 
@@ -20,7 +20,6 @@ __all__ = [
     "Span",
     "check_annotatable",
     "find_sources",
-    "output_name",
     "split_source",
     "total_size",
     "write_source",

@@ -119,11 +119,6 @@ class Reader:
                 self._on_progress(reached)
 
 
-def output_name(source: Source, options: ReadOptions) -> str:
-    """The name for what `write_source` writes: the source's own, unless its form changes."""
-    return source.name
-
-
 def check_annotatable(source: Source, options: ReadOptions) -> None:
     """Raise SettingsError if `source` has no columns, or has one that annotating would add."""
     if not source.side_file:

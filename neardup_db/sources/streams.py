@@ -11,7 +11,6 @@ from typing import Any, BinaryIO, cast
 
 from neardup_db.decoding import codec_of_file, decode, decode_or_refuse
 from neardup_db.errors import InputError
-from neardup_db.sources.compression import compressing as compressing
 from neardup_db.sources.compression import compression_of, decompressed
 from neardup_db.sources.formats.names import says_compressed
 from neardup_db.sources.model import MAX_ROW_BYTES, STDIN, DamageError, Source, too_large

@@ -113,7 +113,7 @@ def decontaminate(
             from neardup_db.jobs.distributed.reading import inputs_on
 
             cluster = stack.enter_context(connect(scheduler))
-            inputs, run = inputs_on(cluster, found, options), partial(ClusterRun, cluster=cluster)
+            inputs, run = inputs_on(cluster, found), partial(ClusterRun, cluster=cluster)
         names = choose_names(inputs, [each.origin for each in inputs], lambda name: (None, False))
         targets.check_outputs(names, [*(each.source for each in inputs), *reference])
         for each, name in zip(inputs, names, strict=True):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -46,7 +47,7 @@ class Run:
                 of_sources += own.read.notices
                 counts.add(replace(own, read=replace(own.read, notices=())))
             refuse_all_skipped([each.source for each in self.inputs], of_sources)
-            outputs = self._write(targets.out, verdicts, counts, of_sources) if targets.out else []
+            outputs = self._write(targets.out, verdicts, counts) if targets.out else []
             for report, lines in ((targets.dropped, dropped), (targets.rejects, rejects)):
                 if report and lines:
                     lines.seek(0)
@@ -84,13 +85,10 @@ class Run:
             yield write_output(each, options, judged.keep(), out / name, self.work, **how)
 
     def _write(
-        self, out: Destination, verdicts: list[Verdicts], counts: Counts, notices: list[Notice]
+        self, out: Destination, verdicts: list[Verdicts], counts: Counts
     ) -> list[Path | str]:
-        outputs, are_left = [], self.written(out, verdicts, counts)
-        for each, name, is_left in zip(self.inputs, self.names, are_left, strict=True):
-            if is_left:
-                outputs.append((out / name).where)
-                notices += each.change_of_form()
+        are_left = list(self.written(out, verdicts, counts))
+        outputs = [(out / name).where for name in compress(self.names, are_left)]
         sync_outputs(outputs, out)
         return outputs
 

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 import xxhash
 
 from neardup_db.errors import InputError, MissingExtraError
-from neardup_db.sources import Notice, Reader, ReadOptions, Row, Source, output_name
+from neardup_db.sources import Reader, ReadOptions, Row, Source
 from neardup_db.sources.compression import SUFFIXES
 from neardup_db.sources.formats.detect import open_format
 from neardup_db.sources.model import DamageError
@@ -24,8 +24,6 @@ class Input:
     """A source of a run, with what a later run knows it by."""
 
     source: Source
-    #: The name that it would like for its output.
-    name: str
     #: A URL with links resolved, or a hash of what a pipe gave.
     origin: str
     #: A hash of its bytes.
@@ -37,7 +35,7 @@ class Input:
     def of(cls, source: Source, options: ReadOptions, spare_path: Path) -> Input:
         """A pipe is first copied to `spare_path`."""
         if source.size is not None or source.is_url:
-            return cls.of_file(source, options)
+            return cls.of_file(source)
         try:
             with spare_path.open("wb") as copy:
                 content = _hash(source, copy.write)
@@ -46,15 +44,15 @@ class Input:
         source = replace(source, copy=str(spare_path), size=spare_path.stat().st_size)
         if not PurePosixPath(source.name).suffix:
             source = replace(source, name=f"stdin{_extension(source, options)}")
-        return cls(source, output_name(source, options), f"stdin-{content}", content, "")
+        return cls(source, f"stdin-{content}", content, "")
 
     @classmethod
-    def of_file(cls, source: Source, options: ReadOptions, *, hashed: bool = True) -> Input:
+    def of_file(cls, source: Source, *, hashed: bool = True) -> Input:
         """Unless it is `hashed`, only a file without a stamp is read."""
         origin = source.path if source.is_url else f"file://{os.path.realpath(source.path)}"
         stamp = _stamp(source)
         content = cls.hash_of(source) if hashed or not stamp else ""
-        return cls(source, output_name(source, options), origin, content, stamp)
+        return cls(source, origin, content, stamp)
 
     @staticmethod
     def hash_of(source: Source) -> str:
@@ -69,10 +67,10 @@ class Input:
         local = self.origin.removeprefix("file://")
         return self.origin if local == self.origin else Path(local)
 
-    def change_of_form(self) -> list[Notice]:
-        """A notice, if its output is in another format."""
-        message = f"written in another form, as {PurePosixPath(self.name).suffix}"
-        return [] if self.name == self.source.name else [Notice(self.source.label, message)]
+    @property
+    def name(self) -> str:
+        """The name that it would like for its output."""
+        return self.source.name
 
     def require_unchanged(self) -> None:
         source = self.source

@@ -1,6 +1,7 @@
 """One run of dedupe, from recognised inputs to written outputs."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -81,7 +82,7 @@ class Run:
                 publish_lines(file, journal.lines(reason))
         if is_real:
             forget(self.target, [journal.progress.token])
-        notices = [*journal.notices(), *self.notices, *written.notices]
+        notices = [*journal.notices(), *self.notices, *self._stored_by_add()]
         advice = [
             *self.rules.doubts(sources, journal.progress.kinds),
             *hands.sample.advice(settings),
@@ -152,6 +153,17 @@ class Run:
                 if str(earlier).startswith(f"{out}/") and dump.content == entry.input.content:
                     message = f"it was written before as {earlier}, which has the same rows"
                     self.notices.append(Notice(entry.input.source.label, message))
+
+    def _stored_by_add(self) -> Iterator[Notice]:
+        """`add` labels documents with a file's path as it was given, and dedupe with its origin."""
+        message = (
+            "its rows were dropped for the copies that `add` stored in this index; to remove "
+            "the duplicates among them, dedupe it with a new index"
+        )
+        for holder, at in self.journal.reliances():
+            source, origin = self.entries[at].input.source, self.entries[at].dump.origin
+            if source.label != origin and holder == key_of(source.label):
+                yield Notice(source.label, message)
 
     def _remember(self, verdicts: list[str]) -> None:
         history, label = self.history, self.intake.label

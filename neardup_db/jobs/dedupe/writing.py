@@ -1,7 +1,7 @@
 """The second half of a run: each source is written again, as the journal says."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from neardup_db.jobs.dedupe.hands import Hands
@@ -10,7 +10,7 @@ from neardup_db.jobs.dedupe.recognition import Entry
 from neardup_db.jobs.dedupe.rewriting import Rewrite, sync_outputs
 from neardup_db.jobs.destinations import Destination
 from neardup_db.results import OnProgress
-from neardup_db.sources import Notice, ReadOptions
+from neardup_db.sources import ReadOptions
 
 _SECONDS_BETWEEN_COMMITS = 1.0
 
@@ -25,7 +25,6 @@ class Writing:
     work: Path
     hands: Hands
     on_progress: OnProgress
-    notices: list[Notice] = field(default_factory=list)
 
     def run(self, out: Destination) -> list[Path | str]:
         progress, done = self.journal.progress, 0
@@ -45,7 +44,6 @@ class Writing:
         for at, entry in enumerate(self.entries):
             if are_done[at] or next(are_left):
                 written.append((out / entry.name).where)
-                self.notices += entry.input.change_of_form()
             done += entry.input.source.size or 0
             self.on_progress("write", done, total)
             if at >= progress.written and time.monotonic() - committed > _SECONDS_BETWEEN_COMMITS:

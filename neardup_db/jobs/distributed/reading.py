@@ -94,19 +94,17 @@ def groups_of(sources: Sequence[Source], size: int) -> list[range]:
     return list(map(range, starts, [*starts[1:], len(sources)]))
 
 
-def inputs_on(
-    cluster: Cluster, sources: Iterable[Source], options: ReadOptions, *, hashed: bool = True
-) -> list[Input]:
+def inputs_on(cluster: Cluster, sources: Iterable[Source], *, hashed: bool = True) -> list[Input]:
     """The sources as the workers see them. Unless `hashed`, they are known by size and time."""
     shared = list(map(for_workers, sources))
     groups = (shared[each.start : each.stop] for each in groups_of(shared, _HASHED_AT_ONCE))
-    return list(chain.from_iterable(cluster.each(partial(_inputs, options, hashed), groups)))
+    return list(chain.from_iterable(cluster.each(partial(_inputs, hashed), groups)))
 
 
-def _inputs(options: ReadOptions, hashed: bool, sources: list[Source]) -> list[Input]:
+def _inputs(hashed: bool, sources: list[Source]) -> list[Input]:
     for source in sources:
         require_visible(source)
-    return [Input.of_file(source, options, hashed=hashed) for source in sources]
+    return [Input.of_file(source, hashed=hashed) for source in sources]
 
 
 def first_rows(intake: Intake, signer: Signer, sources: Sequence[Source]) -> Sample:

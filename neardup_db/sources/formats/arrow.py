@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, BinaryIO
 
+from neardup_db.sources.compression import compressing
 from neardup_db.sources.formats.base import Keep
 from neardup_db.sources.formats.columnar import BATCH_BYTES, BATCH_ROWS, Columnar, lengths_of
 from neardup_db.sources.model import DamageError, NoDocumentsError, ReadOptions, Source
-from neardup_db.sources.streams import compressing
 
 FILE_START, STREAM_START = b"ARROW1\0\0", b"\xff\xff\xff\xff"
 _CODECS = {b"\x04\x22\x4d\x18": "lz4", b"\x28\xb5\x2f\xfd": "zstd"}

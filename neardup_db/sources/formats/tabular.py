@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 
 from neardup_db.errors import InputError, LimitError
 from neardup_db.sources.annotations import Annotation, refuse_clash
+from neardup_db.sources.compression import compressing
 from neardup_db.sources.fields import (
     content_of,
     field_names,
@@ -20,7 +21,7 @@ from neardup_db.sources.fields import (
 from neardup_db.sources.formats.base import Format, Keep, Piece
 from neardup_db.sources.model import DamageError, ReadOptions, Reject, Row, Source
 from neardup_db.sources.paths import MISSING, first_step, look_up, match_name
-from neardup_db.sources.streams import CHUNK, Text, compressing
+from neardup_db.sources.streams import CHUNK, Text
 
 _LOOK_AHEAD_ROWS = 1000
 _LOOK_AHEAD_BYTES = 16 << 20

@@ -103,7 +103,9 @@ def test_a_finished_output_does_not_lose_rows():
         add_files(index, "a.jsonl")
     with pytest.raises(SettingsError, match="4 of its 4 rows would now be dropped"):
         dedupe("added", "a.jsonl", "out")
-    assert dedupe("added", "a.jsonl", "other").kept == 0
+    summary = dedupe("added", "a.jsonl", "other")
+    assert summary.kept == 0 and "copies that `add` stored" in " ".join(summary.warnings)
+    assert not dedupe("index", "a.jsonl", "out").notices
     for index in ("index", "fresh"):
         with pytest.raises(SettingsError, match=r"4 of .* are not in a\.jsonl"):
             dedupe(index, dump(Path("a.jsonl"), text(7)), "out")

@@ -34,7 +34,7 @@ class ClusterHands(Hands):
         self.can_judge = self._shared is not None
 
     def inputs(self, sources: Sequence[Source], options: ReadOptions, work: Path) -> list[Input]:
-        return inputs_on(self._cluster, sources, options)
+        return inputs_on(self._cluster, sources)
 
     def stretches(self, request: Request) -> Generator[tuple[Stretch, bool], None, None]:
         progress, stored = request.progress, request.stored

@@ -95,7 +95,7 @@ def shuffle_dedupe(
         options = (options or ReadOptions()).for_unit(past.settings.unit)
         options = replace(options, rank_field=survivor.field)
         found = _outside(targets.find(sources, options)[0], ours)
-        inputs = inputs_on(cluster, found, options, hashed=False)
+        inputs = inputs_on(cluster, found, hashed=False)
         names = choose_names(inputs, [each.origin for each in inputs], lambda name: (None, False))
         found = [each.source for each in inputs]
         targets.check_outputs(names, [*found, *earlier])
@@ -198,7 +198,6 @@ class _Ending:
     def summary(self, out: Destination, are_left: list[bool], advice: list[str]) -> DedupeSummary:
         decided, tally = self.decided, self.decided.tally
         outputs: list[Path | str] = [(out / name).where for name in compress(self.names, are_left)]
-        forms = (note for each in compress(self.inputs, are_left) for note in each.change_of_form())
         return DedupeSummary(
             kept=tally.rows - decided.dropped,
             dropped=decided.dropped,
@@ -212,7 +211,7 @@ class _Ending:
             outputs=tuple(outputs),
             too_short=decided.too_short,
             crowded=decided.crowded,
-            notices=(*dict.fromkeys(tally.notices), *forms),
+            notices=tuple(dict.fromkeys(tally.notices)),
             advice=tuple(advice),
         )
 

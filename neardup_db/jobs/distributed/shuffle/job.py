@@ -103,7 +103,7 @@ def shuffle_pairs(
         KeySigner(resolved, wide_keys)
         cluster = stack.enter_context(connect(scheduler))
         intake = Intake(options, rejects is not None, None, 1, min(limit, PART_BYTES))
-        inputs = inputs_on(cluster, found, options, hashed=False)
+        inputs = inputs_on(cluster, found, hashed=False)
         name = work_name(target.path, inputs, resolved, intake, collapse_copies, wide_keys, limit)
         scratch = (target if work is None else Folder.of(work)) / name
         job = Job(resolved.to_dict(), wide_keys, intake, scratch, target / name, limit)
