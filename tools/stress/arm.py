@@ -22,6 +22,8 @@ TESTS = [
 TESTS += ["tests/format", "tests/store/codec"]
 COMPILER, EMULATOR = "aarch64-linux-gnu-gcc", "qemu-aarch64"
 NATIVE = "import neardup_db.signing._kernel as kernel, neardup_db.store.codec._blocks"
+# QEMU 7 keeps a record of every mapped page, so the usual room to grow would exhaust its memory.
+SMALLER_MAPS = "_HEADROOM = _HEADROOM_AMONG_MANY = 1 << 28\n"
 
 
 def run(*command: str | Path, **options: object) -> None:
@@ -65,6 +67,8 @@ def build(system: Path, version: str, tree: Path) -> None:
     for name in ("neardup_db", "tests", "tools"):
         shutil.copytree(ROOT / name, tree / name, ignore=shutil.ignore_patterns("*.so"))
     shutil.copy(ROOT / "pyproject.toml", tree)
+    with (tree / "neardup_db/store/environment.py").open("a") as module:
+        module.write(SMALLER_MAPS)
     headers = f"-I{system}/usr/include/python{version}", f"-idirafter{system}/usr/include"
     for module in PROJECT["tool"]["setuptools"]["ext-modules"]:
         flags = "-shared", "-fPIC", *headers, *module["extra-compile-args"]
