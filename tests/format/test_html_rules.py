@@ -14,7 +14,9 @@ from tools.generate.html_fixture import INDEXES
 def folder(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("html")
     with tarfile.open(request.param) as packed:
-        packed.extractall(folder, filter="data")
+        # Debian 12's Python has no filters yet.
+        packed.extraction_filter = getattr(tarfile, "data_filter", None)
+        packed.extractall(folder)
     return folder
 
 
