@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from neardup_db.store.codec.blocks import vet_way
 from neardup_db.store.codec.blocks_numpy import TreeShape
+from neardup_db.store.codec.pages_numpy import NODE
 from neardup_db.store.recovery.pages import NO_PAGE, OVERFLOW, Meta, PageError, PageFile, sound_page
 
 # What LMDB is about to do at a key. To step is to go to the first entry after it, or at it.
@@ -61,12 +62,28 @@ class Ways:
             if first and self._file.kind(first) != (OVERFLOW, self._file.span(size)):
                 raise PageError(f"page {first} is malformed")
         if move == TO_DELETE and leaf is not self._emptying:
-            # A page that gets too empty is joined to a neighbor, and so on up the tree.
-            for page in self._path[1:]:
-                self._descend(page.low)
-                self._descend(page.low, just_before=True)
-                self._descend(page.high)
+            self._vet_neighbors(self._path)
+            self._vet_joinable(leaf, backward=True)
+            self._vet_joinable(leaf, backward=False)
             self._emptying = leaf
+
+    def _vet_neighbors(self, path: list[Page]) -> None:
+        """A page that gets too empty takes from a neighbor, and so on up the tree."""
+        for page in path[1:]:
+            self._descend(page.low)
+            self._descend(page.low, just_before=True)
+            self._descend(page.high)
+
+    def _vet_joinable(self, leaf: Page, *, backward: bool) -> None:
+        """Deletes can join one thin leaf after another to this one, until it is a quarter full."""
+        joined = 0
+        while 4 * joined < self._file.page_size:
+            if (edge := leaf.low if backward else leaf.high) in (b"", _END):
+                return
+            self._vet_neighbors(path := self._descend(edge, just_before=backward))
+            keys, links, _, _ = leaf = path[-1]
+            for key, size, first in zip(keys, links[1::3], links[2::3], strict=True):
+                joined += NODE.size + len(key) + (0 if first else size)
 
     def _descend(self, key: bytes, *, just_before: bool = False) -> list[Page]:
         search = bisect_left if just_before else bisect_right

@@ -14,7 +14,7 @@ from neardup_db.store.rows import Rows, RowTable
 from neardup_db.store.transaction import Transaction
 from tests import texts
 from tests.crash.support import data_file, filled, forks, in_child
-from tools.stress.damages import Anatomy
+from tools.stress.damages import Anatomy, Damage
 
 pytestmark = forks
 
@@ -82,6 +82,39 @@ def test_damage_under_an_open_file_is_refused_or_changes_nothing(deep, tmp_path,
                 sound = deep.content[damage.offset : damage.offset + len(damage.content)]
                 damage._replace(content=sound).apply(tmp_path)
         assert refused > 15
+
+    environment = None
+    in_child(trials)
+
+
+@pytest.mark.parametrize("has_map", [True, False])
+def test_deletes_that_join_one_thin_leaf_after_another(tmp_path, has_map):
+    (folder := tmp_path / "generation-1").mkdir()
+    names = [b"%03d" % number for number in range(150)]
+
+    def commit(change):
+        with closing(Transaction(environment, write=True)) as transaction:
+            change(transaction)
+            transaction.commit()
+
+    def trials():
+        nonlocal environment
+        environment = Environment.share(folder, create=True)
+        environment.mapped = environment.mapped if has_map else None
+        # LMDB joins no leaves when their values shrink.
+        for size in (environment.file.page_size // 8, 1):
+            commit(lambda each, size=size: each._put([(name, bytes(size)) for name in names]))
+        anatomy, refused = Anatomy(tmp_path), 0
+        for start in anatomy.pages["leaf"]:
+            zeros = Damage("", "", anatomy.file, start, bytes(anatomy.page_size))
+            zeros.apply(tmp_path)
+            with closing(Transaction(environment, write=True)) as transaction:
+                try:
+                    transaction._delete(names[70:80])
+                except CorruptionError:
+                    refused += 1
+            zeros._replace(content=anatomy.content[start:][: anatomy.page_size]).apply(tmp_path)
+        assert 4 < refused < len(anatomy.pages["leaf"])
 
     environment = None
     in_child(trials)

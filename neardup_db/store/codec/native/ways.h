@@ -29,6 +29,25 @@ static int vet_beyond(Tree *tree, Path path, int top, int by) {
     return advance(tree, &path, by) < 0 ? -1 : 0;
 }
 
+/* A page that gets too empty takes from a neighbor, and so on up the tree. */
+static int vet_neighbors(Tree *tree, Path path) {
+    for (int level = 1; level < tree->depth; level++)
+        if (vet_beyond(tree, path, level, -1) || vet_beyond(tree, path, level, 1)) return -1;
+    return 0;
+}
+
+/* Deletes can join one thin leaf after another to this one, until it is a quarter full. */
+static int vet_joinable(Tree *tree, Path path, int by) {
+    for (size_t joined = 0, leaf = tree->depth - 1; 4 * joined < tree->page_size;) {
+        path.place[leaf] = by < 0 ? 0 : node_count(path.page[leaf]) - 1;
+        int moved = advance(tree, &path, by);
+        if (moved <= 0) return moved;
+        if (vet_neighbors(tree, path)) return -1;
+        joined += tree->page_size - load16(path.page[leaf] + 14);
+    }
+    return 0;
+}
+
 static int vet_value(const Tree *tree, const uint8_t *leaf, int place, Bytes wanted) {
     Bytes key, value;
     if (!read_entry(tree, leaf, place, &key, &value) || key_before(wanted, key)) return 0;
@@ -55,8 +74,8 @@ static PyObject *vet_way(PyObject *module, PyObject *args) {
     if (move == TO_STEP && place >= node_count(path.page[leaf]) - 1) failed = vet_beyond(&tree, path, leaf, 1);
     if (move == TO_STEP_BACK && !place) failed = vet_beyond(&tree, path, leaf, -1);
     if (move >= TO_PUT) failed = vet_value(&tree, path.page[leaf], place, (Bytes){key, size});
-    for (int level = 1; move == TO_DELETE && level <= leaf && !failed; level++)
-        failed = vet_beyond(&tree, path, level, -1) || vet_beyond(&tree, path, level, 1);
+    if (move == TO_DELETE && !failed)
+        failed = vet_neighbors(&tree, path) || vet_joinable(&tree, path, -1) || vet_joinable(&tree, path, 1);
     if (failed) return NULL;
     Py_RETURN_TRUE;
 }
