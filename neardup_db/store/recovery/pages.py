@@ -152,16 +152,23 @@ class PageFile:
             Node(key, *link) for key, link in zip(keys, _LINK.iter_unpack(links), strict=True)
         ]
 
-    def loose_nodes(self, number: int) -> Iterator[Node]:
-        """Whatever looks like a value inside a leaf, however damaged that is."""
+    def loose_nodes(self, number: int) -> Iterator[tuple[Node, bool]]:
+        """Whatever looks like a value inside a damaged leaf, and whether the header vouches for it.
+
+        The unused middle of a page keeps removed entries, and pointers to them.
+        """
         size = self.page_size
         page = self.read(number * size, size)
-        for at in sorted(set(memoryview(page)[HEADER_SIZE : size // 4].cast("H"))):
+        lower, upper = struct.unpack_from("=HH", page, HEADER_SIZE - 4)
+        pointers = memoryview(page)[HEADER_SIZE : size // 4].cast("H")
+        listed = set(pointers[: max(lower - HEADER_SIZE, 0) // 2])
+        for at in sorted(set(pointers)):
             if HEADER_SIZE < at <= size - NODE.size:
                 length, flags, key_size = NODE.unpack_from(page, at)
                 start = at + NODE.size + key_size
                 if not flags and length and start + length <= size:
-                    yield Node(page[at + NODE.size : start], number * size + start, length, 0)
+                    node = Node(page[at + NODE.size : start], number * size + start, length, 0)
+                    yield node, at in listed and at >= upper
 
 
 class Walk:

@@ -127,8 +127,8 @@ class Remains:
             if free is not None and number < pages and number not in free:
                 blocks = self.sure
                 self._count_entries(number)
-            for node, value in self._values_on(number):
-                self._take(node, value, blocks)
+            for node, value, is_listed in self._values_on(number):
+                self._take(node, value, blocks if is_listed or blocks is None else self.doubtful)
 
     def _count_entries(self, number: int) -> None:
         """Count the intact entries of a current leaf: with all of them, no gap hides anything."""
@@ -138,16 +138,16 @@ class Remains:
                 if node.offset + node.size <= len(self._file) * self._file.page_size:
                     self._entries += is_intact(self._file.read(node.offset, node.size))
 
-    def _values_on(self, number: int) -> Iterator[tuple[Node, bytes]]:
+    def _values_on(self, number: int) -> Iterator[tuple[Node, bytes, bool]]:
         file = self._file
         kind, span = file.kind(number)
         if kind == LEAF:
-            for node in file.loose_nodes(number):
-                yield node, file.read(node.offset, node.size)
+            for node, is_listed in file.loose_nodes(number):
+                yield node, file.read(node.offset, node.size), is_listed
         elif kind == OVERFLOW and 0 < span <= len(file) - number:
             offset = number * file.page_size + HEADER_SIZE
             value = self._trimmed(file.read(offset, span * file.page_size - HEADER_SIZE))
-            yield Node(b"", offset, len(value), number), value
+            yield Node(b"", offset, len(value), number), value, True
 
     def _trimmed(self, padded: bytes) -> bytes:
         """A block without what follows it on its last page: its size was in a lost leaf."""

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import struct
 
 import pytest
 
@@ -50,6 +51,36 @@ def zero(path, choose):
     with data_file(path).open("r+b") as data:
         data.seek(page * size)
         data.write(bytes(size))
+
+
+def test_what_a_damaged_leaf_once_held_is_not_taken_for_current(path):
+    """LMDB clears neither a removed entry nor its pointer."""
+    with Index(path) as index:
+        index.add("gone", texts.text(5000))
+        old = data_file(path).read_bytes(), last_documents(path)
+        index.delete("gone")
+        index.add("kept", texts.text(5001))
+    content, (key, offset, size, _) = bytearray(data_file(path).read_bytes()), last_documents(path)
+    with PageFile(data_file(path)) as file:
+        page = offset - offset % file.page_size
+    lower, upper = struct.unpack_from("=HH", content, page + 12)
+    entry = old[0][old[1].offset - 8 - len(key) : old[1].offset + old[1].size]
+    stale = upper - len(entry) - len(entry) % 2
+    assert lower + 2 <= stale
+    content[page + stale : page + stale + len(entry)] = entry
+    struct.pack_into("=H", content, page + lower, stale)
+    struct.pack_into("=I", content, offset - 8 - len(key), size + 4096)
+    data_file(path).write_bytes(content)
+    assert "1 documents come from pages that may be out of date" in str(
+        check(path, repair=True).lost
+    )
+
+
+def last_documents(path):
+    with PageFile(data_file(path)) as file:
+        meta = max(file.meta(slot, raw) for slot, raw in enumerate(file.raw_metas()))
+        nodes = [node for leaf in Walk(file).leaves(meta.main) for node in leaf.nodes]
+    return [node for node in nodes if table_of(node.key) == DOCUMENTS.number][-1]
 
 
 def block_of(table):
