@@ -59,7 +59,7 @@ def column_of(values: Any) -> Column:
             values = pa.array(values.array, from_pandas=True)
         except (pa.ArrowException, TypeError, ValueError):
             return values.to_numpy(object)
-    elif is_instance(values, "polars", "Series") and values.dtype.is_object():
+    elif is_instance(values, "polars", "Series") and str(values.dtype) == "Object":
         return values.to_numpy()
     if isinstance(values, pa.ChunkedArray):
         return values
