@@ -59,8 +59,11 @@ def column_of(values: Any) -> Column:
             values = pa.array(values.array, from_pandas=True)
         except (pa.ArrowException, TypeError, ValueError):
             return values.to_numpy(object)
-    elif is_instance(values, "polars", "Series") and str(values.dtype) == "Object":
-        return values.to_numpy()
+    elif is_instance(values, "polars", "Series"):
+        if str(values.dtype) == "Object":
+            return values.to_numpy()
+        # Older versions export dates and categories rightly only from a frame.
+        values = pa.table(values.to_frame()).column(0)
     if isinstance(values, pa.ChunkedArray):
         return values
     is_stream = hasattr(values, "__arrow_c_stream__")
