@@ -53,7 +53,7 @@ class DedupeJob(Job):
 
     def exchange(self, name: str) -> Exchange:
         # A task needs several times more room for a byte of these than for one of postings.
-        is_costly = name in ("groups", "verdicts")
+        is_costly = name.startswith(("links", "groups", "verdicts"))
         return Exchange(self.work / name, self.limit // 4 if is_costly else self.limit)
 
     def narrow_signer(self) -> KeySigner:
