@@ -24,7 +24,7 @@ from neardup_db.jobs.distributed.shuffle.exchange import (
 from neardup_db.jobs.distributed.shuffle.folders import Folder, damaged
 from neardup_db.jobs.distributed.shuffle.megashingles import KeySigner
 from neardup_db.jobs.distributed.shuffle.pairing import RUNNING
-from neardup_db.jobs.distributed.shuffle.tables import Frame
+from neardup_db.jobs.distributed.shuffle.tables import Frame, arrow
 from neardup_db.jobs.intake import Intake, Tally
 from neardup_db.results import OnProgress
 from neardup_db.settings import Settings
@@ -91,6 +91,8 @@ def run_task(task: Callable[..., Output], job: Job, arguments: Arguments) -> Out
         # Other workers have written files since this one listed a folder.
         job.work.files.invalidate_cache()
         output = task(job, *arguments)
+    # Arrow would keep its freed memory, and numpy would take the next stage's on top of that.
+    arrow().default_memory_pool().release_unused()
     output.cpu_seconds = time.thread_time() - started
     return output
 
