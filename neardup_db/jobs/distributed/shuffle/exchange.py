@@ -105,7 +105,8 @@ class Exchange:
         spills, held, size = [], [], 0
         for table in filter(len, tables):
             held.append(table)
-            if (size := size + table.nbytes) >= self.limit:
+            # The task's own work takes memory too.
+            if 2 * (size := size + table.nbytes) >= self.limit:
                 spills.append(self._write(held, level))
                 held, size = [], 0
         return [*spills, self._write(held, level)] if held else spills
@@ -135,18 +136,24 @@ class Exchange:
         return self.spill([load(self.folder.files, chunk)], level)
 
     def _write(self, tables: list[Frame], level: int) -> Spill:
-        table = arrow().concat_tables(tables).combine_chunks()
-        keys = numbers(table, "key")
-        buckets = (keys >> np.uint64(56 - 8 * level)).astype(np.uint8)
-        order, counts = buckets.argsort(kind="stable"), np.bincount(buckets, minlength=_BUCKETS)
-        sizes, bounds = np.zeros(_BUCKETS, np.int64), offsets_of(counts)
+        """It empties `tables`. Each is sorted alone, so there is never a copy of them all."""
+        by_bucket: list[list[Frame]] = [[] for _ in range(_BUCKETS)]
+        while tables:
+            table = tables.pop(0).combine_chunks()
+            buckets = (numbers(table, "key") >> np.uint64(56 - 8 * level)).astype(np.uint8)
+            table, counts = table.take(buckets.argsort(kind="stable")), np.bincount(buckets)
+            starts = offsets_of(counts)
+            for bucket in counts.nonzero()[0]:
+                by_bucket[bucket].append(table.slice(starts[bucket], counts[bucket]))
+        sizes = np.zeros(_BUCKETS, np.int64)
         lows, highs = np.full(_BUCKETS, 2**64 - 1, np.uint64), np.zeros(_BUCKETS, np.uint64)
         with self.folder.files.open(path := self.folder.fresh(), "wb") as file:
-            for bucket in counts.nonzero()[0]:
-                rows = order[bounds[bucket] : bounds[bucket + 1]]
-                lows[bucket], highs[bucket] = keys[rows].min(), keys[rows].max()
-                file.write(block := encode(table.take(rows)))
-                sizes[bucket] = len(block)
+            for bucket, parts in enumerate(by_bucket):
+                if parts:
+                    keys = numbers(table := arrow().concat_tables(parts).combine_chunks(), "key")
+                    lows[bucket], highs[bucket] = keys.min(), keys.max()
+                    file.write(block := encode(table))
+                    sizes[bucket] = len(block)
         return Spill(path, offsets_of(sizes), lows, highs)
 
 
