@@ -143,7 +143,7 @@ class Exchange:
             buckets = (numbers(table, "key") >> np.uint64(56 - 8 * level)).astype(np.uint8)
             table, counts = table.take(buckets.argsort(kind="stable")), np.bincount(buckets)
             starts = offsets_of(counts)
-            for bucket in counts.nonzero()[0]:
+            for bucket in counts.nonzero()[0].tolist():
                 by_bucket[bucket].append(table.slice(starts[bucket], counts[bucket]))
         sizes = np.zeros(_BUCKETS, np.int64)
         lows, highs = np.full(_BUCKETS, 2**64 - 1, np.uint64), np.zeros(_BUCKETS, np.uint64)
