@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import os
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -61,8 +60,6 @@ class _Verbs(click.Group):
         gc.set_threshold(200_000)
         # Without this, Python searches every module for cycles as it exits.
         atexit.register(gc.freeze)
-        # Arrow's own allocator keeps handing pages back, and the system must clear them again.
-        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
         with plain_exits(ctx):
             return super().invoke(ctx)
 
