@@ -14,8 +14,7 @@ from neardup_db.sources.formats.containers import Budget, Tar, Zip
 from neardup_db.sources.formats.csv import Csv, Tsv, header_candidates
 from neardup_db.sources.formats.json import JsonLines
 from neardup_db.sources.formats.json_values import JsonValues
-from neardup_db.sources.formats.mail import SEPARATOR, Eml, Mbox
-from neardup_db.sources.formats.names import ARCHIVES, extension_of, format_by_name
+from neardup_db.sources.formats.names import ARCHIVES, MBOX_SEPARATOR, extension_of, format_by_name
 from neardup_db.sources.formats.parquet import Parquet
 from neardup_db.sources.formats.pdf import Pdf
 from neardup_db.sources.formats.text import Lines, WholeFile
@@ -131,7 +130,7 @@ def _format_by_magic(head: bytes, source: Source, options: ReadOptions) -> str |
             return "xlsx" if b"[Content_Types].xml" in head and b"xl/" in head else "zip"
         if head[257:262] == b"ustar":
             return "tar"
-        if SEPARATOR.match(head[:500]):
+        if MBOX_SEPARATOR.match(head[:500]):
             return "mbox"
     return None
 
@@ -143,9 +142,12 @@ def _streamed_format(
         raise NoDocumentsError(_ARC)
     if name == "warc":
         return Warc(source, options, compression, stream)
-    if name == "mbox":
-        return Mbox(source, options, compression, stream)
-    if name == "eml":
+    if name in ("mbox", "eml"):
+        # The email package would add a tenth to the start of every command.
+        from neardup_db.sources.formats.mail import Eml, Mbox
+
+        if name == "mbox":
+            return Mbox(source, options, compression, stream)
         return Eml(source, options, stream)
     if name == "pdf":
         return Pdf(source, options, stream)

@@ -16,6 +16,7 @@ from neardup_db.errors import InputError
 from neardup_db.sources.compression import compressing
 from neardup_db.sources.fields import as_content, no_such_field
 from neardup_db.sources.formats.base import Format, Keep, Piece
+from neardup_db.sources.formats.names import MBOX_SEPARATOR
 from neardup_db.sources.formats.text import OneDocument
 from neardup_db.sources.model import (
     MAX_ROW_BYTES,
@@ -30,11 +31,6 @@ from neardup_db.sources.model import (
 from neardup_db.sources.paths import match_name
 from neardup_db.sources.streams import Stream, Text
 
-#: The line before each message. Not every writer escapes a "From " in a body, so it needs a time.
-SEPARATOR = re.compile(
-    rb"From .* \w{3} +\d?\d,? (\d{4} )?\d?\d:\d\d|From .* \d{4} \d\d:\d\d|"
-    rb"From (-|\S+@\S+|MAILER-DAEMON) *\r?$"
-)
 _TAGS = re.compile(r"<style[^<]*|<[^<>]*>", re.IGNORECASE)
 _ESCAPED_FROM = re.compile(rb"(?<=[\r\n])>(>*From )")
 _MAX_HEADER = 1 << 14
@@ -92,7 +88,11 @@ class Mbox(Format):
     def _messages(self) -> Iterator[Piece]:
         piece, data = None, bytearray()
         for number, line in enumerate(self._text.stream.lines(lone_cr=self._end == b"\r"), 1):
-            if line and line.startswith(b"From ") and (not piece or SEPARATOR.match(line[:500])):
+            if (
+                line
+                and line.startswith(b"From ")
+                and (not piece or MBOX_SEPARATOR.match(line[:500]))
+            ):
                 if piece:
                     piece.raw = bytes(data)
                     yield piece

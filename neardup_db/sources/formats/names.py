@@ -1,5 +1,6 @@
 """What a file's name says of its format."""
 
+import re
 from posixpath import splitext
 
 from neardup_db.sources.compression import SUFFIXES
@@ -18,6 +19,11 @@ _EXTENSIONS = {
     **dict.fromkeys((".tar", *_PACKED_TAR), "tar"),
     **{f".{name}": name for name in ("json", "csv", "xlsx", "zip", "mbox", "eml", "pdf")},
 }
+#: The line before each message. Not every writer escapes "From " in a body, so it needs a time.
+MBOX_SEPARATOR = re.compile(
+    rb"From .* \w{3} +\d?\d,? (\d{4} )?\d?\d:\d\d|From .* \d{4} \d\d:\d\d|"
+    rb"From (-|\S+@\S+|MAILER-DAEMON) *\r?$"
+)
 
 
 def extension_of(name: str) -> str:
