@@ -86,3 +86,5 @@ def test_windows_gets_one_clear_message(tmp_path, use, lines):
     said = done.stderr.splitlines()
     assert done.returncode == 1 and "not on Windows. Use WSL" in said[-1]
     assert lines in (None, len(said)) and "ModuleNotFoundError" not in done.stderr
+    # From Python 3.13 on, a traceback quotes the program.
+    assert "fcntl" not in done.stderr.replace(as_on_windows, "")

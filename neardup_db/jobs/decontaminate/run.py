@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from itertools import compress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -87,8 +86,8 @@ class Run:
     def _write(
         self, out: Destination, verdicts: list[Verdicts], counts: Counts
     ) -> list[Path | str]:
-        are_left = list(self.written(out, verdicts, counts))
-        outputs = [(out / name).where for name in compress(self.names, are_left)]
+        written = zip(self.names, self.written(out, verdicts, counts), strict=True)
+        outputs = [(out / name).where for name, is_left in written if is_left]
         sync_outputs(outputs, out)
         return outputs
 
