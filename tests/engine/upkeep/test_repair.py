@@ -42,12 +42,18 @@ def contents(path):
         return list(index), [index.get(id) for id in IDS[::50]], set(pairs), pairs.cursor, note
 
 
-def zero(path, choose):
-    """Zero the page that `choose` picks, given the root and every entry."""
+def last_commit(path):
+    """Its meta page, every entry, and the size of a page."""
     with PageFile(data_file(path)) as file:
         meta = max(file.meta(slot, raw) for slot, raw in enumerate(file.raw_metas()))
         nodes = [node for leaf in Walk(file).leaves(meta.main) for node in leaf.nodes]
-        page, size = choose(meta, nodes), file.page_size
+        return meta, nodes, file.page_size
+
+
+def zero(path, choose):
+    """Zero the page that `choose` picks, given the root and every entry."""
+    meta, nodes, size = last_commit(path)
+    page = choose(meta, nodes)
     with data_file(path).open("r+b") as data:
         data.seek(page * size)
         data.write(bytes(size))
@@ -77,9 +83,7 @@ def test_what_a_damaged_leaf_once_held_is_not_taken_for_current(path):
 
 
 def last_documents(path):
-    with PageFile(data_file(path)) as file:
-        meta = max(file.meta(slot, raw) for slot, raw in enumerate(file.raw_metas()))
-        nodes = [node for leaf in Walk(file).leaves(meta.main) for node in leaf.nodes]
+    _, nodes, _ = last_commit(path)
     return [node for node in nodes if table_of(node.key) == DOCUMENTS.number][-1]
 
 
