@@ -1,4 +1,4 @@
-"""What a file's name says of its format."""
+"""What a file's name says of its format, and the line by which a mailbox is known."""
 
 import re
 from posixpath import splitext
